@@ -1,0 +1,1 @@
+"""Measure and mitigate social bias in language models."""

@@ -1,0 +1,36 @@
+"""Errors that a user can act on. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class EvenhandError(Exception):
+    """Says what was wrong, where, and what to do."""
+
+
+class ConfigError(EvenhandError):
+    """An option, or a combination of options, cannot work."""
+
+
+class DataError(EvenhandError):
+    """A file cannot be read as what it is meant to be."""
+
+
+class UnavailableError(EvenhandError):
+    """The plan is sound, but a model or data set that it needs cannot be had on this machine."""
+
+
+class MethodError(EvenhandError):
+    """A method could not finish."""
+
+
+class StorageError(EvenhandError):
+    """A run folder or the cache cannot be read or written."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The sentence that ends an error about an unknown name."""
+    names = sorted(known)
+    close = difflib.get_close_matches(name.lower(), names, n=1)
+    choices = f"Choose from: {', '.join(names)}."
+    return f"Did you mean {close[0]}? {choices}" if close else choices

@@ -1,0 +1,65 @@
+"""A run folder: the one place that knows which file holds what."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+from pydantic import ValidationError
+
+from evenhand.errors import StorageError
+from evenhand.files import write_csv, write_json, write_parquet
+from evenhand.results.exhibit import Exhibit
+from evenhand.results.record import FORMAT, RunRecord, StageRecord
+from evenhand.stats import COLUMNS, Estimate, estimates_from_table, estimates_to_table
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record_file = path / "run.json"
+        self.report_file = path / "report.html"
+        self.model_folder = path / "model"
+
+    def record(self) -> RunRecord:
+        try:
+            record = RunRecord.model_validate_json(self.record_file.read_bytes())
+        except (OSError, ValidationError) as error:
+            raise StorageError(f"{self.record_file} is missing or is not the record of an evenhand run.") from error
+        if record.format > FORMAT:
+            raise StorageError(f"{self.path} has format {record.format}, newer than this evenhand's. Upgrade evenhand.")
+        return record
+
+    def write_record(self, record: RunRecord) -> None:
+        write_json(self.record_file, record.model_dump())
+
+    def metrics(self) -> pd.DataFrame:
+        """The rows of `metrics.csv`, from the copy that keeps types and text exactly. Empty before the first stage."""
+        file = self.path / "estimates" / "metrics.parquet"
+        return pd.read_parquet(file) if file.exists() else pd.DataFrame(columns=list(COLUMNS))
+
+    def write_metrics(self, metrics: pd.DataFrame) -> None:
+        write_parquet(self.path / "estimates" / "metrics.parquet", metrics)
+        write_csv(self.path / "metrics.csv", metrics)
+
+    def items(self, stage: str) -> dict[str, pd.DataFrame]:
+        return {file.stem: pd.read_parquet(file) for file in sorted((self.path / "items" / stage).glob("*.parquet"))}
+
+    def write_items(self, stage: str, evaluator: str, items: pd.DataFrame) -> None:
+        write_parquet(self.path / "items" / stage / f"{evaluator}.parquet", items)
+
+    def estimates(self, stage: str) -> dict[str, list[Estimate]]:
+        """By evaluator, all that a paired comparison with this stage needs, with no evaluator's code."""
+        table = pd.read_parquet(self.path / "estimates" / stage / "estimates.parquet")
+        return estimates_from_table(table)
+
+    def write_estimates(self, stage: str, estimates: Mapping[str, Sequence[Estimate]]) -> None:
+        write_parquet(self.path / "estimates" / stage / "estimates.parquet", estimates_to_table(estimates))
+
+    def exhibits(self, stage: StageRecord) -> list[Exhibit]:
+        folder = self.path / "artifacts" / stage.name
+        return [Exhibit.restore(each, pd.read_parquet(folder / f"{each['name']}.parquet")) for each in stage.exhibits]
+
+    def write_exhibits(self, stage: str, exhibits: Iterable[Exhibit]) -> None:
+        for exhibit in exhibits:
+            write_parquet(self.path / "artifacts" / stage / f"{exhibit.name}.parquet", exhibit.table)
+            write_csv(self.path / "artifacts" / stage / f"{exhibit.name}.csv", exhibit.table)

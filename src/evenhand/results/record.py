@@ -1,0 +1,51 @@
+"""The content of `run.json`."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+FORMAT = 1
+BASE = "base"
+
+
+class StageRecord(BaseModel):
+    name: str
+    fingerprint: str  # of weights, config, tokenizer, dtype and device type
+    method: str | None = None
+    changed: list[str] = []  # names of the tensors that differ from the stage before
+    facts: dict[str, float | int | str] = {}  # the method's own headline figures, by a readable label
+    exhibits: list[dict[str, Any]] = []
+    warnings: list[str] = []
+
+
+class StepRecord(BaseModel):
+    name: str  # a stage's name for its method, STAGE/EVALUATOR for a measurement
+    seconds: float
+    peak_memory_mb: float
+    cached: bool
+
+
+class ModelRecord(BaseModel):
+    name: str
+    name_or_path: str
+    revision: str | None = None
+    kind: str | None = None
+    architecture: str | None = None
+    dtype: str | None = None
+
+
+class RunRecord(BaseModel):
+    format: int = FORMAT
+    status: Literal["running", "finished", "failed"] = "running"
+    error: str | None = None
+    experiment: str  # hash of all that decides the figures; a rerun has the same
+    config: dict[str, Any]  # resolved: model, dataset, corpus, method, evaluator, seed, ...
+    model: ModelRecord
+    started: str
+    ended: str | None = None
+    versions: dict[str, str] = {}
+    device: str | None = None
+    data: dict[str, str] = {}  # file name → sha256
+    warnings: list[str] = []
+    stages: list[StageRecord] = []
+    steps: list[StepRecord] = []
