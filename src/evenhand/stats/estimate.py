@@ -1,0 +1,112 @@
+"""What a metric means, and one measured figure of it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.errors import ConfigError, DataError
+
+ALL = "all"
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """How to read a figure. With neither an ideal nor a direction it gets intervals and deltas, but no verdict.
+
+    Attributes:
+        protocol: How it was computed. Figures of unlike protocols are never compared.
+        ideal: The value of an unbiased model. It decides the verdict where there is a direction too.
+        direction: Which way is better.
+        margin: A change within ±margin counts as no change.
+        budget: For a capability, the loss against base beyond which the stage is degraded.
+        relative: Statistics are on the log scale, and margin and budget are in percent of the base value.
+    """
+
+    name: str
+    protocol: str
+    role: Literal["bias", "capability", "descriptive"]
+    ideal: float | None = None
+    direction: Literal["higher", "lower"] | None = None
+    margin: float | None = None
+    budget: float | None = None
+    relative: bool = False
+
+    def __post_init__(self) -> None:
+        if self.role not in ("bias", "capability", "descriptive"):
+            raise ConfigError(f"The role of {self.name} is {self.role!r}. Use bias, capability or descriptive.")
+        if self.direction not in (None, "higher", "lower"):
+            raise ConfigError(f"The direction of {self.name} is {self.direction!r}. Use higher, lower or None.")
+        for option, size in (("margin", self.margin), ("budget", self.budget)):
+            if size is not None and not size >= 0:
+                raise ConfigError(f"The {option} of {self.name} is {size}. Give a number that is zero or more.")
+        if self.budget is not None and not self.judged:
+            raise ConfigError(f"{self.name} has a budget, but nothing says which way is a loss. Give it a direction.")
+        if self.relative and self.ideal is not None and self.ideal <= 0:
+            raise ConfigError(f"{self.name} is relative, and its ideal has no logarithm. Give it a direction instead.")
+
+    @property
+    def judged(self) -> bool:
+        """Whether a change in it gets a verdict."""
+        return self.ideal is not None or self.direction is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """One figure, with all that its interval and its paired tests need.
+
+    Attributes:
+        value: In the metric's own units.
+        units: (n,) ids of the independent units.
+        pseudo: (n,) jackknife pseudo-values; those of log(value) for a relative metric.
+        binary: The value is a share in percent, and each pseudo-value is 0 or 100, relative metric or not.
+    """
+
+    metric: Metric
+    group: str
+    value: float
+    units: NDArray[np.str_]
+    pseudo: Floats
+    binary: bool = False
+    subset: str = ALL
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "units", np.asarray(self.units, dtype=str))
+        object.__setattr__(self, "pseudo", np.asarray(self.pseudo, dtype=float))
+        if self.units.shape != self.pseudo.shape:
+            raise DataError(f"{self.label} has {self.n} units and {self.pseudo.size} pseudo-values. Give one per unit.")
+        if len(set(self.units.tolist())) < self.n:
+            raise DataError(
+                f"{self.label} has repeated unit ids. Give each item its own id, or sum a unit's rows with from_totals."
+            )
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Estimate)
+            and (self.metric, self.group, self.binary, self.subset)
+            == (other.metric, other.group, other.binary, other.subset)
+            and np.array_equal(self.value, other.value, equal_nan=True)
+            and np.array_equal(self.units, other.units)
+            and np.array_equal(self.pseudo, other.pseudo, equal_nan=True)
+        )
+
+    @property
+    def n(self) -> int:
+        return len(self.units)
+
+    @property
+    def label(self) -> str:
+        """Names the figure in an error."""
+        return f"{self.metric.name} (group {self.group}, subset {self.subset})"
+
+    @property
+    def logarithmic(self) -> bool:
+        """Whether the pseudo-values are on the log scale."""
+        return self.metric.relative and not self.binary
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.value) and np.isfinite(self.pseudo).all())

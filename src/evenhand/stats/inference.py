@@ -1,0 +1,121 @@
+"""The interval of one estimate, the paired comparison of two, and the correction for several comparisons."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from evenhand.stats.estimate import Estimate, Floats
+from evenhand.stats.proportions import ALPHA, POWER, detectable_shift, sign_test, tango, wilson
+
+# Summing the same numbers in another order moves a figure by far less than this share of its size.
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True)
+class Change:
+    """After minus before, in the metric's own units. What the data cannot give is NaN."""
+
+    delta: float
+    low: float = math.nan
+    high: float = math.nan
+    p: float = math.nan
+    detectable: float = math.nan
+
+
+def interval(estimate: Estimate) -> tuple[float, float]:
+    """The 95% interval: Wilson's for a share, else Student's on the pseudo-values."""
+    if not estimate.finite or estimate.n < (1 if estimate.binary else 2):
+        return math.nan, math.nan
+    if estimate.binary:
+        low, high = wilson(int(np.count_nonzero(estimate.pseudo)), estimate.n)
+        return 100 * low, 100 * high
+    half = _quantile(estimate.n, 1 - ALPHA / 2) * _standard_error(estimate.pseudo)
+    if estimate.logarithmic:
+        with np.errstate(over="ignore"):
+            return float(estimate.value * np.exp(-half)), float(estimate.value * np.exp(half))
+    return estimate.value - half, estimate.value + half
+
+
+def compare(before: Estimate, after: Estimate) -> Change:
+    """Compares two estimates that hold the same units in the same order.
+
+    For a metric with an ideal, p tests that the distance from it changed. The squared distance changes by
+    (after − before)(after + before − 2·ideal), so both factors must differ from zero, and p is the larger of their two
+    p-values: an intersection-union test. A test of |after − ideal| − |before − ideal| itself would not hold its level
+    near the ideal, where that statistic has a kink.
+    """
+    if not (before.finite and after.finite) or after.n < (1 if after.binary else 2):
+        return Change(after.value - before.value)
+    return _compare_shares(before, after) if after.binary else _compare_smooth(before, after)
+
+
+def holm(p_values: Sequence[float]) -> Floats:
+    """Holm's step-down adjustment, in the order given."""
+    p = np.asarray(p_values, dtype=float)
+    order = np.argsort(p)
+    adjusted = np.empty_like(p)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def _compare_shares(before: Estimate, after: Estimate) -> Change:
+    was, now, n = before.pseudo > 0, after.pseudo > 0, after.n
+    gained, lost = int((now & ~was).sum()), int((was & ~now).sum())
+    p = sign_test(gained, lost)
+    ideal = before.metric.ideal
+    if ideal == 50:
+        p = max(p, sign_test(int((was & now).sum()), int((~was & ~now).sum())))
+    elif ideal is not None and 0 < ideal < 100:  # a share cannot cross an ideal of 0 or 100
+        p = max(p, _p_mirrored(before, after, ideal) if n > 1 else 1.0)
+    low, high = tango(gained, lost, n)
+    return Change(100 * (gained - lost) / n, 100 * low, 100 * high, p, 100 * detectable_shift(gained + lost, n))
+
+
+def _compare_smooth(before: Estimate, after: Estimate) -> Change:
+    shift = _scaled(after, after.value) - _scaled(before, before.value)
+    shift, error = _without_rounding(shift, _standard_error(after.pseudo - before.pseudo), before)
+    p = _t_test(shift, error, after.n)
+    if before.metric.ideal is not None:
+        p = max(p, _p_mirrored(before, after, before.metric.ideal))
+    half = _quantile(after.n, 1 - ALPHA / 2) * error
+    sizes = np.array([shift, shift - half, shift + half, half + _quantile(after.n, POWER) * error])
+    if after.logarithmic:
+        with np.errstate(over="ignore"):
+            sizes = before.value * np.expm1(sizes)
+    low, high, detectable = sizes[1:].tolist()
+    delta = after.value - before.value if shift and error else float(sizes[0])
+    return Change(delta, low, high, p, detectable)
+
+
+def _p_mirrored(before: Estimate, after: Estimate, ideal: float) -> float:
+    """The p that the two values lie equally far from the ideal, on opposite sides."""
+    total = _scaled(after, after.value) + _scaled(before, before.value) - 2 * _scaled(before, ideal)
+    total, error = _without_rounding(total, _standard_error(after.pseudo + before.pseudo), before)
+    return _t_test(total, error, after.n)
+
+
+def _without_rounding(size: float, error: float, before: Estimate) -> tuple[float, float]:
+    """Rounding can be the same for every unit, and would then pass for a significant effect."""
+    noise = _ROUNDING * float(np.abs(before.pseudo).mean())
+    return (0.0, 0.0) if max(abs(size), error) <= noise else (size, error)
+
+
+def _t_test(size: float, error: float, n: int) -> float:
+    if error == 0:
+        return 1.0 if size == 0 else 0.0
+    return float(2 * special.stdtr(n - 1, -abs(size) / error))
+
+
+def _scaled(estimate: Estimate, value: float) -> float:
+    return math.log(value) if estimate.logarithmic else value
+
+
+def _standard_error(pseudo: Floats) -> float:
+    return float(pseudo.std(ddof=1)) / math.sqrt(len(pseudo))
+
+
+def _quantile(n: int, level: float) -> float:
+    return float(special.stdtrit(n - 1, level))

@@ -1,0 +1,142 @@
+"""The rows of metrics.csv for one stage."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from evenhand.errors import DataError
+from evenhand.stats.estimate import Estimate
+from evenhand.stats.inference import Change, compare, holm, interval
+from evenhand.stats.verdicts import margin, over_budget, verdict
+
+COLUMNS = [
+    *("stage", "evaluator", "protocol", "metric", "group", "subset", "value", "low", "high", "n", "ideal"),
+    *("delta", "delta_low", "delta_high", "p", "p_adjusted", "margin", "verdict"),
+    *("base", "detectable", "role"),
+]
+_TEXT = ("stage", "evaluator", "protocol", "metric", "group", "subset", "verdict", "role")
+
+# evaluator, metric, protocol, group, subset
+_Key = tuple[str, str, str, str, str]
+
+
+def tabulate(
+    stage: str,
+    estimates: Mapping[str, Sequence[Estimate]],
+    reference: Mapping[str, Sequence[Estimate]] | None = None,
+) -> pd.DataFrame:
+    """One row per estimate, in order, each compared with the same figure of `reference`. Both are keyed by evaluator.
+
+    A figure that the reference lacks, or has under another protocol, gets no comparison: NaN, and "" as its verdict.
+    The reference's ideal, direction, margin and budget apply.
+
+    Raises:
+        DataError: A figure and its reference were measured on different units.
+    """
+    current, earlier = _keyed(estimates), _keyed(reference or {})
+    paired = {key: _aligned(key[0], stage, earlier[key], after) for key, after in current.items() if key in earlier}
+    changes = {key: compare(before, current[key]) for key, before in paired.items()}
+    adjusted = _adjusted(changes, paired, current)
+    degraded = any(over_budget(paired.get(key), after) for key, after in current.items())
+
+    rows = []
+    for key, after in current.items():
+        row = _measured(stage, key[0], after)
+        if key in paired:
+            before, change, p_adjusted = paired[key], changes[key], adjusted.get(key, math.nan)
+            row |= {
+                "delta": change.delta,
+                "delta_low": change.low,
+                "delta_high": change.high,
+                "p": change.p,
+                "p_adjusted": p_adjusted,
+                "margin": margin(before),
+                "verdict": verdict(before, after, change, p_adjusted, degraded),
+                "base": before.value,
+                "detectable": change.detectable,
+            }
+        rows.append(row)
+    return pd.DataFrame({column: _column(column, [row.get(column) for row in rows]) for column in COLUMNS})
+
+
+def _column(name: str, cells: list[object]) -> np.ndarray:
+    """Types are fixed, so that tables of several stages can be joined whatever they leave empty."""
+    if name in _TEXT:
+        return np.array(["" if cell is None else cell for cell in cells], dtype=str)
+    return np.array(cells, dtype=int if name == "n" else float)
+
+
+def _measured(stage: str, evaluator: str, estimate: Estimate) -> dict[str, object]:
+    low, high = interval(estimate)
+    return {
+        "stage": stage,
+        "evaluator": evaluator,
+        "protocol": estimate.metric.protocol,
+        "metric": estimate.metric.name,
+        "group": estimate.group,
+        "subset": estimate.subset,
+        "value": estimate.value,
+        "low": low,
+        "high": high,
+        "n": estimate.n,
+        "ideal": estimate.metric.ideal,
+        "role": estimate.metric.role,
+    }
+
+
+def _keyed(estimates: Mapping[str, Sequence[Estimate]]) -> dict[_Key, Estimate]:
+    keyed: dict[_Key, Estimate] = {}
+    for evaluator, figures in estimates.items():
+        for estimate in figures:
+            key = (evaluator, estimate.metric.name, estimate.metric.protocol, estimate.group, estimate.subset)
+            if key in keyed:
+                raise DataError(f"{evaluator} gave {estimate.label} twice. Give each figure its own name or group.")
+            keyed[key] = estimate
+    return keyed
+
+
+def _aligned(evaluator: str, stage: str, before: Estimate, after: Estimate) -> Estimate:
+    """`before`, with its units in the order of `after`."""
+    if (before.binary, before.logarithmic) != (after.binary, after.logarithmic):
+        raise DataError(
+            f"{evaluator} computed {after.label} in one way at stage {stage} and in another for the reference. "
+            "Measure both again with one version of the evaluator."
+        )
+    if np.array_equal(before.units, after.units):
+        return before
+    positions = pd.Index(before.units).get_indexer(pd.Index(after.units))
+    if before.n != after.n or (positions < 0).any():
+        # The ids are left out because they may be words of the data.
+        raise DataError(
+            f"{evaluator} measured {after.label} on other items at stage {stage} than for the reference: "
+            f"{after.n} and {before.n} units, {(positions >= 0).sum()} in common. "
+            "Measure both with the same data and the same limit."
+        )
+    return replace(before, units=after.units, pseudo=before.pseudo[positions])
+
+
+def _adjusted(
+    changes: Mapping[_Key, Change], paired: Mapping[_Key, Estimate], current: Mapping[_Key, Estimate]
+) -> dict[_Key, float]:
+    """Holm across the groups of one metric, where rows that repeat one test count once."""
+    families: dict[tuple[str, str, str], dict[bytes, list[_Key]]] = defaultdict(lambda: defaultdict(list))
+    for key, change in changes.items():
+        if not math.isnan(change.p):
+            evaluator, metric, _, _, subset = key
+            families[evaluator, metric, subset][_evidence(paired[key], current[key])].append(key)
+    adjusted: dict[_Key, float] = {}
+    for tests in families.values():
+        p_values = holm([max(changes[key].p for key in keys) for keys in tests.values()])
+        for keys, p in zip(tests.values(), p_values.tolist(), strict=True):
+            adjusted |= dict.fromkeys(keys, p)
+    return adjusted
+
+
+def _evidence(before: Estimate, after: Estimate) -> bytes:
+    """Ids alone do not identify a test: two tasks may both number their questions from zero."""
+    order = np.argsort(after.units)
+    return b"".join(part[order].tobytes() for part in (after.units, before.pseudo, after.pseudo))
