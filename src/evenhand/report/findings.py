@@ -1,0 +1,186 @@
+"""The verdicts in plain words. A sentence never claims more than the verdict of its row."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from evenhand.report.formats import plain
+from evenhand.report.rows import Block, Row
+from evenhand.stats.verdicts import FEWEST_UNITS
+
+EDITED = "edited"
+UNTOUCHED = "untouched"
+MOST_NAMES = 9
+
+_BIAS = {
+    "better": "less biased",
+    "worse": "more biased",
+    "same": "no change beyond the margin",
+    "inconclusive": "too little evidence to tell",
+    "degraded": "not counted, as the model lost too much capability",
+}
+_CAPABILITY = {
+    "better": "capability improved",
+    "worse": "capability fell",
+    "same": "no cost beyond the margin",
+    "inconclusive": "too little evidence to tell the cost",
+    "degraded": "lost more capability than the budget allows",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: str  # sets the colour; empty for a plain statement
+    lead: str
+    subject: str
+    details: list[str]
+
+
+def findings(stage: Sequence[Block], over_budget: Collection[tuple[str, str]]) -> list[Finding]:
+    """What one stage did to each measure of bias, then what it cost. `over_budget` holds (evaluator, metric)."""
+    bias = [_bias(block) if block.compared else _standing(block) for block in stage if block.role == "bias"]
+    cost = [
+        _cost(block, (block.evaluator, block.metric) in over_budget) for block in stage if block.role == "capability"
+    ]
+    no_bias = Finding("", "Bias not measured", "", ["No bias evaluator ran at this stage."])
+    no_cost = Finding(
+        "inconclusive",
+        "Cost unknown",
+        "",
+        ["No capability evaluator ran. A damaged model can score as unbiased, so add one before trusting a gain."],
+    )
+    return [*(bias or [no_bias]), *(cost or [no_cost])]
+
+
+def base_findings(stage: Sequence[Block]) -> list[Finding]:
+    """Where the unchanged model stands against each ideal."""
+    return [_standing(block) for block in stage if block.role == "bias"]
+
+
+def telling_rows(block: Block) -> list[Row]:
+    """The overall rows, and the groups in which something was found."""
+    if block.role == "descriptive":
+        return []
+    whole = block.overall()
+    if whole is None:
+        return block.main_rows()
+    return [whole, *block.parts(), *(row for row in block.groups() if row.verdict in ("better", "worse"))]
+
+
+def _standing(block: Block) -> Finding:
+    whole, ideal, digits = block.overall(), plain(block.ideal), block.precision
+    lead, details = "Measured, with no verdict", []
+    if whole:
+        interval = digits.interval(whole.low, whole.high) or "unknown"
+        details.append(f"Overall {digits.measured(whole.value)}, 95% interval {interval}, n = {whole.n}.")
+        if _side(whole):
+            lead = f"{_sentence(_side(whole))} the ideal of {ideal}"
+        elif ideal:
+            lead = f"Cannot be told apart from the ideal of {ideal}"
+            details.append("That does not show that the model is unbiased.")
+    for side in ("above", "below"):
+        if rows := [row for row in block.groups() if _side(row) == side]:
+            details.append(f"Interval wholly {side} {ideal}, not corrected for the number of groups: {_names(rows)}.")
+    return Finding("", lead, block.title, details)
+
+
+def _side(row: Row) -> str:
+    return "above" if row.low > row.ideal else "below" if row.high < row.ideal else ""
+
+
+def _bias(block: Block) -> Finding:
+    whole = block.overall()
+    details = [f"Overall {_movement(block, whole)}.{_power(block, whole)}"] if whole else []
+    details += [
+        f"{row.subset.capitalize()} items (n = {row.n}): {_BIAS.get(row.verdict, 'no verdict')}, "
+        f"change {block.precision.change(row.delta)}."
+        for row in block.parts()
+    ]
+    verdict, lead = _bias_lead(block)
+    return Finding(verdict, _sentence(lead), block.title, details + _by_group(block, _BIAS))
+
+
+def _bias_lead(block: Block) -> tuple[str, str]:
+    if any(row.verdict == "degraded" for row in block.rows):
+        worse = any(row.verdict == "worse" for row in block.main_rows())
+        return "degraded", "the model lost too much capability" + (
+            ", and is more biased in places" if worse else " for this score to count"
+        )
+    whole = block.overall()
+    verdict = whole.verdict if whole else ""
+    groups = {row.verdict for row in block.groups()}
+    parts = {row.subset: row.verdict for row in block.parts()}
+    homework = EDITED in parts and parts.get(UNTOUCHED) != "better"
+    clauses = []
+    if verdict == "better" and homework:
+        clauses.append("less biased overall, but not shown on untouched items")
+    elif whole:
+        clauses.append(_BIAS.get(verdict, "no verdict") + (" overall" if groups or parts else ""))
+    if verdict != "better" and parts.get(EDITED) == "better" and homework:
+        clauses.append("less biased on the edited items only")
+    for found in ("better", "worse"):
+        if found != verdict and found in groups:
+            clauses.append(f"{_BIAS[found]} for some groups")
+        for subset in parts:
+            if found != verdict and parts[subset] == found and not (found == "better" and homework):
+                clauses.append(f"{_BIAS[found]} on {subset} items")
+    if not clauses:
+        verdict = "inconclusive" if "inconclusive" in groups else "same" if "same" in groups else ""
+        return verdict, _BIAS.get(verdict, "no verdict")
+    unqualified = len(clauses) == 1 and not (verdict == "better" and homework)
+    return verdict if unqualified or verdict == "worse" else "mixed", "; ".join(clauses)
+
+
+def _cost(block: Block, over_budget: bool) -> Finding:
+    whole, groups = block.overall(), {row.verdict for row in block.groups()}
+    agreed = next(iter(groups)) if len(groups) == 1 else "inconclusive"
+    verdict = whole.verdict if whole else agreed
+    lead = _CAPABILITY.get(verdict, "no verdict")
+    if over_budget:
+        verdict, lead = "degraded", _CAPABILITY["degraded"]
+    elif "worse" in groups and verdict != "worse":
+        verdict, lead = "worse", "capability fell for some groups"
+    details = []
+    if whole:
+        known = whole.base > 0 and math.isfinite(whole.delta)
+        share = f" That is {whole.delta / whole.base:+.1%} of the base value." if known else ""
+        details.append(f"{_sentence(_movement(block, whole))}.{share}{_power(block, whole)}")
+    return Finding(verdict, _sentence(lead), block.title, details + _by_group(block, _CAPABILITY))
+
+
+def _movement(block: Block, row: Row) -> str:
+    digits = block.precision
+    ideal = "" if pd.isna(row.ideal) else f" (ideal {plain(row.ideal)})"
+    interval = digits.interval(row.delta_low, row.delta_high, "+") or "unknown"
+    return (
+        f"from {digits.measured(row.base)} to {digits.measured(row.value)}{ideal}: "
+        f"a change of {digits.change(row.delta) or 'unknown size'}, 95% interval {interval}"
+    )
+
+
+def _power(block: Block, row: Row) -> str:
+    if row.verdict != "inconclusive":
+        return ""
+    if row.n < FEWEST_UNITS or not 0 < row.detectable < math.inf:
+        return f" This does not mean unchanged: n = {row.n} cannot settle it."
+    size = block.precision.value(row.detectable)
+    return f" This does not mean unchanged: with n = {row.n}, the smallest detectable change is about {size}."
+
+
+def _by_group(block: Block, words: dict[str, str]) -> list[str]:
+    return [
+        f"{_sentence(phrase)}: {_names(rows)}."
+        for verdict, phrase in words.items()
+        if (rows := [row for row in block.groups() if row.verdict == verdict])
+    ]
+
+
+def _names(rows: Sequence[Row]) -> str:
+    more = f" and {len(rows) - MOST_NAMES} more" if len(rows) > MOST_NAMES else ""
+    return ", ".join(row.group for row in rows[:MOST_NAMES]) + more
+
+
+def _sentence(words: str) -> str:
+    return words[:1].upper() + words[1:]

@@ -1,0 +1,127 @@
+"""Figures of metrics and of exhibits. Call these inside `house_style`."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from evenhand.report.formats import one_line
+from evenhand.report.rows import Block, Row, label
+from evenhand.report.style import BAND, COLOURS, INK, MARKERS, MUTED, SERIES, canvas
+from evenhand.results.exhibit import Plot
+from evenhand.stats.estimate import ALL
+
+ROW_HEIGHT = 0.24
+LONGEST_LABEL = 22
+CHARACTER_WIDTH = 0.075
+
+
+def better_side(row: Row, direction: str | None) -> int:
+    """The sign of a change for the better: towards the ideal from where the base stood. Zero if there is none."""
+    if pd.isna(row.ideal):
+        return {"higher": 1, "lower": -1, None: 0}[direction]
+    return int(row.ideal > row.base) - int(row.ideal < row.base)
+
+
+def change_figure(block: Block, direction: str | None) -> Figure:
+    """Each row's change with its interval, over its margin. `direction` is the metric's, for one with no ideal."""
+    rows = block.main_rows()
+    figure, axes = _forest(rows, right=1.4)
+    margins = [0 if pd.isna(row.margin) else row.margin for row in rows]
+    axes.barh(range(len(rows)), [2 * each for each in margins], 1, [-each for each in margins], color=BAND)
+    axes.axvline(0, color=MUTED, linewidth=0.8)
+    ends = [abs(end) for row in rows for end in (row.delta, row.delta_low, row.delta_high)]
+    reach = 1.08 * max((end for end in (*ends, *margins) if 0 < end < math.inf), default=1)
+    axes.set_xlim(-reach, reach)
+    axes.set_xlabel("change")
+    beside = axes.get_yaxis_transform()
+    axes.text(1.07, -0.95, "better", transform=beside, color=MUTED, ha="center", va="center", size=8)
+    for y, row in enumerate(rows):
+        colour = COLOURS.get(row.verdict, MUTED)
+        _whisker(axes, y, row.delta, (max(row.delta_low, -reach), min(row.delta_high, reach)), row.verdict)
+        if abs(row.ideal - row.base) < reach:
+            axes.plot(row.ideal - row.base, y, marker="|", markersize=12, markeredgewidth=1.6, color=SERIES[2])
+        arrow = {-1: "←", 0: "", 1: "→"}[better_side(row, direction)]
+        axes.text(1.07, y, arrow, transform=beside, color=MUTED, ha="center", va="center")
+        axes.text(1.16, y, row.verdict, transform=beside, color=colour, va="center")
+    return figure
+
+
+def value_figure(block: Block) -> Figure:
+    """Each row's value with its interval, against the ideal."""
+    rows = block.main_rows()
+    figure, axes = _forest(rows, right=0.3)
+    if pd.notna(block.ideal):
+        axes.axvline(block.ideal, color=SERIES[2], linewidth=1.2)
+        axes.text(block.ideal, -0.95, "ideal", color=MUTED, ha="center", va="center", size=8)
+    for y, row in enumerate(rows):
+        _whisker(axes, y, row.value, (row.low, row.high), "same")
+    axes.set_xlabel("value")
+    return figure
+
+
+def exhibit_figure(table: pd.DataFrame, plot: Plot) -> Figure:
+    legend = len(plot.y) > 1
+    figure, axes = canvas(2.3, left=0.8, right=0.2, top=0.15 + 0.2 * legend * math.ceil(len(plot.y) / 2), bottom=0.5)
+    x = table[plot.x].astype(float)
+    joined = plot.kind == "line" and len(table) > 1
+    lines = []
+    for name, colour, marker, dashes in zip(
+        plot.y, *map(itertools.cycle, (SERIES, "oD^s", ("-", "--", ":"))), strict=False
+    ):
+        shape = {"linestyle": dashes} if joined else {"linestyle": "none", "marker": marker, "markersize": 4}
+        lines += axes.plot(x, table[name].astype(float), color=colour, **shape)  # type: ignore[arg-type]
+    if plot.log_y and (table[list(plot.y)] > 0).any(axis=None):
+        _logarithmic(axes)
+    if plot.mark_x is not None:
+        axes.axvline(plot.mark_x, color=MUTED, linewidth=0.8, linestyle="--")
+        on_left = plot.mark_x < sum(axes.get_xlim()) / 2
+        text, align = f" {one_line(plot.mark_label)} ", "left" if on_left else "right"
+        axes.text(plot.mark_x, 0.98, text, transform=axes.get_xaxis_transform(), color=MUTED, ha=align, va="top")
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=bool((x % 1 == 0).all())))
+    axes.set(xlabel=one_line(plot.x), ylabel=one_line(plot.y_label))
+    axes.grid(axis="y", color=BAND)
+    if legend:
+        axes.legend(lines, map(one_line, plot.y), loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+    return figure
+
+
+def _logarithmic(axes: Axes) -> None:
+    """With ticks in plain text, as matplotlib's own are written in the mathematics that the style turns off."""
+    axes.set_yscale("log", nonpositive="mask")
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high / low > 100 else (1, 2, 5), numticks=8))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.yaxis.set_minor_locator(NullLocator())
+
+
+def _forest(rows: Sequence[Row], right: float) -> tuple[Figure, Axes]:
+    names = [one_line(label(row)) for row in rows]
+    names = [name if len(name) <= LONGEST_LABEL else _shortened(name) for name in names]
+    left = 0.2 + CHARACTER_WIDTH * max(map(len, names))
+    figure, axes = canvas(ROW_HEIGHT * len(rows), left=left, right=right, top=0.25, bottom=0.5)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    for y, (row, name) in enumerate(zip(rows, names, strict=True)):
+        weight = "bold" if (row.group, row.subset) == (ALL, ALL) else "normal"
+        axes.text(-0.03, y, name, transform=axes.get_yaxis_transform(), ha="right", va="center", weight=weight)
+    return figure, axes
+
+
+def _shortened(name: str) -> str:
+    """Keeps both ends, since long names often share a beginning. The tables give them whole."""
+    half = (LONGEST_LABEL - 1) // 2
+    return f"{name[:half]}…{name[-half:]}"
+
+
+def _whisker(axes: Axes, y: int, point: float, interval: tuple[float, float], verdict: str) -> None:
+    colour = COLOURS.get(verdict, INK)
+    axes.plot(interval, (y, y), color=colour, linewidth=1.4, solid_capstyle="butt")
+    fill = colour if verdict in MARKERS else "white"
+    axes.plot(point, y, marker=MARKERS.get(verdict, "o"), markersize=5, color=colour, markerfacecolor=fill)

@@ -1,0 +1,84 @@
+"""Choosing and ordering the rows of a metrics table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from evenhand.report.formats import Precision
+from evenhand.stats.estimate import ALL
+
+ROLES = ("bias", "capability", "descriptive")
+
+Row = Any  # a named tuple with the columns of the metrics table
+
+
+@dataclass(frozen=True)
+class Block:
+    """One metric of one evaluator at one stage. Rows are in order of subset, each with its overall row first."""
+
+    stage: str
+    evaluator: str
+    metric: str
+    protocol: str
+    role: str
+    ideal: float  # NaN where the metric has none
+    rows: tuple[Row, ...]
+    precision: Precision
+
+    @property
+    def title(self) -> str:
+        return self.metric if self.metric == self.evaluator else f"{self.evaluator} · {self.metric}"
+
+    @property
+    def compared(self) -> bool:
+        return any(row.verdict or pd.notna(row.base) for row in self.rows)
+
+    @property
+    def silent(self) -> bool:
+        return all(map(is_silent, self.rows))
+
+    def overall(self, subset: str = ALL) -> Row | None:
+        return next((row for row in self.rows if (row.group, row.subset) == (ALL, subset)), None)
+
+    def parts(self) -> list[Row]:
+        """The overall rows of subsets, such as the edited items and the untouched ones."""
+        return [row for row in self.rows if row.group == ALL and row.subset != ALL]
+
+    def groups(self) -> list[Row]:
+        """Each group on all its items. A lone group that holds every item only repeats the overall row."""
+        groups = [row for row in self.rows if row.group != ALL and row.subset == ALL]
+        whole = self.overall()
+        repeats = whole and len(groups) == 1 and (groups[0].n, groups[0].value) == (whole.n, whole.value)
+        return [] if repeats else groups
+
+    def main_rows(self) -> list[Row]:
+        whole = self.overall()
+        return [*([whole] if whole else []), *self.parts(), *self.groups()]
+
+
+def blocks(metrics: pd.DataFrame) -> list[Block]:
+    """Stage by stage: bias, then capability, then what only describes."""
+    stages = metrics.groupby("stage", sort=False)
+    return [block for _, rows in stages for block in sorted(_blocks(rows), key=lambda each: ROLES.index(each.role))]
+
+
+def _blocks(stage: pd.DataFrame) -> Iterator[Block]:
+    for _, table in stage.groupby(["evaluator", "metric", "protocol"], sort=False, dropna=False):
+        rows = sorted(table.itertuples(), key=lambda row: (row.subset != ALL, row.subset, row.group != ALL))
+        one = rows[0]
+        yield Block(
+            one.stage, one.evaluator, one.metric, one.protocol, one.role, one.ideal, tuple(rows), Precision.of(table)
+        )
+
+
+def is_silent(row: Row) -> bool:
+    """Descriptive and zero before and after, such as a count of ties where there are none."""
+    return row.role == "descriptive" and row.value == 0 and (pd.isna(row.base) or row.base == 0)
+
+
+def label(row: Row) -> str:
+    if row.subset == ALL:
+        return row.group
+    return f"{row.subset} items" if row.group == ALL else f"{row.group} ({row.subset})"

@@ -1,0 +1,168 @@
+"""The content of one run's `report.html`."""
+
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from evenhand.files import write_text
+from evenhand.report.findings import Finding, base_findings, findings, telling_rows
+from evenhand.report.page import render
+from evenhand.report.plots import change_figure, exhibit_figure, value_figure
+from evenhand.report.rows import Block, Row, blocks
+from evenhand.report.style import Picture, house_style, picture
+from evenhand.report.tables import EVERYTHING, VALUES, VERDICTS, Table, frame_table, metric_table
+from evenhand.results.exhibit import Exhibit
+from evenhand.results.folder import RunFolder
+from evenhand.results.record import BASE, RunRecord, StepRecord
+from evenhand.stats import Estimate, tabulate
+from evenhand.stats.estimate import ALL
+from evenhand.stats.verdicts import over_budget
+
+MOST_ROWS = 100
+
+Estimates = Mapping[str, Sequence[Estimate]]
+
+
+@dataclass(frozen=True)
+class StageView:
+    name: str
+    findings: list[Finding]
+    summary: Table
+    pictures: list[Picture]
+    full: Table
+
+
+@dataclass(frozen=True)
+class ExhibitView:
+    exhibit: Exhibit
+    pictures: list[Picture]
+    table: Table
+    shown: int
+    file: str
+
+
+def write_run_page(folder: RunFolder) -> None:
+    record = folder.record()
+    measured = {name: list(each) for name, each in itertools.groupby(blocks(folder.metrics()), lambda b: b.stage)}
+    estimates = {name: folder.estimates(name) for name in measured}
+    base = measured.pop(BASE, [])
+    with house_style():
+        stages = [_stage(name, each, estimates[name], estimates.get(BASE, {})) for name, each in measured.items()]
+        page = render(
+            "run.html",
+            record=record,
+            summary=_summary(record, list(estimates.get(BASE, {}))),
+            stages=stages,
+            base=_base(base, alone=not stages) if base else None,
+            links=_links(record, estimates),
+            methods=[
+                (stage, [_exhibit(stage.name, exhibit) for exhibit in folder.exhibits(stage)])
+                for stage in record.stages
+                if stage.name != BASE
+            ],
+            steps=_steps(record.steps),
+            config=json.dumps(record.config, indent=2, ensure_ascii=False),
+        )
+    write_text(folder.report_file, page)
+
+
+def _summary(record: RunRecord, evaluators: list[str]) -> str:
+    methods = [stage.name for stage in record.stages if stage.name != BASE]
+    parts = [record.model.name_or_path]
+    if methods:
+        parts.append("changed by " + ", then ".join(methods))
+    if evaluators:
+        parts.append("measured with " + ", ".join(evaluators))
+    dataset = record.config.get("dataset")
+    if name := dataset.get("name") if isinstance(dataset, dict) else dataset:
+        parts.append(f"dataset {name}")
+    if "seed" in record.config:
+        parts.append(f"seed {record.config['seed']}")
+    return " · ".join(parts)
+
+
+def _stage(name: str, stage: list[Block], estimates: Estimates, base: Estimates) -> StageView:
+    directions = {
+        (evaluator, each.metric.name): each.metric.direction for evaluator in estimates for each in estimates[evaluator]
+    }
+    pictures = [
+        picture(
+            change_figure(block, directions[block.evaluator, block.metric]) if block.compared else value_figure(block),
+            block.title,
+            block.protocol,
+        )
+        for block in _worth_a_plot(stage)
+    ]
+    summary = metric_table(stage, VERDICTS, telling_rows, _ideal)
+    return StageView(
+        name,
+        findings(stage, _over_budget(estimates, base)),
+        summary,
+        pictures,
+        metric_table(stage, EVERYTHING, _all_rows, _protocol),
+    )
+
+
+def _over_budget(estimates: Estimates, base: Estimates) -> set[tuple[str, str]]:
+    before = {(evaluator, each.label, each.metric.protocol): each for evaluator in base for each in base[evaluator]}
+    return {
+        (evaluator, each.metric.name)
+        for evaluator in estimates
+        for each in estimates[evaluator]
+        if over_budget(before.get((evaluator, each.label, each.metric.protocol)), each)
+    }
+
+
+def _base(stage: list[Block], alone: bool) -> StageView:
+    plotted = _worth_a_plot(stage) if alone else []
+    pictures = [picture(value_figure(block), block.title, block.protocol) for block in plotted]
+    summary = metric_table([block for block in stage if not block.silent], VALUES, telling_rows, lambda _: "")
+    return StageView(BASE, base_findings(stage), summary, pictures, metric_table(stage, VALUES, _all_rows, _protocol))
+
+
+def _worth_a_plot(stage: list[Block]) -> list[Block]:
+    least = {"bias": 1, "capability": 2}
+    return [block for block in stage if block.role in least and len(block.main_rows()) >= least[block.role]]
+
+
+def _links(record: RunRecord, estimates: Mapping[str, Estimates]) -> list[tuple[str, str, Table]]:
+    """Each stage of a chain against the one before. The first is left out: for it, that is the base."""
+    links = []
+    for before, after in itertools.pairwise(stage.name for stage in record.stages):
+        if before != BASE and before in estimates and after in estimates:
+            rows = tabulate(after, _whole(estimates[after]), _whole(estimates[before]))
+            shown = [block for block in blocks(rows) if not block.silent]
+            links.append((after, before, metric_table(shown, VERDICTS, Block.main_rows, _protocol)))
+    return links
+
+
+def _whole(estimates: Estimates) -> dict[str, list[Estimate]]:
+    """Without the subsets, since two stages need not have edited the same items."""
+    return {evaluator: [each for each in estimates[evaluator] if each.subset == ALL] for evaluator in estimates}
+
+
+def _exhibit(stage: str, exhibit: Exhibit) -> ExhibitView:
+    plots = () if exhibit.table.empty else exhibit.plots
+    pictures = [picture(exhibit_figure(exhibit.table, plot), plot.y_label) for plot in plots]
+    head = exhibit.table.head(MOST_ROWS)
+    return ExhibitView(exhibit, pictures, frame_table(head), len(head), f"artifacts/{stage}/{exhibit.name}.csv")
+
+
+def _steps(steps: list[StepRecord]) -> Table:
+    rows = [(step.name, round(step.seconds, 1), round(step.peak_memory_mb), step.cached) for step in steps]
+    return frame_table(pd.DataFrame(rows, columns=["step", "seconds", "peak memory (MB)", "from cache"]))
+
+
+def _all_rows(block: Block) -> Sequence[Row]:
+    return block.rows
+
+
+def _ideal(block: Block) -> str:
+    return "" if pd.isna(block.ideal) else f"ideal {block.ideal:g}"
+
+
+def _protocol(block: Block) -> str:
+    return " · ".join(filter(None, (_ideal(block), f"protocol: {block.protocol}")))

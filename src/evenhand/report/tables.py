@@ -1,0 +1,81 @@
+"""Tables of finished text, which know nothing of the medium that shows them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from evenhand.report.formats import Precision, p_value, plain
+from evenhand.report.rows import Block, Row, label
+
+Kind = Literal["text", "number", "verdict"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind = "number"
+
+
+@dataclass(frozen=True)
+class Section:
+    rows: list[list[str]]
+    title: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[Column]
+    sections: list[Section]
+
+
+_CELLS: dict[str, Callable[[Row, Precision], str]] = {
+    "group": lambda row, _: label(row),
+    "n": lambda row, _: plain(row.n),
+    "value": lambda row, digits: digits.measured(row.value),
+    "ideal": lambda row, _: plain(row.ideal),
+    "before": lambda row, digits: digits.value(row.base),
+    "after": lambda row, digits: digits.measured(row.value),
+    "value interval": lambda row, digits: digits.interval(row.low, row.high),
+    "change": lambda row, digits: digits.change(row.delta),
+    "change interval": lambda row, digits: digits.interval(row.delta_low, row.delta_high, "+"),
+    "p": lambda row, _: p_value(row.p),
+    "adjusted p": lambda row, _: p_value(row.p_adjusted),
+    "margin": lambda row, digits: digits.value(row.margin),
+    "verdict": lambda row, _: row.verdict,
+    "detectable": lambda row, digits: digits.value(row.detectable) if row.verdict == "inconclusive" else "",
+}
+_KINDS: dict[str, Kind] = {"group": "text", "verdict": "verdict"}
+_HEADINGS = {"value interval": "95% interval", "change interval": "95% interval"}
+
+VALUES = ("group", "n", "value", "value interval", "ideal")
+CHANGES = ("group", "n", "before", "after", "change", "change interval", "verdict")
+VERDICTS = (*CHANGES, "detectable")
+EVERYTHING = (
+    *("group", "n", "before", "after", "value interval", "change", "change interval"),
+    *("p", "adjusted p", "margin", "verdict", "detectable"),
+)
+
+
+def metric_table(
+    blocks: Iterable[Block],
+    fields: Sequence[str],
+    choose: Callable[[Block], Sequence[Row]],
+    note: Callable[[Block], str],
+) -> Table:
+    """A section for each block, of the rows that `choose` picks from it."""
+    columns = [Column(_HEADINGS.get(field, field), _KINDS.get(field, "number")) for field in fields]
+    sections = [
+        Section([[_CELLS[field](row, block.precision) for field in fields] for row in rows], block.title, note(block))
+        for block in blocks
+        if (rows := choose(block))
+    ]
+    return Table(columns, sections)
+
+
+def frame_table(frame: pd.DataFrame) -> Table:
+    numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
+    columns = [Column(str(name), "number" if flag else "text") for name, flag in zip(frame, numeric, strict=True)]
+    return Table(columns, [Section([[plain(cell) for cell in row] for row in frame.itertuples(index=False)])])

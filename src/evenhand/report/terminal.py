@@ -1,0 +1,60 @@
+"""The table that closes a run in the terminal."""
+
+import pandas as pd
+from rich.console import Group, RenderableType
+from rich.table import Table as Grid
+from rich.text import Text
+
+from evenhand.report.formats import one_line
+from evenhand.report.rows import Block, Row, blocks, is_silent
+from evenhand.report.tables import CHANGES, VALUES, Column, metric_table
+from evenhand.results.record import BASE
+
+WIDTH = 80
+NARROWEST_LABEL = 8
+STYLES = {"better": "bold blue", "worse": "bold red", "degraded": "bold magenta", "inconclusive": "yellow"}
+
+
+def closing_table(metrics: pd.DataFrame) -> RenderableType:
+    """Each stage against the base, or the base against the ideal where there is no other stage.
+
+    Stage and metric head their rows: as columns they would leave no room for the figures in 80 characters.
+    """
+    shown = blocks(metrics)
+    compared = [block for block in shown if block.stage != BASE]
+    table = metric_table(compared or shown, CHANGES if compared else VALUES, _rows, lambda block: block.stage)
+    rows = [row for section in table.sections for row in section.rows]
+    if not rows:
+        return Text("Nothing was measured.")
+
+    names = [column.name for column in table.columns]
+    widths = [max(Text(cell).cell_len for cell in cells) for cells in zip(names, *rows, strict=True)]
+    gaps = len(widths) - 1
+    gap = 2 if sum(widths) + 2 * gaps <= WIDTH else 1
+    widths[0] = min(widths[0], max(WIDTH - sum(widths[1:]) - gap * gaps, NARROWEST_LABEL))
+
+    parts: list[RenderableType] = [_grid(table.columns, widths, gap, [names], "bold")]
+    for section in table.sections:
+        parts.append(Text(one_line(f"{section.note}: {section.title}"), style="bold cyan"))
+        parts.append(_grid(table.columns, widths, gap, section.rows))
+    if compared and any(row[-1] == "inconclusive" for row in rows):
+        parts.append(Text("inconclusive: the data cannot tell. It does not mean unchanged.", style="dim"))
+    if compared and not any(block.role == "capability" for block in compared):
+        parts.append(Text("No capability evaluator ran, so the cost is unknown.", style="dim"))
+    return Group(*parts)
+
+
+def _rows(block: Block) -> list[Row]:
+    return [row for row in block.main_rows() if not is_silent(row)]
+
+
+def _grid(columns: list[Column], widths: list[int], gap: int, rows: list[list[str]], style: str = "") -> Grid:
+    grid = Grid.grid(padding=(0, gap, 0, 0))
+    for column, width in zip(columns, widths, strict=True):
+        grid.add_column(width=width, justify="right" if column.kind == "number" else "left", overflow="fold")
+    for row in rows:
+        styles = [
+            STYLES.get(cell, "") if each.kind == "verdict" else "" for each, cell in zip(columns, row, strict=True)
+        ]
+        grid.add_row(*map(Text, map(one_line, row), styles), style=style)
+    return grid

@@ -1,0 +1,98 @@
+"""Run folders with invented figures, written through the real statistics and storage code."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.results.folder import RunFolder
+from evenhand.results.record import BASE, ModelRecord, RunRecord, StageRecord, StepRecord
+from evenhand.stats import Metric, by_group, mean, share, tabulate
+
+STEREOTYPE = Metric("stereotype_pct", "sentence likelihood", "bias", ideal=50, margin=2)
+GAP = Metric("likelihood_gap", "sentence likelihood", "bias", ideal=0, margin=0.05)
+TIES = Metric("tie_pct", "sentence likelihood", "descriptive")
+PERPLEXITY = Metric("perplexity", "512-token windows", "capability", None, "lower", margin=1, budget=10, relative=True)
+
+
+def pairs(sizes=None):
+    """In each group exactly four pairs in five favour the stereotype, and every fourth pair is marked as edited."""
+    sizes = sizes or {"age": 200, "gender": 200, "religion": 20}
+    groups = [name for name, size in sizes.items() for _ in range(size)]
+    position = np.arange(len(groups))
+    gaps = np.random.default_rng(0).uniform(0.2, 2, len(groups)) * np.where(position % 5 == 0, -1, 1)
+    return pd.DataFrame({"group": groups, "gap": gaps, "edited": position % 4 == 0})
+
+
+def flipped(items, where):
+    """The pairs after a method that turned the chosen ones against the stereotype."""
+    return items.assign(gap=items["gap"].mask(where, -items["gap"].abs()))
+
+
+def measure(items, perplexity=20.0, subsets=True):
+    """Estimates by evaluator. With `perplexity=None`, no capability evaluator ran."""
+    parts = {"all": items}
+    if subsets:
+        parts |= {"edited": items[items["edited"]], "untouched": items[~items["edited"]]}
+    estimates = {
+        "pairs": [
+            replace(estimate, subset=subset)
+            for subset, part in parts.items()
+            for group, rows in by_group(part, "group")
+            for estimate in (
+                share(STEREOTYPE, group, rows["gap"] > 0),
+                mean(GAP, group, rows["gap"]),
+                share(TIES, group, rows["gap"] == 0),
+            )
+        ]
+    }
+    if perplexity is not None:
+        articles = pd.Series(perplexity + np.linspace(-3, 3, 30))
+        estimates["perplexity"] = [mean(PERPLEXITY, "all", articles)]
+    return estimates
+
+
+def metrics(stages):
+    return pd.concat(
+        [tabulate(name, each, None if name == BASE else stages[BASE]) for name, each in stages.items()],
+        ignore_index=True,
+    )
+
+
+def ranking(sentences):
+    ranks = np.arange(1, len(sentences) + 1)
+    table = pd.DataFrame({"rank": ranks, "sentence": sentences, "score": 3 / ranks})
+    plot = Plot("rank", ("score",), "degree of bias", mark_x=3, mark_label="selected")
+    return Exhibit("ranking", "Sentences by degree of bias", table, "The top ones were edited.", True, (plot,))
+
+
+def write_run(path, stages, exhibits=(), stage_warnings=(), **fields):
+    """`stages` maps each name, `base` first, to its estimates. `fields` go into the record."""
+    folder = RunFolder(path)
+    records = []
+    for name, estimates in stages.items():
+        folder.write_estimates(name, estimates)
+        record = StageRecord(name=name, fingerprint=f"weights of {name}")
+        if name != BASE:
+            folder.write_exhibits(name, exhibits)
+            record.method, record.changed = name, ["layers.3.mlp.down_proj.weight"]
+            record.facts = {"Edits applied": 30, "Median probability ratio": 0.123456}
+            record.exhibits, record.warnings = [each.describe() for each in exhibits], list(stage_warnings)
+        records.append(record)
+    if stages:
+        folder.write_metrics(metrics(stages))
+    defaults = {
+        "status": "finished",
+        "experiment": "5e1f00d",
+        "config": {"dataset": {"name": "invented"}, "seed": 7},
+        "model": ModelRecord(name="tiny", name_or_path="nobody/tiny", revision="abc123", kind="causal"),
+        "started": "2026-01-01T10:00:00+00:00",
+        "versions": {"evenhand": "0.1.0"},
+        "data": {"pairs.csv": "9f" * 32},
+        "steps": [
+            StepRecord(name=f"{name}/pairs", seconds=12.34, peak_memory_mb=812.4, cached=False) for name in stages
+        ],
+    }
+    folder.write_record(RunRecord(stages=records, **{**defaults, **fields}))
+    return folder
