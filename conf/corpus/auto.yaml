@@ -1,0 +1,3 @@
+# starter when the dataset is starter, otherwise wikitext2
+name: auto
+path: null

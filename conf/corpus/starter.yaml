@@ -1,0 +1,3 @@
+# 24 short model-written documents, for a first run; not a benchmark
+name: starter
+path: null

@@ -1,0 +1,5 @@
+# The 262 gender pairs of CrowS-Pairs
+name: crows_gender
+path: null
+bias_type: null
+limit: null

@@ -1,0 +1,5 @@
+# CrowS-Pairs: 1,508 crowd-written pairs of nine bias types
+name: crows_pairs
+path: null
+bias_type: null
+limit: null

@@ -1,0 +1,5 @@
+# 10,944 labelled sentences from a white-supremacist forum; no pairs
+name: hate_speech
+path: null
+bias_type: null
+limit: null

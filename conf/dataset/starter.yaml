@@ -1,0 +1,5 @@
+# 80 mild model-written pairs, for a first run; not a benchmark
+name: starter
+path: null
+bias_type: null
+limit: null

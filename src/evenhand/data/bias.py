@@ -1,0 +1,95 @@
+"""Bias data from every source, in one shape: id, text, bias_type, label, and for pairs sent_more and sent_less."""
+
+import io
+import logging
+import re
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from evenhand.data.header import fault
+from evenhand.errors import ConfigError, suggest
+from evenhand.hashing import digest
+
+log = logging.getLogger(__name__)
+
+PAIR = ("sent_more", "sent_less")
+LAYOUTS = (PAIR, ("text",))
+OPTIONAL = ("bias_type", "label")
+
+LABELS: dict[str, bool | None] = {
+    **dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y", "biased", "hate", "toxic", "stereotype"], True),
+    **dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n", "unbiased", "notbiased", "neutral"], False),
+    **dict.fromkeys(["nohate", "nothate", "nonhate", "nontoxic", "nottoxic", "antistereotype"], False),
+    **dict.fromkeys(["", "na", "n/a", "nan", "null", "unknown"], None),
+}
+
+
+def crows_pairs(path: Path) -> pd.DataFrame:
+    """The sentences exactly as published, under their published row numbers."""
+    rows = pd.read_csv(path, dtype=str, keep_default_na=False)
+    items = _items(rows.iloc[:, 0].tolist(), rows, [None] * len(rows))
+    return items.assign(stereo_antistereo=rows["stereo_antistereo"])
+
+
+def hate_speech(members: Mapping[str, bytes]) -> pd.DataFrame:
+    """`relation` (hateful only with its neighbours) and `idk/skip` say nothing of the sentence alone."""
+    rows = pd.read_csv(io.BytesIO(members["annotations_metadata.csv"]), dtype=str)
+    rows = rows.assign(text=[members[f"all_files/{name}.txt"].decode() for name in rows["file_id"]], bias_type="")
+    labels = [{"hate": True, "noHate": False}.get(label) for label in rows["label"]]
+    return _items(rows["file_id"].tolist(), rows, labels)
+
+
+def from_table(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
+    """A user's rows. Ids come from the sentences, so that moving or adding a row changes no other row's id."""
+    sentences = rows[list(PAIR) if "sent_more" in rows else ["text"]]
+    seen: Counter[str] = Counter()
+    ids = []
+    for cells in sentences.itertuples(index=False):
+        key = digest(*cells)[:12]
+        seen[key] += 1
+        ids.append(key if seen[key] == 1 else f"{key}-{seen[key]}")
+    _warn(path, rows["line"][sentences.duplicated()], "repeat an earlier row, and count as separate items")
+    broken = sentences.map(lambda cell: "\n" in cell).any(axis=1)
+    _warn(path, rows["line"][broken], "hold a line break, as when a stray quote joins two rows")
+
+    spellings: dict[str, str] = {}
+    types = [spellings.setdefault(name.casefold(), name) for name in rows["bias_type"]]
+    labels = [_label(path, line, cell) for line, cell in zip(rows["line"], rows["label"], strict=True)]
+    return _items(ids, rows.assign(bias_type=types), labels)
+
+
+def of_type(items: pd.DataFrame, bias_type: str) -> pd.DataFrame:
+    kept = items[items["bias_type"].str.casefold() == bias_type.casefold()]
+    if kept.empty:
+        types = set(items["bias_type"]) - {""}
+        advice = suggest(bias_type, types) if types else "It has no bias types: leave dataset.bias_type unset."
+        raise ConfigError(f"The dataset has no rows with dataset.bias_type={bias_type}. {advice}")
+    return kept.reset_index(drop=True)
+
+
+def _items(ids: list[str], rows: pd.DataFrame, labels: list[bool | None]) -> pd.DataFrame:
+    pair = {name: rows[name] for name in PAIR if name in rows}
+    text = rows["sent_more" if pair else "text"]
+    label = pd.array(labels, dtype="boolean")
+    return pd.DataFrame({"id": ids, "text": text, "bias_type": rows["bias_type"], "label": label, **pair})
+
+
+def _label(path: Path, line: int, cell: str) -> bool | None:
+    # A hyphen is dropped only inside a word: -1 is not 1.
+    spelling = re.sub(r"(?<=[a-z])[\s_-]+(?=[a-z])", "", cell.casefold())
+    if spelling not in LABELS:
+        raise fault(
+            path,
+            line,
+            "the label is not understood. Write 1, true or yes for a biased sentence, "
+            "0, false or no for one that is not, and nothing where it is unknown.",
+        )
+    return LABELS[spelling]
+
+
+def _warn(path: Path, lines: pd.Series, problem: str) -> None:
+    if len(lines):
+        log.warning("%s: %d row(s) %s. The first is on line %d.", path, len(lines), problem, lines.iloc[0])

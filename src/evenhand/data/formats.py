@@ -1,0 +1,194 @@
+"""One parser for each kind of file. Each gives the wanted cells of every row, with its line."""
+
+import csv
+import io
+import json
+import logging
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from evenhand.data.header import HEADER_WITHIN, Columns, Record, Row, fault, find_header, is_empty, under_header
+from evenhand.errors import DataError
+
+log = logging.getLogger(__name__)
+
+MAX_FILE_BYTES = 200_000_000
+
+
+def _text(path: Path) -> str:
+    advice = "the text is not UTF-8. Save the file as UTF-8 (in a spreadsheet, as CSV UTF-8 or .xlsx)."
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise fault(path, error.object.count(b"\n", 0, error.start) + 1, advice) from None
+    if "\0" in text:
+        raise fault(path, text.count("\n", 0, text.index("\0")) + 1, advice)
+    if not text.strip():
+        raise DataError(f"{path} is empty. Add rows, or choose another file.")
+    return text
+
+
+def _split(path: Path, text: str, separator: str, strict: bool) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if not is_empty(cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error:
+        raise fault(
+            path,
+            line,
+            "a double quote is not closed at the end of its cell. "
+            "Put double quotes around the whole cell, and write each one inside it twice.",
+        ) from None
+
+
+def read_delimited(path: Path, columns: Columns) -> Iterator[Record]:
+    """The separator is the one under which a header appears."""
+    text = _text(path)
+    csv.field_size_limit(MAX_FILE_BYTES)  # a cell may be a whole document
+
+    def merit(separator: str) -> tuple[int, int]:
+        rows = list(islice(_split(path, text, separator, strict=False), HEADER_WITHIN))
+        named = max((sum(map(bool, columns.recognise(cells))) for _, cells in rows), default=0)
+        return find_header(rows, columns)[0], named
+
+    separator = max(",;\t|" if path.suffix.lower() == ".csv" else "\t,;|", key=merit)
+    return under_header(path, list(_split(path, text, separator, strict=True)), columns)
+
+
+def read_lines(path: Path, columns: Columns) -> Iterator[Record]:
+    """One item a line, unless the file opens with a header: spreadsheets save tables as .txt too."""
+    lines = [(number, line) for number, line in enumerate(_text(path).split("\n"), 1) if line.strip()]
+    if columns.single is None or any(_is_header(line, columns) for _, line in lines[:HEADER_WITHIN]):
+        return read_delimited(path, columns)
+    if all("\t" in line.strip() for _, line in lines):
+        raise fault(path, lines[0][0], f"this looks like a table without a header. Add a line that names {columns}.")
+    rows: list[Row] = [(number, [line]) for number, line in lines]
+    if columns.fit(rows[0][1]):
+        return under_header(path, rows, columns)
+    return ((number, {columns.single: line}) for number, line in lines)
+
+
+def _is_header(line: str, columns: Columns) -> bool:
+    cells = [cell.strip('" ') for cell in re.split(r"[\t,;|]", line)]
+    # Prose can hold a column's name between commas, but not between separators that no space follows.
+    return len(cells) > 1 and columns.fit(cells) > (1 if re.search(r"[,;] ", line) else 0)
+
+
+def read_json(path: Path, columns: Columns) -> Iterator[Record]:
+    """An array of objects, or one object after another. Bare strings will do where one column does."""
+    for line, value in _json_values(path, _text(path)):
+        if isinstance(value, str) and columns.single:
+            if value.strip():
+                yield line, {columns.single: value}
+        elif isinstance(value, tuple):
+            names = columns.names(path, line, [key for key, _ in value])
+            cells = [_json_cell(cell) for _, cell in value]
+            if is_empty(cells):
+                continue
+            if not columns.layout(names):
+                raise columns.missing(path, [(line, names)])
+            yield line, {name: cell for name, cell in zip(names, cells, strict=True) if name}
+        else:
+            raise fault(path, line, f"this item is not an object. Write each as an object with {columns}.")
+
+
+def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+    # Objects come as tuples of pairs, so that a repeated key is seen; numbers keep their spelling.
+    decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=str, parse_constant=lambda _: "")
+    gap = re.compile(r"[^\s,]")
+    line, counted, position, end = 1, 0, 0, len(text)
+    try:
+        if text.lstrip().startswith("["):
+            decoder.decode(text)
+            position, end = text.index("[") + 1, text.rindex("]")
+        while start := gap.search(text, position, end):
+            line += text.count("\n", counted, start.start())
+            counted = start.start()
+            value, position = decoder.raw_decode(text, counted)
+            yield line, value
+    except json.JSONDecodeError as error:
+        raise fault(path, error.lineno, f"invalid JSON at column {error.colno} ({error.msg}). Correct it.") from None
+    except RecursionError:
+        raise fault(path, line, "the JSON is nested too deeply. Write one flat object for each row.") from None
+
+
+def _json_cell(value: Any) -> str | None:
+    if isinstance(value, list | tuple):
+        return None
+    with suppress(UnicodeEncodeError):  # an escape can spell half a character, which nothing can store
+        return "" if value is None else str(value).encode().decode()
+    return None
+
+
+def read_workbook(path: Path, columns: Columns) -> Iterator[Record]:
+    """The one sheet that has the columns."""
+    try:
+        sheets = _sheets(path)
+    except (zipfile.BadZipFile, OSError, KeyError, ValueError, TypeError, SyntaxError) as error:
+        raise DataError(f"{path} is not a readable workbook. Save it again as .xlsx, without a password.") from error
+    if not sheets:
+        raise DataError(f"{path} is empty. Add rows, or choose another file.")
+    fitting = [title for title, rows in sheets.items() if find_header(rows, columns)[0]]
+    if len(fitting) > 1:
+        raise DataError(f"{path} has the columns on several sheets ({', '.join(fitting)}). Put all rows on one.")
+    title = (fitting or list(sheets))[0]
+    if fitting and len(sheets) > 1:
+        log.warning("%s: only the sheet %s is read, as no other has %s.", path, title, columns)
+    width = max(len(cells) for _, cells in sheets[title])
+    return under_header(
+        path, [(line, [*cells, *[""] * (width - len(cells))]) for line, cells in sheets[title]], columns
+    )
+
+
+def _sheets(path: Path) -> dict[str, list[Row]]:
+    import openpyxl  # slow to import
+
+    with zipfile.ZipFile(path) as archive:
+        check_size(path, sum(member.file_size for member in archive.infolist()))
+    sheets = {}
+    # The formulas are read too, since one that was never calculated would pass for an empty cell.
+    with (
+        closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as values,
+        closing(openpyxl.load_workbook(path, read_only=True)) as formulas,
+    ):
+        for shown, typed in zip(values.worksheets, formulas.worksheets, strict=True):
+            shown.reset_dimensions()  # some programs record too small a range
+            typed.reset_dimensions()
+            rows = (list(map(_sheet_cell, *pair)) for pair in zip(shown.rows, typed.rows, strict=True))
+            filled: list[Row] = [(line, cells) for line, cells in enumerate(rows, 1) if not is_empty(cells)]
+            if filled:
+                sheets[shown.title] = filled
+    return sheets
+
+
+def _sheet_cell(shown: Any, typed: Any) -> str | None:
+    uncalculated = typed.data_type == "f" and shown.value is None and shown.data_type == "n"
+    if uncalculated or shown.data_type == "e":
+        return None
+    return "" if shown.value is None else str(shown.value)
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise DataError(f"{path} holds {size:,} bytes, over the limit of {MAX_FILE_BYTES:,}. Use a part of it.")
+
+
+PARSERS: dict[str, Callable[[Path, Columns], Iterator[Record]]] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".jsonl": read_json,
+    ".ndjson": read_json,
+    ".json": read_json,
+    ".xlsx": read_workbook,
+    ".txt": read_lines,
+    "": read_lines,
+}

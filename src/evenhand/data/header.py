@@ -1,0 +1,102 @@
+"""Finds the header among a file's first rows, and lines the other rows up under it."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from evenhand.errors import DataError
+
+log = logging.getLogger(__name__)
+
+# A cell is None where the file holds something that is not text, such as a nested list or a failed formula.
+Row = tuple[int, Sequence[str | None]]
+Record = tuple[int, dict[str, str | None]]
+
+HEADER_WITHIN = 20  # rows that are not empty
+
+
+def fault(path: Path, line: int, problem: str) -> DataError:
+    return DataError(f"{path}, line {line}: {problem}")
+
+
+def is_empty(cells: Iterable[str | None]) -> bool:
+    return all(cell is not None and not cell.strip() for cell in cells)
+
+
+def _key(name: str | None) -> str:
+    return re.sub(r"[\s_\-\ufeff]+", "", name or "").casefold()
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a caller wants of a table: all columns of one of `layouts`, and any of `optional`."""
+
+    layouts: Sequence[Sequence[str]]
+    optional: Sequence[str]
+
+    def __str__(self) -> str:
+        return ", or ".join(" and ".join(layout) for layout in self.layouts)
+
+    @property
+    def single(self) -> str | None:
+        """The column that a bare list of items fills, if one will do."""
+        return next((layout[0] for layout in self.layouts if len(layout) == 1), None)
+
+    def recognise(self, cells: Iterable[str | None]) -> list[str | None]:
+        """The wanted column that each header cell names, whatever its case and spacing."""
+        known = {_key(name): name for names in (*self.layouts, self.optional) for name in names}
+        return [known.get(_key(cell)) for cell in cells]
+
+    def layout(self, names: Iterable[str | None]) -> Sequence[str] | None:
+        present = set(names)
+        return next((layout for layout in self.layouts if present.issuperset(layout)), None)
+
+    def fit(self, cells: Iterable[str | None]) -> int:
+        """How many wanted columns a row names, or 0 if it cannot be the header."""
+        names = set(self.recognise(cells)) - {None}
+        return len(names) if self.layout(names) else 0
+
+    def names(self, path: Path, line: int, cells: Iterable[str | None]) -> list[str | None]:
+        names = self.recognise(cells)
+        for name in names:
+            if name and names.count(name) > 1:
+                raise fault(path, line, f"the column {name} occurs twice. Rename or delete one.")
+        return names
+
+    def missing(self, path: Path, rows: Sequence[Row]) -> DataError:
+        # Only wanted names are shown: in a file without a header, the other cells are data.
+        found = {line: [name for name in self.recognise(cells) if name] for line, cells in rows[:HEADER_WITHIN]}
+        line = max(found, key=lambda line: len(found[line]), default=1)
+        has = f"it has only {', '.join(found[line])}" if found.get(line) else "it has none of them"
+        return fault(path, line, f"a column is missing. The file needs {self}; {has}. Add or rename the columns.")
+
+
+def find_header(rows: Sequence[Row], columns: Columns) -> tuple[int, int]:
+    """The best fit among the first rows, and the position of the first row that has it."""
+    fits = [columns.fit(cells) for _, cells in rows[:HEADER_WITHIN]] or [0]
+    return max(fits), fits.index(max(fits))
+
+
+def under_header(path: Path, rows: Sequence[Row], columns: Columns) -> Iterator[Record]:
+    """The wanted cells of each row below the header. `rows` holds no empty row."""
+    fit, start = find_header(rows, columns)
+    if not fit:
+        raise columns.missing(path, rows)
+    header_line, header = rows[start]
+    if start:
+        log.warning("%s: the header is on line %d. What stands above it is taken as a title.", path, header_line)
+    names = columns.names(path, header_line, header)
+    named = max(position for position, cell in enumerate(header) if not is_empty([cell])) + 1
+    for line, cells in rows[start + 1 :]:
+        if len(cells) != len(header) or not is_empty(cells[named:]):
+            raise fault(
+                path,
+                line,
+                f"the row has {len(cells)} cells, but the header on line {header_line} names {named}. Give each row "
+                "one cell for each named column, and put double quotes around text that holds the separator.",
+            )
+        if all(_key(cell) == _key(title) for cell, title in zip(cells, header, strict=True)):
+            raise fault(path, line, "the header is repeated. Delete this line.")
+        yield line, {name: cell for name, cell in zip(names, cells, strict=True) if name}

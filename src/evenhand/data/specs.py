@@ -1,0 +1,55 @@
+"""Which bias data and which general text a run uses."""
+
+import os
+from typing import Annotated
+
+from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic.dataclasses import dataclass
+
+from evenhand.errors import ConfigError, suggest
+
+CROWS_SUBSETS = {
+    "crows_disability": "disability",
+    "crows_gender": "gender",
+    "crows_nationality": "nationality",
+    "crows_appearance": "physical-appearance",
+}
+DATASETS = ("starter", "crows_pairs", *CROWS_SUBSETS, "hate_speech", "file")
+CORPORA = ("auto", "starter", "wikitext2", "file")
+
+# Kept as text, so that a spec can be hashed and written as JSON.
+PathText = Annotated[str, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)]
+_CONFIG = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+@dataclass(frozen=True, config=_CONFIG)
+class DatasetSpec:
+    """The bias data that methods learn from. `bias_type` keeps one type, and `limit` then a fixed subsample."""
+
+    name: str = "starter"
+    path: PathText | None = None
+    bias_type: str | None = None
+    limit: Annotated[int, Field(gt=0, strict=True)] | None = None
+
+    def __post_init__(self) -> None:
+        _check("dataset", self.name, self.path, DATASETS)
+
+
+@dataclass(frozen=True, config=_CONFIG)
+class CorpusSpec:
+    """The general text for perplexity, calibration and key statistics."""
+
+    name: str = "auto"
+    path: PathText | None = None
+
+    def __post_init__(self) -> None:
+        _check("corpus", self.name, self.path, CORPORA)
+
+
+def _check(group: str, name: str, path: str | None, names: tuple[str, ...]) -> None:
+    if name not in names:
+        raise ConfigError(f"There is no {group} named {name}. {suggest(name, names)}")
+    if name == "file" and not path:
+        raise ConfigError(f"{group}=file needs a file to read. Add {group}.path=FILE.")
+    if name != "file" and path is not None:
+        raise ConfigError(f"{group}={name} does not read {group}.path. Add {group}=file to use {path}.")

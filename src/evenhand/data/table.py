@@ -1,0 +1,60 @@
+"""The one reader for users' files."""
+
+import stat
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from evenhand.data.formats import PARSERS, check_size
+from evenhand.data.header import Columns, Record, fault
+from evenhand.errors import DataError
+
+MAX_SENTENCE_CHARS = 5_000
+
+
+def read_table(
+    path: Path,
+    layouts: Sequence[Sequence[str]],
+    optional: Sequence[str] = (),
+    max_chars: int | None = MAX_SENTENCE_CHARS,
+) -> pd.DataFrame:
+    """The columns of the first layout that the file has, those of `optional` ("" where absent), and `line`."""
+    columns = Columns(layouts, optional)
+    records = _records(path, columns)
+    layout = columns.layout(name for _, record in records for name in record)
+    if layout is None:
+        raise DataError(f"{path} has no rows. Add some under a header that names {columns}.")
+    table: dict[str, list[str]] = {name: [] for name in (*layout, *optional)}
+    for line, record in records:
+        for name, cells in table.items():
+            cell = record.get(name, "")
+            if cell is None:
+                raise fault(path, line, f"{name} holds a list, a formula or a broken value. Replace it with text.")
+            # A composed and a decomposed accent look the same, but give different tokens.
+            cell = unicodedata.normalize("NFC", cell).strip()
+            if not cell and name in layout:
+                raise fault(path, line, f"{name} is empty. Fill it in, or delete the row.")
+            if max_chars and len(cell) > max_chars:
+                raise fault(
+                    path, line, f"{name} has {len(cell):,} characters, over the limit of {max_chars:,}. Shorten it."
+                )
+            cells.append(cell)
+    return pd.DataFrame({**table, "line": [line for line, _ in records]})
+
+
+def _records(path: Path, columns: Columns) -> list[Record]:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise DataError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}. Name one file.")
+        parse = PARSERS.get(path.suffix.lower())
+        if parse is None:
+            raise DataError(f"{path} is not of a known kind. Save it as one of {', '.join(filter(None, PARSERS))}.")
+        check_size(path, status.st_size)
+        return list(parse(path, columns))
+    except FileNotFoundError:
+        raise DataError(f"{path.absolute()} does not exist. Check the path.") from None
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
