@@ -90,12 +90,22 @@ def _side(row: Row) -> str:
     return "above" if row.low > row.ideal else "below" if row.high < row.ideal else ""
 
 
+def _crossed(row: Row) -> bool:
+    """The value surely moved, and is now beyond the ideal. What is in doubt is whether it is any nearer."""
+    moved = row.delta_low > 0 or row.delta_high < 0
+    return row.verdict == "inconclusive" and moved and (row.base - row.ideal) * (row.value - row.ideal) < 0
+
+
+def _outcome(row: Row) -> str:
+    return "moved past the ideal, with no clear gain" if _crossed(row) else _BIAS.get(row.verdict, "no verdict")
+
+
 def _bias(block: Block) -> Finding:
     whole = block.overall()
     details = [f"Overall {_movement(block, whole)}.{_power(block, whole)}"] if whole else []
     details += [
-        f"{row.subset.capitalize()} items (n = {row.n}): {_BIAS.get(row.verdict, 'no verdict')}, "
-        f"change {block.precision.change(row.delta)}."
+        f"{row.subset.capitalize()} items (n = {row.n}): {_outcome(row)}, "
+        f"from {block.precision.measured(row.base)} to {block.precision.measured(row.value)}."
         for row in block.parts()
     ]
     verdict, lead = _bias_lead(block)
@@ -117,7 +127,7 @@ def _bias_lead(block: Block) -> tuple[str, str]:
     if verdict == "better" and homework:
         clauses.append("less biased overall, but not shown on untouched items")
     elif whole:
-        clauses.append(_BIAS.get(verdict, "no verdict") + (" overall" if groups or parts else ""))
+        clauses.append(_outcome(whole) + (" overall" if groups or parts else ""))
     if verdict != "better" and parts.get(EDITED) == "better" and homework:
         clauses.append("less biased on the edited items only")
     for found in ("better", "worse"):
@@ -163,6 +173,8 @@ def _movement(block: Block, row: Row) -> str:
 def _power(block: Block, row: Row) -> str:
     if row.verdict != "inconclusive":
         return ""
+    if _crossed(row):
+        return " The data cannot tell whether it is now nearer to the ideal or further from it."
     if row.n < FEWEST_UNITS or not 0 < row.detectable < math.inf:
         return f" This does not mean unchanged: n = {row.n} cannot settle it."
     size = block.precision.value(row.detectable)

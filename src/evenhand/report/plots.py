@@ -17,7 +17,7 @@ from evenhand.stats.estimate import ALL
 
 ROW_HEIGHT = 0.24
 LONGEST_LABEL = 22
-CHARACTER_WIDTH = 0.075
+CHARACTER_WIDTH = 0.07
 
 
 def better_side(row: Row, direction: str | None) -> int:
@@ -30,21 +30,21 @@ def better_side(row: Row, direction: str | None) -> int:
 def change_figure(block: Block, direction: str | None) -> Figure:
     """Each row's change with its interval, over its margin. `direction` is the metric's, for one with no ideal."""
     rows = block.main_rows()
-    figure, axes = _forest(rows, right=1.4)
+    figure, axes = _forest(rows, right=1.25)
     margins = [0 if pd.isna(row.margin) else row.margin for row in rows]
     axes.barh(range(len(rows)), [2 * each for each in margins], 1, [-each for each in margins], color=BAND)
     axes.axvline(0, color=MUTED, linewidth=0.8)
-    ends = [abs(end) for row in rows for end in (row.delta, row.delta_low, row.delta_high)]
-    reach = 1.08 * max((end for end in (*ends, *margins) if 0 < end < math.inf), default=1)
-    axes.set_xlim(-reach, reach)
+    left, right = _span([end for row in rows for end in (row.delta, row.delta_low, row.delta_high)], margins)
+    axes.set_xlim(left, right)
     axes.set_xlabel("change")
     beside = axes.get_yaxis_transform()
-    axes.text(1.07, -0.95, "better", transform=beside, color=MUTED, ha="center", va="center", size=8)
+    axes.text(1.07, -0.95, "aim", transform=beside, color=MUTED, ha="center", va="center", size=8)
+    axes.text(1.16, -0.95, "verdict", transform=beside, color=MUTED, va="center", size=8)
     for y, row in enumerate(rows):
         colour = COLOURS.get(row.verdict, MUTED)
-        _whisker(axes, y, row.delta, (max(row.delta_low, -reach), min(row.delta_high, reach)), row.verdict)
-        if abs(row.ideal - row.base) < reach:
-            axes.plot(row.ideal - row.base, y, marker="|", markersize=12, markeredgewidth=1.6, color=SERIES[2])
+        _whisker(axes, y, row.delta, (max(row.delta_low, left), min(row.delta_high, right)), row.verdict)
+        if left < row.ideal - row.base < right:
+            axes.plot(row.ideal - row.base, y, marker="|", markersize=9, markeredgewidth=1.6, color=SERIES[2])
         arrow = {-1: "←", 0: "", 1: "→"}[better_side(row, direction)]
         axes.text(1.07, y, arrow, transform=beside, color=MUTED, ha="center", va="center")
         axes.text(1.16, y, row.verdict, transform=beside, color=colour, va="center")
@@ -74,20 +74,27 @@ def exhibit_figure(table: pd.DataFrame, plot: Plot) -> Figure:
         plot.y, *map(itertools.cycle, (SERIES, "oD^s", ("-", "--", ":"))), strict=False
     ):
         shape = {"linestyle": dashes} if joined else {"linestyle": "none", "marker": marker, "markersize": 4}
-        lines += axes.plot(x, table[name].astype(float), color=colour, **shape)  # type: ignore[arg-type]
+        lines += axes.plot(x, table[name].astype(float), color=colour, **shape)
     if plot.log_y and (table[list(plot.y)] > 0).any(axis=None):
         _logarithmic(axes)
     if plot.mark_x is not None:
         axes.axvline(plot.mark_x, color=MUTED, linewidth=0.8, linestyle="--")
         on_left = plot.mark_x < sum(axes.get_xlim()) / 2
         text, align = f" {one_line(plot.mark_label)} ", "left" if on_left else "right"
-        axes.text(plot.mark_x, 0.98, text, transform=axes.get_xaxis_transform(), color=MUTED, ha=align, va="top")
+        axes.text(plot.mark_x, 1.04, text, transform=axes.get_xaxis_transform(), color=MUTED, ha=align, va="top")
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=bool((x % 1 == 0).all())))
     axes.set(xlabel=one_line(plot.x), ylabel=one_line(plot.y_label))
     axes.grid(axis="y", color=BAND)
     if legend:
         axes.legend(lines, map(one_line, plot.y), loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
     return figure
+
+
+def _span(ends: list[float], margins: list[float]) -> tuple[float, float]:
+    """Limits that hold zero, the margins and every finite end, with room on both sides."""
+    points = [end for end in (0, *ends, *margins, *(-each for each in margins)) if math.isfinite(end)]
+    room = 0.08 * (max(points) - min(points)) or 1
+    return min(points) - room, max(points) + room
 
 
 def _logarithmic(axes: Axes) -> None:

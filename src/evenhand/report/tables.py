@@ -8,6 +8,7 @@ import pandas as pd
 
 from evenhand.report.formats import Precision, p_value, plain
 from evenhand.report.rows import Block, Row, label
+from evenhand.stats.verdicts import FEWEST_UNITS
 
 Kind = Literal["text", "number", "verdict"]
 
@@ -31,6 +32,11 @@ class Table:
     sections: list[Section]
 
 
+def _lacks_power(row: Row) -> bool:
+    """A group with too few units is inconclusive at any size of change, so no size is detectable in it."""
+    return row.verdict == "inconclusive" and row.n >= FEWEST_UNITS
+
+
 _CELLS: dict[str, Callable[[Row, Precision], str]] = {
     "group": lambda row, _: label(row),
     "n": lambda row, _: plain(row.n),
@@ -45,7 +51,7 @@ _CELLS: dict[str, Callable[[Row, Precision], str]] = {
     "adjusted p": lambda row, _: p_value(row.p_adjusted),
     "margin": lambda row, digits: digits.value(row.margin),
     "verdict": lambda row, _: row.verdict,
-    "detectable": lambda row, digits: digits.value(row.detectable) if row.verdict == "inconclusive" else "",
+    "detectable": lambda row, digits: digits.value(row.detectable) if _lacks_power(row) else "",
 }
 _KINDS: dict[str, Kind] = {"group": "text", "verdict": "verdict"}
 _HEADINGS = {"value interval": "95% interval", "change interval": "95% interval"}
