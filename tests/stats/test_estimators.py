@@ -20,8 +20,8 @@ def test_a_share_is_in_percent_with_wilsons_interval():
     assert [found.value, found.low, found.high] == pytest.approx(100 * np.array([81 / 263, *expected]))
 
 
-def test_a_mean_has_students_interval():
-    values = np.random.default_rng(0).normal(size=12)
+def test_a_mean_of_symmetric_values_has_students_interval():
+    values = 3 + np.outer([-1, 1], np.random.default_rng(0).normal(size=6)).ravel()
     found = row(mean(PLAIN, "all", pd.Series(values)))
     assert (found.low, found.high) == pytest.approx(tuple(stats.ttest_1samp(values, 0).confidence_interval()))
 
@@ -40,7 +40,8 @@ def test_totals_match_a_plain_jackknife_over_articles():
     assert estimate.value == pytest.approx(np.exp(loss(table)))
     assert estimate.pseudo == pytest.approx(pseudo)
     half = stats.t.ppf(0.975, 6) * stats.sem(pseudo)
-    assert [row(estimate).low, row(estimate).high] == pytest.approx(np.exp(loss(table) + np.array([-half, half])))
+    sides = np.abs(np.log([row(estimate).low, row(estimate).high]) - loss(table))
+    assert sides.min() == pytest.approx(half)  # the other side allows for skew
 
 
 @pytest.mark.parametrize("metric", [PLAIN, RELATIVE])

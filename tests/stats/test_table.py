@@ -15,7 +15,8 @@ GAP = Metric("gap", "test", "bias", ideal=0, margin=0.05)
 SCORE = Metric("score", "test", "bias", direction="lower")
 ACCURACY = Metric("acc", "test", "capability", direction="higher", margin=1, budget=5)
 PERPLEXITY = Metric("perplexity", "test", "capability", direction="lower", margin=1, budget=10, relative=True)
-NOISE = np.random.default_rng(0).normal(size=(4, 40))
+# Each row, and any mix of rows, has mean zero and no skew, so plain t-tests give the expected figures.
+NOISE = np.kron(np.random.default_rng(0).normal(size=(4, 20)), [-1, 1])
 COMPARISON = ["delta", "delta_low", "delta_high", "p", "p_adjusted", "margin", "base", "detectable"]
 
 
@@ -29,7 +30,7 @@ def scores(values, metric=SCORE, group="all"):
 
 def perplexity(factor):
     """20 times `factor`, with articles of unequal difficulty."""
-    table = pd.DataFrame({"nll": 100 * (np.log(20 * factor) + (NOISE[0] - NOISE[0].mean()) / 5), "tokens": 100})
+    table = pd.DataFrame({"nll": 100 * (np.log(20 * factor) + NOISE[0] / 5), "tokens": 100})
     return from_totals(PERPLEXITY, "all", table, lambda t: np.exp(t.nll / t.tokens))
 
 
@@ -154,7 +155,7 @@ def test_the_references_margin_and_budget_apply():
 
 def test_holm_runs_within_a_metric_and_subset_and_counts_a_repeated_test_once():
     def pair(draw, shift, group, metric=SCORE, subset="all"):
-        values = (np.zeros(40), NOISE[draw] - NOISE[draw].mean() + shift)
+        values = (np.zeros(40), NOISE[draw] + shift)
         return [replace(scores(side, metric, group), subset=subset) for side in values]
 
     table = rows(

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from evenhand.stats.estimate import Estimate, Floats
-from evenhand.stats.proportions import ALPHA, POWER, detectable_shift, sign_test, tango, wilson
+from evenhand.stats.proportions import detectable_shift, sign_test, tango, wilson
+from evenhand.stats.student import Student
 
 # Summing the same numbers in another order moves a figure by far less than this share of its size.
 _ROUNDING = 1e-10
@@ -32,11 +32,11 @@ def interval(estimate: Estimate) -> tuple[float, float]:
     if estimate.binary:
         low, high = wilson(int(np.count_nonzero(estimate.pseudo)), estimate.n)
         return 100 * low, 100 * high
-    half = _quantile(estimate.n, 1 - ALPHA / 2) * _standard_error(estimate.pseudo)
+    low, high = Student.of(_scaled(estimate, estimate.value), estimate.pseudo).bounds()
     if estimate.logarithmic:
         with np.errstate(over="ignore"):
-            return float(estimate.value * np.exp(-half)), float(estimate.value * np.exp(half))
-    return estimate.value - half, estimate.value + half
+            low, high = np.exp([low, high]).tolist()
+    return low, high
 
 
 def compare(before: Estimate, after: Estimate) -> Change:
@@ -75,47 +75,29 @@ def _compare_shares(before: Estimate, after: Estimate) -> Change:
 
 
 def _compare_smooth(before: Estimate, after: Estimate) -> Change:
-    shift = _scaled(after, after.value) - _scaled(before, before.value)
-    shift, error = _without_rounding(shift, _standard_error(after.pseudo - before.pseudo), before)
-    p = _t_test(shift, error, after.n)
+    size = _scaled(after, after.value) - _scaled(before, before.value)
+    shift = Student.of(size, after.pseudo - before.pseudo, _noise(before))
+    p = shift.p()
     if before.metric.ideal is not None:
         p = max(p, _p_mirrored(before, after, before.metric.ideal))
-    half = _quantile(after.n, 1 - ALPHA / 2) * error
-    sizes = np.array([shift, shift - half, shift + half, half + _quantile(after.n, POWER) * error])
+    sizes = np.array([shift.centre, *shift.bounds(), shift.detectable()])
     if after.logarithmic:
         with np.errstate(over="ignore"):
             sizes = before.value * np.expm1(sizes)
-    low, high, detectable = sizes[1:].tolist()
-    delta = after.value - before.value if shift and error else float(sizes[0])
+    delta, low, high, detectable = sizes.tolist()
     return Change(delta, low, high, p, detectable)
 
 
 def _p_mirrored(before: Estimate, after: Estimate, ideal: float) -> float:
     """The p that the two values lie equally far from the ideal, on opposite sides."""
     total = _scaled(after, after.value) + _scaled(before, before.value) - 2 * _scaled(before, ideal)
-    total, error = _without_rounding(total, _standard_error(after.pseudo + before.pseudo), before)
-    return _t_test(total, error, after.n)
+    return Student.of(total, after.pseudo + before.pseudo, _noise(before)).p()
 
 
-def _without_rounding(size: float, error: float, before: Estimate) -> tuple[float, float]:
+def _noise(before: Estimate) -> float:
     """Rounding can be the same for every unit, and would then pass for a significant effect."""
-    noise = _ROUNDING * float(np.abs(before.pseudo).mean())
-    return (0.0, 0.0) if max(abs(size), error) <= noise else (size, error)
-
-
-def _t_test(size: float, error: float, n: int) -> float:
-    if error == 0:
-        return 1.0 if size == 0 else 0.0
-    return float(2 * special.stdtr(n - 1, -abs(size) / error))
+    return _ROUNDING * float(np.abs(before.pseudo).mean())
 
 
 def _scaled(estimate: Estimate, value: float) -> float:
     return math.log(value) if estimate.logarithmic else value
-
-
-def _standard_error(pseudo: Floats) -> float:
-    return float(pseudo.std(ddof=1)) / math.sqrt(len(pseudo))
-
-
-def _quantile(n: int, level: float) -> float:
-    return float(special.stdtrit(n - 1, level))
