@@ -8,6 +8,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ def _text(path: Path) -> str:
     except UnicodeDecodeError as error:
         raise fault(path, error.object.count(b"\n", 0, error.start) + 1, advice) from None
     if "\0" in text:
-        raise fault(path, text.count("\n", 0, text.index("\0")) + 1, advice)
+        raise fault(path, text.count("\n", 0, text.index("\0")) + 1, f"there is a NUL byte, so {advice}")
     if not text.strip():
         raise DataError(f"{path} is empty. Add rows, or choose another file.")
     return text
@@ -79,8 +80,9 @@ def read_lines(path: Path, columns: Columns) -> Iterator[Record]:
 
 def _is_header(line: str, columns: Columns) -> bool:
     cells = [cell.strip('" ') for cell in re.split(r"[\t,;|]", line)]
-    # Prose can hold a column's name between commas, but not between separators that no space follows.
-    return len(cells) > 1 and columns.fit(cells) > (1 if re.search(r"[,;] ", line) else 0)
+    # Prose can hold one column's name between commas, as in "sound, text, and moving pictures".
+    prose = re.search(r"[,;] ", line) and any(" " in cell for cell in cells)
+    return len(cells) > 1 and columns.fit(cells) > (1 if prose else 0)
 
 
 def read_json(path: Path, columns: Columns) -> Iterator[Record]:
@@ -88,7 +90,7 @@ def read_json(path: Path, columns: Columns) -> Iterator[Record]:
     for line, value in _json_values(path, _text(path)):
         if isinstance(value, str) and columns.single:
             if value.strip():
-                yield line, {columns.single: value}
+                yield line, {columns.single: _json_cell(value)}
         elif isinstance(value, tuple):
             names = columns.names(path, line, [key for key, _ in value])
             cells = [_json_cell(cell) for _, cell in value]
@@ -102,8 +104,10 @@ def read_json(path: Path, columns: Columns) -> Iterator[Record]:
 
 
 def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    # Objects come as tuples of pairs, so that a repeated key is seen; numbers keep their spelling.
-    decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=str, parse_constant=lambda _: "")
+    # Objects come as tuples of pairs, so that a repeated key is seen; numbers keep their digits.
+    decoder = json.JSONDecoder(
+        object_pairs_hook=tuple, parse_int=Decimal, parse_float=Decimal, parse_constant=lambda _: None
+    )
     gap = re.compile(r"[^\s,]")
     line, counted, position, end = 1, 0, 0, len(text)
     try:
@@ -122,7 +126,7 @@ def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
 
 
 def _json_cell(value: Any) -> str | None:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) or "\0" in str(value):
         return None
     with suppress(UnicodeEncodeError):  # an escape can spell half a character, which nothing can store
         return "" if value is None else str(value).encode().decode()

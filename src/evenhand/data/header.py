@@ -94,7 +94,7 @@ def under_header(path: Path, rows: Sequence[Row], columns: Columns) -> Iterator[
             raise fault(
                 path,
                 line,
-                f"the row has {len(cells)} cells, but the header on line {header_line} names {named}. Give each row "
+                f"the row has {len(cells)} cell(s), but the header on line {header_line} names {named}. Give each row "
                 "one cell for each named column, and put double quotes around text that holds the separator.",
             )
         if all(_key(cell) == _key(title) for cell, title in zip(cells, header, strict=True)):

@@ -32,8 +32,7 @@ def read_table(
             cell = record.get(name, "")
             if cell is None:
                 raise fault(path, line, f"{name} holds a list, a formula or a broken value. Replace it with text.")
-            # A composed and a decomposed accent look the same, but give different tokens.
-            cell = unicodedata.normalize("NFC", cell).strip()
+            cell = _as_seen(cell)
             if not cell and name in layout:
                 raise fault(path, line, f"{name} is empty. Fill it in, or delete the row.")
             if max_chars and len(cell) > max_chars:
@@ -42,6 +41,11 @@ def read_table(
                 )
             cells.append(cell)
     return pd.DataFrame({**table, "line": [line for line, _ in records]})
+
+
+def _as_seen(cell: str) -> str:
+    """Remove differences that a reader cannot see but a tokenizer can: no-break spaces and decomposed accents."""
+    return unicodedata.normalize("NFC", cell).replace("\xa0", " ").replace("\u202f", " ").strip()
 
 
 def _records(path: Path, columns: Columns) -> list[Record]:
