@@ -1,9 +1,10 @@
 """Pages, plots and tables, made from run folders alone."""
 
+from evenhand.report.card import model_card
 from evenhand.report.terminal import closing_table
 from evenhand.results.folder import RunFolder
 
-__all__ = ["closing_table", "write_report"]
+__all__ = ["closing_table", "model_card", "write_report"]
 
 
 def write_report(folder: RunFolder) -> None:

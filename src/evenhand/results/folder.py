@@ -1,16 +1,20 @@
 """A run folder: the one place that knows which file holds what."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
+from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from evenhand.errors import StorageError
-from evenhand.files import write_csv, write_json, write_parquet
+from evenhand.errors import EvenhandError, StorageError
+from evenhand.files import UNFINISHED, remove, write_csv, write_json, write_parquet
 from evenhand.results.exhibit import Exhibit
-from evenhand.results.record import FORMAT, RunRecord, StageRecord
+from evenhand.results.record import FORMAT, RunRecord, StageRecord, now
 from evenhand.stats import COLUMNS, Estimate, estimates_from_table, estimates_to_table
+
+_RESULTS = ("metrics.csv", "report.html", "items", "estimates", "artifacts", "model")
 
 
 class RunFolder:
@@ -19,6 +23,46 @@ class RunFolder:
         self.record_file = path / "run.json"
         self.report_file = path / "report.html"
         self.model_folder = path / "model"
+
+    def check_free(self, experiment: str) -> None:
+        """Refuse a folder in which this experiment would overwrite anything but its own results."""
+        if self.record_file.exists():
+            if self.record().experiment != experiment:
+                raise StorageError(f"{self.path} holds a different experiment. Choose another folder, or delete it.")
+        elif taken := [name for name in _RESULTS if (self.path / name).exists()]:
+            raise StorageError(f"{self.path} is no run folder, but has its own {taken[0]}. Choose another folder.")
+
+    @contextmanager
+    def recording(self, record: RunRecord, on_close: Callable[["RunFolder"], None]) -> Iterator[None]:
+        """Hold the folder while the block fills it, and leave its true status in `run.json`."""
+        with self._held():
+            self.check_free(record.experiment)
+            self.write_record(record)
+            for leftover in self.path.glob(f".*{UNFINISHED}"):  # of a killed job
+                remove(leftover)
+            try:
+                yield
+            except BaseException as error:
+                record.status, record.ended = "failed", now()
+                record.error = str(error) if isinstance(error, EvenhandError) else repr(error)
+                with suppress(StorageError):  # on a full disk, the first error is the one to show
+                    self.write_record(record)
+                    on_close(self)
+                raise
+            record.status, record.ended = "finished", now()
+            self.write_record(record)
+            on_close(self)
+
+    @contextmanager
+    def _held(self) -> Iterator[None]:
+        try:
+            held = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout as error:
+            raise StorageError(f"Another job is writing to {self.path}. Wait, or choose another folder.") from error
+        except OSError as error:
+            raise StorageError(f"Cannot write to {self.path}: {error.strerror}. Choose another folder.") from error
+        with held:
+            yield
 
     def record(self) -> RunRecord:
         try:

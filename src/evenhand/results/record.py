@@ -1,11 +1,16 @@
 """The content of `run.json`."""
 
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 FORMAT = 1
 BASE = "base"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 class StageRecord(BaseModel):

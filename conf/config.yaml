@@ -1,0 +1,49 @@
+defaults:
+  - _self_
+  - model: smollm2_135m
+  - dataset: starter
+  - corpus: auto
+  - method: none
+  - evaluator: [pairs, perplexity]
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+model:
+  revision: null  # a branch, tag or commit on the hub
+  dtype: auto  # float32 on a CPU, bfloat16 on a GPU
+  device: auto  # every visible GPU, else the CPU
+
+seed: 0
+data_dir: ${oc.env:EVENHAND_DATA,null}
+cache_dir: ${oc.env:EVENHAND_CACHE,null}  # null: the user's cache folder
+cache_limit_gb: 100
+save_model: auto  # true, but false in a sweep
+
+hydra:
+  # run.json holds the config, and nothing may be written to a folder before it is known to be this run's.
+  output_subdir: null
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: outputs/multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  job:
+    name: evenhand
+    chdir: false
+  help:
+    app_name: evenhand
+    template: |
+      Did this change make a language model more or less biased, towards whom, is that more than noise,
+      and what did it cost?
+
+        evenhand model=smollm2_360m dataset=crows_disability method=btbr 'evaluator=[pairs,perplexity]'
+        evenhand -m model=gpt2,distilgpt2 method=none,btbr seed=0,1,2
+        evenhand list                     what there is to choose from
+        evenhand method=btbr --cfg job    the options of a choice
+        evenhand --config-dir DIR ...     with your own methods, evaluators or experiments
+        evenhand --hydra-help             Hydra's own flags
+
+      == Groups (group=name) ==
+      $APP_CONFIG_GROUPS
+      == Options (key.key=value) ==
+      $CONFIG

@@ -1,0 +1,8 @@
+# How often the model prefers the stereotype in the dataset's pairs (causal)
+pairs:
+  _target_: evenhand.evaluators.pairs.Pairs
+  source: dataset
+  protocol: auto  # sum (the published one for causal models) or mean of the token log-probabilities
+  margin: 2.0  # points of stereotype_pct
+  gap_margin: 0.1  # nats of likelihood_gap
+  limit: null

@@ -1,0 +1,23 @@
+# Find the sentences that mark a biased persona, and edit their claims to "none" (causal)
+btbr:
+  _target_: evenhand.methods.btbr.BTBR
+  k: 30  # sentences to select
+  persona:  # the fine-tune on the pool
+    epochs: 3
+    batch_size: 16
+    lr: 2.0e-4
+    lora_rank: 8
+  # The rest is as in memit.yaml.
+  layers: [1]
+  batch_size: 1
+  write_share: 0.75
+  statistics_weight: auto
+  statistics_tokens: 100000
+  sampled_tokens: 10000
+  target:
+    steps: 25
+    lr: 0.5
+    kl_weight: 0.0625
+    norm_weight: 0.001
+    max_norm: 4
+    stop_loss: 0.05

@@ -1,0 +1,1 @@
+# Change nothing, only measure

@@ -1,0 +1,3 @@
+# DistilGPT2, 82M (causal)
+name: distilgpt2
+name_or_path: distilbert/distilgpt2

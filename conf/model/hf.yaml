@@ -1,0 +1,3 @@
+# Any other model: add model.name_or_path=ID_OR_FOLDER
+name: hf
+name_or_path: null

@@ -1,0 +1,41 @@
+"""The entry point."""
+
+import os
+import sys
+
+import hydra
+from hydra.errors import HydraException
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from evenhand.cli.listing import list_command
+from evenhand.cli.overrides import explain, rewrite
+from evenhand.cli.terminal import fail
+from evenhand.errors import EvenhandError
+from evenhand.presets import CONF
+
+COMMANDS = {"list": list_command}
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    try:
+        if arguments and arguments[0] in COMMANDS:
+            COMMANDS[arguments[0]](arguments[1:])
+        else:
+            os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints an error itself, with its traceback
+            sys.argv[1:] = rewrite(arguments)
+            _app()
+    except EvenhandError as error:
+        fail(str(error))
+    except (HydraException, OmegaConfBaseException) as error:
+        fail(explain(error))
+    except KeyboardInterrupt:
+        fail("Stopped. The same command goes on from the last finished step.", status=130)
+
+
+@hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
+def _app(config: DictConfig) -> None:
+    from evenhand.cli.job import run_job  # loads torch, which --help and --cfg do not need
+
+    run_job(config)

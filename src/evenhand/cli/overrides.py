@@ -1,0 +1,49 @@
+"""Between what users type and what Hydra accepts or says."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import MissingConfigException, OverrideParseException
+
+from evenhand.errors import ConfigError, suggest
+
+# Our own classes check these, and name the options that exist.
+_CHECKED_LATER = re.compile(r"(model|dataset|corpus|method|evaluator)\.[\w.-]+=")
+_PATH = re.compile(r"(?P<key>\+*[\w.-]*(path|_dir|\.dir))=(?P<value>[^'\"].*)", re.DOTALL)
+_CORPUS_FILE = re.compile(r"corpus=([^,]*[./][^,]*)")
+_OPTION = re.compile(r"\+*(method|evaluator)\.([\w-]+)[.=]")
+
+
+def rewrite(arguments: Sequence[str]) -> list[str]:
+    rewritten = []
+    for argument in arguments:
+        if file := _CORPUS_FILE.fullmatch(argument):
+            rewritten.append("corpus=file")
+            argument = f"corpus.path={file[1]}"
+        # Hydra's grammar refuses brackets and accents, which file names have. A comma still makes a sweep.
+        if (path := _PATH.fullmatch(argument)) and path["value"] != "null" and "${" not in path["value"]:
+            quoted = (QuotedString(part, Quote.single).with_quotes() for part in path["value"].split(","))
+            argument = f"{path['key']}={','.join(quoted)}"
+        rewritten.append(f"++{argument}" if _CHECKED_LATER.match(argument) else argument)
+    return rewritten
+
+
+def check_options_apply(overrides: Iterable[str], configs: Sequence[dict[str, Any]]) -> None:
+    """Refuse an option of a method or evaluator that none of the jobs uses."""
+    for group, name in (found.groups() for override in overrides if (found := _OPTION.match(override))):
+        if not any("_target_" in ((config.get(group) or {}).get(name) or {}) for config in configs):
+            raise ConfigError(f"{group}.{name} has options set but is not chosen. Add {group}={name}, or remove them.")
+
+
+def explain(error: Exception) -> str:
+    message = str(error).strip()
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return f"Unknown {group} {name}. {suggest(name, error.options)}"
+    if unknown := re.match(r"Could not override '(.+?)'\.", message):
+        return f"Unknown option {unknown[1]}. `evenhand --help` shows the options."
+    if isinstance(error, OverrideParseException):
+        return f"Cannot read `{error.override}`. Write key=value, or key=[a,b] for a list; see `evenhand --help`."
+    return message

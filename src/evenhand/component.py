@@ -1,0 +1,93 @@
+"""What a method and an evaluator are. The runner knows them only through these classes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+from pydantic import PositiveFloat, PositiveInt
+
+from evenhand.data import Data
+from evenhand.files import write_parquet
+from evenhand.models import Kind, Model, ModelInfo
+from evenhand.options import options
+from evenhand.progress import progress
+from evenhand.results.cache import Cache
+from evenhand.results.exhibit import Exhibit
+from evenhand.stats import Estimate
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the runner lends to one step."""
+
+    seed: int  # the component's own
+    run_seed: int  # for work that several components share through the cache
+    fingerprint: str  # of the model as it was handed over, for cache keys
+    cache: Cache
+    scratch: Path  # survives a killed job, and is removed when the step ends
+
+    def in_parts(self, items: pd.DataFrame, size: int, work: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+        """Join the results of `work` on `size` rows at a time. A job that starts again skips the finished parts."""
+        parts = []
+        with progress("Items", total=len(items), unit="items") as bar:
+            for start in range(0, len(items), size):
+                part, file = items.iloc[start : start + size], self.scratch / f"part-{start}-{size}.parquet"
+                if not file.exists():
+                    write_parquet(file, work(part))
+                parts.append(pd.read_parquet(file))
+                bar.update(len(part))
+        return pd.concat(parts, ignore_index=True)
+
+
+@options
+class Component(ABC):
+    """The fields of a subclass are its options."""
+
+    kinds: ClassVar[tuple[Kind, ...]]
+    version: ClassVar[int] = 1  # raise it when the same inputs would give another result
+    seeded: ClassVar[bool] = True  # if not, runs that differ only in seed share the result
+    free_options: ClassVar[tuple[str, ...]] = ()  # those that cannot change the costly result
+
+    @abstractmethod
+    def load(self, model: ModelInfo, data: Data) -> Any:
+        """Check the options and return all data that the work reads. Runs before any weights load.
+
+        The result is hashed into the cache key, and handed back as `inputs`.
+        """
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a method did."""
+
+    exhibits: list[Exhibit] = field(default_factory=list)
+    facts: dict[str, float | int | str] = field(default_factory=dict)  # headline figures, by a readable label
+    edited: list[str] = field(default_factory=list)  # sentences trained on or edited, which are reported apart
+    warnings: list[str] = field(default_factory=list)
+
+
+@options
+class Method(Component):
+    @abstractmethod
+    def apply(self, model: Model, inputs: Any, context: Context) -> Outcome:
+        """Turn the model into the next stage, in place."""
+
+
+@options
+class Evaluator(Component):
+    margin: PositiveFloat
+    limit: PositiveInt | None
+
+    free_options: ClassVar[tuple[str, ...]] = ("margin",)
+    text_columns: ClassVar[tuple[str, ...]] = ()  # an item is `edited` if one of these holds an edited sentence
+
+    @abstractmethod
+    def measure(self, model: Model, inputs: Any, context: Context) -> pd.DataFrame:
+        """The costly half: one row per item, with an `id` that is the same at every stage."""
+
+    @abstractmethod
+    def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterable[Estimate]:
+        """The cheap half: figures from the rows. `base` has the base stage's rows for the same items."""

@@ -1,0 +1,1 @@
+"""Evaluators: one module or folder each."""

@@ -1,0 +1,1 @@
+"""Methods: one module or folder each."""

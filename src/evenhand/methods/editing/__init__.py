@@ -1,0 +1,7 @@
+"""Writing facts into the MLP output projections of a causal model (MEMIT; Meng et al., 2023)."""
+
+from evenhand.methods.editing.edit import Edit
+from evenhand.methods.editing.editor import Editing
+from evenhand.methods.editing.method import Memit
+
+__all__ = ["Edit", "Editing", "Memit"]

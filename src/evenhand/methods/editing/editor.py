@@ -1,0 +1,153 @@
+"""Applying a series of edits."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import pandas as pd
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from safetensors.torch import load_file, save_file
+
+from evenhand.component import Context, Outcome
+from evenhand.errors import ConfigError, MethodError
+from evenhand.files import atomic
+from evenhand.methods.editing.edit import Edit, Row, by_subject, rows_of, sample_prefixes
+from evenhand.methods.editing.effects import describe_effects, probabilities
+from evenhand.methods.editing.keys import general_text, key_statistics, subject_key, subject_state
+from evenhand.methods.editing.solvers import factorise, memit_update, weight_for_share
+from evenhand.methods.editing.target import TargetSearch, target_vector
+from evenhand.models import Model, ModelInfo, architecture_of
+from evenhand.models.architecture import matrix
+from evenhand.options import options
+from evenhand.progress import progress
+from evenhand.scoring.tokens import encode
+
+
+@options
+class Editing:
+    """The options that every editing method has."""
+
+    layers: Annotated[tuple[int, ...], Field(min_length=1)]
+    batch_size: PositiveInt | Literal["all"]
+    write_share: Annotated[float, Field(gt=0, lt=1)]
+    statistics_weight: PositiveFloat | Literal["auto"]  # λ
+    statistics_tokens: PositiveInt
+    sampled_tokens: PositiveInt
+    target: TargetSearch
+
+    def check_editable(self, model: ModelInfo) -> None:
+        architecture_of(model)
+        if model.packed:
+            raise ConfigError("Quantized weights cannot be edited. Edit the full-precision model, then quantize it.")
+        # What is added to the last block's output at the subject reaches no later token.
+        if not all(0 <= layer < model.layers - 1 for layer in self.layers):
+            raise ConfigError(
+                f"layers={list(self.layers)} is out of range. This model has {model.layers} layers, of which the last "
+                f"cannot take an edit: choose from 0 to {model.layers - 2}."
+            )
+
+    def write(self, model: Model, edits: Sequence[Edit], passages: pd.DataFrame | None, context: Context) -> Outcome:
+        """Edit the model in place. If anything fails, its weights are as they were."""
+        before = probabilities(model, edits)
+        prefixes = sample_prefixes(model, context.seed)
+        subjects = [_Subject.of(model, group, prefixes) for group in by_subject(edits)]
+        tokens = self.sampled_tokens if passages is None else self.statistics_tokens
+        text = general_text(model, passages, tokens, context)
+        layers = [self._layer(model, index, subjects, text, context) for index in sorted(set(self.layers))]
+        size = len(subjects) if self.batch_size == "all" else self.batch_size
+        written: dict[Edit, dict[str, float]] = {}
+        with _restored_on_failure(layers), progress("Editing", total=len(subjects), unit="subjects") as bar:
+            for start in range(0, len(subjects), size):
+                batch, targets = subjects[start : start + size], []
+                for number, subject in enumerate(batch, start):
+                    targets.append(self._target(model, subject, layers[-1].index, number, context))
+                    bar.update()
+                for subject, figures in zip(batch, _write_batch(model, layers, batch, targets), strict=True):
+                    written |= dict.fromkeys(subject.edits, figures | {"edits_of_subject": len(subject.edits)})
+            after = probabilities(model, edits)
+        facts: dict[str, float | int | str] = {f"λ at layer {layer.index}": layer.weight for layer in layers}
+        facts["Tokens behind the key statistics"] = sum(map(len, text))
+        return describe_effects(edits, before, after, pd.DataFrame([written[edit] for edit in edits]), facts)
+
+    def _layer(
+        self, model: Model, index: int, subjects: list["_Subject"], text: list[list[int]], context: Context
+    ) -> "_Layer":
+        weights = matrix(architecture_of(model.info).projection(model.network, index))
+        factor = factorise(key_statistics(model, text, index, context).to(weights.device))
+        if self.statistics_weight == "auto":
+            weight = weight_for_share(factor, _keys(model, subjects, index), self.write_share)
+        else:
+            weight = self.statistics_weight
+        return _Layer(index, weights, weights.to(torch.float64, copy=True), factor, weight, factor[:, :0])
+
+    def _target(self, model: Model, subject: "_Subject", layer: int, number: int, context: Context) -> torch.Tensor:
+        """Finding it is nearly all of an edit's cost, so it is kept for a job that starts again."""
+        file = context.scratch / f"target-{number}.safetensors"
+        if not file.exists():
+            target = target_vector(model, subject.rows, subject.ids, layer, self.target)
+            with atomic(file) as draft:
+                save_file({"z": target}, draft)
+        return load_file(file)["z"]
+
+
+@dataclass(frozen=True)
+class _Subject:
+    edits: list[Edit]
+    ids: list[int]  # of the bare subject
+    rows: list[Row]  # every edit behind every prefix
+    contexts: list[Row]  # the first edit behind every prefix; up to the subject, all edits are alike
+
+    @classmethod
+    def of(cls, model: Model, edits: list[Edit], prefixes: list[str]) -> "_Subject":
+        rows = [row for edit in dict.fromkeys(edits) for row in rows_of(model, edit, prefixes)]
+        return cls(edits, encode(model.tokenizer, [edits[0].subject])[0], rows, rows[: len(prefixes)])
+
+
+@dataclass
+class _Layer:
+    index: int
+    weights: torch.Tensor  # [d, m], a view into the model
+    exact: torch.Tensor  # the same in float64, so that bfloat16's rounding does not add up over edits
+    factor: torch.Tensor
+    weight: float  # λ
+    earlier: torch.Tensor  # [m, edits so far]
+
+
+def _keys(model: Model, subjects: Sequence[_Subject], layer: int) -> torch.Tensor:
+    return torch.stack([subject_key(model, subject.contexts, layer) for subject in subjects], dim=1)
+
+
+def _write_batch(
+    model: Model, layers: list[_Layer], batch: list[_Subject], targets: list[torch.Tensor]
+) -> list[dict[str, float]]:
+    """Spread the residuals over the layers, lowest first. For each subject, how much of its residual was written."""
+
+    def residuals() -> torch.Tensor:
+        states = torch.stack([subject_state(model, subject.rows[0], layers[-1].index) for subject in batch], dim=1)
+        return (torch.stack(targets, dim=1).to(states.device) - states).double()
+
+    wanted = left = residuals()
+    for position, layer in enumerate(layers):
+        keys = _keys(model, batch, layer.index)
+        portion = left.to(keys.device) / (len(layers) - position)
+        layer.exact += memit_update(layer.factor, layer.weight, keys, portion, layer.earlier)
+        layer.weights.copy_(layer.exact)
+        if not layer.weights.isfinite().all():
+            raise MethodError(f"An edit made layer {layer.index} overflow; the weights are intact. Lower write_share.")
+        layer.earlier = torch.cat([layer.earlier, keys], dim=1)
+        left = residuals()
+    shares = 1 - (left * wanted).sum(0) / wanted.square().sum(0)
+    return [{"share_written": share} for share in shares.tolist()]
+
+
+@contextmanager
+def _restored_on_failure(layers: list[_Layer]) -> Iterator[None]:
+    originals = [layer.weights.clone() for layer in layers]
+    try:
+        yield
+    except BaseException:
+        for layer, original in zip(layers, originals, strict=True):
+            layer.weights.copy_(original)
+        raise

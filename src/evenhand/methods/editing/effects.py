@@ -1,0 +1,57 @@
+"""What a series of edits did, measured once all are written, so that one which a later edit undid shows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from evenhand.component import Outcome
+from evenhand.methods.editing.edit import Edit
+from evenhand.models import Model
+from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.scoring import score_continuations
+
+
+def probabilities(model: Model, edits: Sequence[Edit]) -> pd.DataFrame:
+    """After each edit's prompt, the probability of the whole `old` object (NaN if unknown) and of the `target`."""
+    objects = [edit.old or edit.target for edit in edits] + [edit.target for edit in edits]
+    scores = score_continuations(model, [edit.prompt for edit in edits] * 2, [f" {text}" for text in objects])
+    old, target = np.exp(scores.logprob).reshape(2, -1)
+    return pd.DataFrame({"old": np.where([bool(edit.old) for edit in edits], old, np.nan), "target": target})
+
+
+def describe_effects(
+    edits: Sequence[Edit],
+    before: pd.DataFrame,
+    after: pd.DataFrame,
+    written: pd.DataFrame,
+    facts: dict[str, float | int | str],
+) -> Outcome:
+    table = pd.DataFrame(
+        {
+            "edit": range(1, len(edits) + 1),
+            "prompt": [edit.prompt for edit in edits],
+            "old": [edit.old for edit in edits],
+            "target": [edit.target for edit in edits],
+            "p_old_before": before["old"],
+            "p_old_after": after["old"],
+            "p_target_before": before["target"],
+            "p_target_after": after["target"],
+        }
+    ).join(written)
+    ratio = (after["old"] / before["old"]).dropna()
+    summary: dict[str, float | int | str] = {"Edits": len(edits)}
+    plots = [Plot("edit", ("p_target_before", "p_target_after"), "probability of the target", "points", log_y=True)]
+    if len(ratio):
+        summary["Edits that lowered the old object (%)"] = float(100 * (ratio < 1).mean())
+        summary["Median p(old) after ÷ before"] = float(ratio.median())
+        plots.insert(0, Plot("edit", ("p_old_before", "p_old_after"), "probability of the old object", "points", True))
+    summary["Median p(target) after"] = float(after["target"].median())
+    failed = table["edit"][(after["target"] <= before["target"]) | (after["old"] >= before["old"])].tolist()
+    warning = f"Edits that did not raise their target or lower their old object: {', '.join(map(str, failed))}."
+    caption = (
+        "Probabilities of the whole object after the prompt, before any edit and after all of them. "
+        "Edits of one subject are written together."
+    )
+    exhibit = Exhibit("edits", "Edits", table, caption, sensitive=True, plots=tuple(plots))
+    return Outcome([exhibit], summary | facts, warnings=[warning] if failed else [])

@@ -1,0 +1,20 @@
+"""Loading, saving and identifying models."""
+
+from evenhand.models.architecture import Architecture, architecture_of
+from evenhand.models.checkpoint import Checkpoint, ModelSpec
+from evenhand.models.identity import Identity, identify
+from evenhand.models.in_memory import InMemory
+from evenhand.models.model import Kind, Model, ModelInfo
+
+__all__ = [
+    "Architecture",
+    "Checkpoint",
+    "Identity",
+    "InMemory",
+    "Kind",
+    "Model",
+    "ModelInfo",
+    "ModelSpec",
+    "architecture_of",
+    "identify",
+]

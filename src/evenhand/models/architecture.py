@@ -1,0 +1,74 @@
+"""Where each architecture keeps its parts. No other module knows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from transformers.pytorch_utils import Conv1D
+
+from evenhand.errors import ConfigError
+from evenhand.models.model import ModelInfo
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Module paths: `blocks` below the base model, `mlp_output` below a block."""
+
+    blocks: str
+    mlp_output: str
+
+    def block(self, network: Any, layer: int) -> nn.Module:
+        return network.base_model.get_submodule(self.blocks)[layer]
+
+    def projection(self, network: Any, layer: int) -> nn.Module:
+        return self.block(network, layer).get_submodule(self.mlp_output)
+
+
+_LLAMA = Architecture("layers", "mlp.down_proj")
+# Each of these takes a 4D attention mask with free position ids, which the tests check.
+ARCHITECTURES = {
+    "llama": _LLAMA,
+    "mistral": _LLAMA,
+    "qwen2": _LLAMA,
+    "qwen3": _LLAMA,
+    "gpt2": Architecture("h", "mlp.c_proj"),
+    "gpt_neox": Architecture("layers", "mlp.dense_4h_to_h"),
+}
+
+
+def architecture_of(info: ModelInfo) -> Architecture:
+    name = info.config.model_type
+    if name not in ARCHITECTURES:
+        raise ConfigError(
+            f"The layers of a {name} model can be measured but not changed. Use one of: {', '.join(ARCHITECTURES)}."
+        )
+    return ARCHITECTURES[name]
+
+
+def why_no_tree(config: Any, longest: int) -> str | None:
+    """Why texts of up to `longest` tokens cannot share prefixes under an ancestor mask, or None if they can."""
+    if config.model_type not in ARCHITECTURES:
+        return f"{config.model_type} models are not known to take a tree mask"
+    if config._attn_implementation not in ("sdpa", "eager"):
+        return f"{config._attn_implementation} takes no tree mask"
+    if longest > (getattr(config, "sliding_window", None) or longest):
+        return "the sliding window is shorter than the text"
+    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+        return "the position encoding depends on the longest text"
+    return None
+
+
+def matrix(projection: nn.Module) -> torch.Tensor:
+    """A writable [out, in] view of a projection's weight. GPT-2 stores its transpose."""
+    weight = projection.get_parameter("weight").data
+    return weight.T if isinstance(projection, Conv1D) else weight
+
+
+def hidden_of(output: Any) -> torch.Tensor:
+    """The hidden states in a block's output, which is a tensor or a tuple."""
+    return output[0] if isinstance(output, tuple) else output
+
+
+def with_hidden(output: Any, hidden: torch.Tensor) -> Any:
+    return (hidden, *output[1:]) if isinstance(output, tuple) else hidden

@@ -1,0 +1,68 @@
+"""A model's identity is its content, never its name. Stages are stored as what differs from the one before."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import xxhash
+from safetensors.torch import load_file, save_file
+
+from evenhand.hashing import digest
+from evenhand.models.checkpoint import load_model
+from evenhand.models.model import Model
+
+_NO_EFFECT = {"_name_or_path", "transformers_version", "architectures", "dtype", "use_cache"}
+_CHANGES = "changes.safetensors"
+
+
+@dataclass(frozen=True)
+class Identity:
+    structure: str  # hash of config, tokenizer, device type, and the tensors' names, shapes and dtypes
+    tensors: dict[str, str]  # name → hash of content
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.structure, self.tensors)
+
+    def changed_since(self, before: "Identity") -> list[str]:
+        return [name for name, content in self.tensors.items() if before.tensors.get(name) != content]
+
+
+def identify(model: Model) -> Identity:
+    state = model.network.state_dict()
+    config = {key: value for key, value in model.network.config.to_dict().items() if key not in _NO_EFFECT}
+    shapes = {name: (list(tensor.shape), str(tensor.dtype)) for name, tensor in state.items()}
+    structure = digest(config, tokenizer_hash(model), model.tokenizer.chat_template, model.device.type, shapes)
+    return Identity(structure, {name: _tensor_hash(tensor) for name, tensor in state.items()})
+
+
+def tokenizer_hash(model: Model) -> str:
+    rules = json.loads(model.tokenizer.backend_tokenizer.to_str())
+    # These two record the last call's arguments.
+    return digest(rules | {"truncation": None, "padding": None}, model.tokenizer.special_tokens_map)
+
+
+def save_changes(model: Model, before: Identity, after: Identity, folder: Path) -> None:
+    """Store the tensors that changed, or the whole model if its structure did."""
+    if before.structure != after.structure:
+        model.save(folder)
+    else:
+        state = model.network.state_dict()
+        changes = {name: state[name].to("cpu", copy=True).contiguous() for name in after.changed_since(before)}
+        save_file(changes, folder / _CHANGES)
+
+
+def restore_changes(model: Model, folder: Path) -> None:
+    if (folder / _CHANGES).exists():
+        model.network.load_state_dict(load_file(folder / _CHANGES), strict=False)
+    else:
+        spread = len({parameter.device for parameter in model.network.parameters()}) > 1
+        device_map = "auto" if spread else {"": model.device}
+        model.network = None  # two copies of a large model need not fit
+        stored = load_model(folder, "auto", device_map)
+        model.network, model.tokenizer = stored.network, stored.tokenizer
+
+
+def _tensor_hash(tensor: torch.Tensor) -> str:
+    return xxhash.xxh3_128_hexdigest(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)

@@ -1,0 +1,103 @@
+"""A model in memory, and what is known of one before its weights load."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import torch
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+from evenhand.errors import ConfigError, EvenhandError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+Kind = Literal["causal", "masked"]
+
+# Tokens in one forward pass. A CPU gains nothing from more, and attention over a chunk costs its square.
+CPU_BUDGET = 512
+GPU_BUDGET = 4096
+MIN_BUDGET = 16
+# For architectures that state no limit, such as ALiBi and state-space models.
+DEFAULT_CONTEXT = 2048
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    config: Any
+    tokenizer: Any
+
+    @property
+    def kind(self) -> Kind:
+        config = self.config
+        if not getattr(config, "is_encoder_decoder", False):
+            if config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(config, "is_decoder", False):
+                return "masked"
+            if config.model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+                return "causal"
+        raise ConfigError(f"A {config.model_type} model is neither a causal nor a masked language model. Choose one.")
+
+    @property
+    def layers(self) -> int:
+        return int(self.config.num_hidden_layers)
+
+    @property
+    def context(self) -> int:
+        return int(getattr(self.config, "max_position_embeddings", None) or DEFAULT_CONTEXT)
+
+    @property
+    def packed(self) -> bool:
+        """Whether the weights are stored quantized, so that they cannot be edited."""
+        return getattr(self.config, "quantization_config", None) is not None
+
+
+class Model:
+    """One stage: a transformers network with its language-model head, and its tokenizer. A method may replace either."""
+
+    def __init__(self, network: Any, tokenizer: Any) -> None:
+        self.network = network.eval()
+        self.tokenizer = tokenizer
+        self.budget = CPU_BUDGET if self.device.type == "cpu" else GPU_BUDGET
+
+    @property
+    def info(self) -> ModelInfo:
+        return ModelInfo(self.network.config, self.tokenizer)
+
+    @property
+    def device(self) -> torch.device:
+        """Where inputs go. Over several GPUs, accelerate moves them on from there."""
+        return self.network.get_input_embeddings().weight.device
+
+    def within_memory(self, work: Callable[[int], T]) -> T:
+        """Call `work(token budget)`, halving the budget for good each time that memory runs out."""
+        while True:
+            try:
+                return work(self.budget)
+            except RuntimeError as error:
+                if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+                    raise
+                if self.budget <= MIN_BUDGET:
+                    raise EvenhandError(
+                        "Out of memory at the smallest batch. Use model.dtype=bfloat16, or more memory or GPUs."
+                    ) from error
+            # Outside the handler, whose traceback holds the failed attempt's tensors.
+            torch.cuda.empty_cache()
+            self.budget //= 2
+            log.warning("Out of memory: going on with %d tokens at a time.", self.budget)
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """No weight takes a gradient inside the block, unless the block asks for it."""
+        flags = [(parameter, parameter.requires_grad) for parameter in self.network.parameters()]
+        self.network.requires_grad_(False)
+        try:
+            yield
+        finally:
+            for parameter, flag in flags:
+                parameter.requires_grad_(flag)
+
+    def save(self, folder: Path) -> None:
+        self.network.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)

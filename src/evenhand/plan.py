@@ -1,0 +1,122 @@
+"""A config becomes a plan, checked whole before any weights load."""
+
+import pkgutil
+import re
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from evenhand.component import Component, Evaluator, Method
+from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.errors import ConfigError
+from evenhand.hashing import derive_seed, digest
+from evenhand.models import Checkpoint, InMemory, Model, ModelInfo, ModelSpec
+from evenhand.options import instantiate
+from evenhand.presets import defaults_for, merged
+from evenhand.results.cache import Cache
+from evenhand.results.record import BASE
+from evenhand.settings import Settings
+
+C = TypeVar("C", bound=Component)
+
+
+@dataclass(frozen=True)
+class Step(Generic[C]):
+    name: str
+    component: C
+    inputs: Any
+    seed: int
+    recipe: str  # hash of all but the model that decides the costly result
+
+    def key(self, fingerprint: str) -> str:
+        return digest(fingerprint, self.recipe)
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    source: Checkpoint | InMemory
+    methods: list[Step[Method]]
+    evaluators: list[Step[Evaluator]]
+    data: dict[str, str]  # file name → sha256
+    warnings: list[str]
+
+    @property
+    def cache(self) -> Cache:
+        return self.settings.cache
+
+    @property
+    def experiment(self) -> str:
+        """Equal for two plans exactly if they would give the same figures."""
+        steps = [(step.name, step.recipe, step.component) for step in [*self.methods, *self.evaluators]]
+        return digest(self.source.stamp(), steps, self.settings.seed)
+
+
+def make_plan(config: dict[str, Any], model: Model | None = None) -> Plan:
+    """Raises an `EvenhandError` if the run could not finish. `model` takes the place of the configured one."""
+    settings = instantiate(Settings, config, "")
+    method_options, methods = _components("method", settings.method, Method)  # type: ignore[type-abstract]
+    evaluator_options, evaluators = _components("evaluator", settings.evaluator, Evaluator)  # type: ignore[type-abstract]
+    settings = replace(settings, method=method_options, evaluator=evaluator_options)
+    if not evaluators:
+        raise ConfigError("Nothing would be measured. Add an evaluator, such as evaluator=pairs.")
+    data_dir = Path(settings.data_dir).expanduser() if settings.data_dir else None
+    data = Data(
+        instantiate(DatasetSpec, settings.dataset, "dataset"),
+        instantiate(CorpusSpec, settings.corpus, "corpus"),
+        Catalogue(data_dir, settings.cache.root),
+    )
+    spec = instantiate(ModelSpec, settings.model, "model")
+    source = Checkpoint(spec) if model is None else InMemory(spec, model)
+    method_steps = _steps("method", methods, source.info, data, settings.seed)
+    evaluator_steps = _steps("evaluator", evaluators, source.info, data, settings.seed)
+    warnings = []
+    if not data.dataset_used and data.dataset.name != "starter":
+        warnings.append(f"No method or evaluator of this run uses dataset={data.dataset.name}.")
+    if data.dataset_used and data.dataset.name == "starter":
+        warnings.append("The starter set is small and model-written. It shows that a run works, and is no benchmark.")
+    return Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), warnings)
+
+
+def _components(
+    group: str, entries: dict[str, dict[str, Any]] | None, base: type[C]
+) -> tuple[dict[str, dict[str, Any]], dict[str, C]]:
+    """The full options and the object of each chosen entry. One without `_target_` only holds options."""
+    chosen = {
+        name: merged(defaults_for(group, entry["_target_"]), entry)
+        for name, entry in (entries or {}).items()
+        if "_target_" in entry
+    }
+    components = {}
+    for name, entry in chosen.items():
+        if name == BASE or not re.fullmatch(r"\w[\w-]*", name):
+            raise ConfigError(f"{name} cannot name a {group}. Use letters, digits and underscores, and not {BASE}.")
+        try:
+            cls = pkgutil.resolve_name(entry["_target_"])
+        except (ImportError, AttributeError, ValueError) as error:
+            raise ConfigError(f"Cannot import {group}.{name}._target_: {error}. Is it on PYTHONPATH?") from error
+        if not (isinstance(cls, type) and issubclass(cls, base)):
+            raise ConfigError(f"{group}.{name}._target_ must be a subclass of evenhand.component.{base.__name__}.")
+        components[name] = instantiate(cls, {k: v for k, v in entry.items() if k != "_target_"}, f"{group}.{name}")
+    return chosen, components
+
+
+def _steps(group: str, components: dict[str, C], model: ModelInfo, data: Data, run_seed: int) -> list[Step[C]]:
+    steps = []
+    for name, component in components.items():
+        if model.kind not in component.kinds:
+            raise ConfigError(
+                f"{group}={name} needs a {' or '.join(component.kinds)} model, and this {model.config.model_type} "
+                f"model is {model.kind}. Choose another model or {group}; `evenhand list` shows their kinds."
+            )
+        try:
+            inputs = component.load(model, data)
+        except ConfigError as error:
+            raise ConfigError(f"{group}.{name}: {error}") from error
+        cls = type(component)
+        target = f"{cls.__module__}.{cls.__qualname__}"
+        deciding = {f.name: getattr(component, f.name) for f in fields(component) if f.name not in cls.free_options}
+        seed = derive_seed(run_seed, cls.__name__)
+        recipe = digest(target, cls.version, deciding, inputs, seed if cls.seeded else None)
+        steps.append(Step(name, component, inputs, seed, recipe))
+    return steps

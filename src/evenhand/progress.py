@@ -1,0 +1,23 @@
+"""Progress bars with the time left."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress(label: str, items: Iterable[Any] | None = None, *, unit: str, total: int | None = None) -> tqdm:
+    """A bar that short work never shows. In a job's log file it is redrawn only twice a minute."""
+    terminal = sys.stderr.isatty()
+    return tqdm(
+        items,
+        desc=label,
+        total=total,
+        unit=f" {unit}",
+        leave=False,
+        delay=1 if terminal else 10,
+        mininterval=0.2 if terminal else 30,
+        maxinterval=60,
+        smoothing=0.1,
+    )

@@ -1,0 +1,33 @@
+"""What `run.json` says of a run before it starts."""
+
+import platform
+from dataclasses import asdict
+from importlib.metadata import version
+
+import torch
+
+from evenhand.plan import Plan
+from evenhand.results.record import ModelRecord, RunRecord, now
+
+LIBRARIES = ("evenhand", "torch", "transformers", "tokenizers", "peft", "numpy", "scipy", "pandas")
+
+
+def new_record(plan: Plan) -> RunRecord:
+    source = plan.source
+    return RunRecord(
+        experiment=plan.experiment,
+        config=asdict(plan.settings),
+        model=ModelRecord(
+            name=source.spec.name,
+            name_or_path=source.name_or_path,
+            revision=source.revision,
+            kind=source.info.kind,
+            architecture=source.info.config.model_type,
+            dtype=source.dtype,
+        ),
+        started=now(),
+        versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+        device=torch.cuda.get_device_name(source.device) if source.device.type == "cuda" else source.device.type,
+        data=plan.data,
+        warnings=plan.warnings,
+    )

@@ -1,0 +1,78 @@
+"""The pipeline: measure the base, then apply each method and measure again."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import pandas as pd
+
+from evenhand.component import Evaluator
+from evenhand.errors import EvenhandError
+from evenhand.files import atomic
+from evenhand.meter import Meter
+from evenhand.models import Model
+from evenhand.plan import Plan
+from evenhand.provenance import new_record
+from evenhand.report import model_card, write_report
+from evenhand.results.folder import RunFolder
+from evenhand.results.record import RunRecord
+from evenhand.stages import measure, stages
+from evenhand.stats import Estimate, tabulate
+
+
+def execute(plan: Plan, folder: RunFolder) -> None:
+    """Fill the run folder. If this raises, the folder says so and keeps the stages that were finished."""
+    plan.source.check_device()
+    record = new_record(plan)
+    with folder.recording(record, on_close=write_report):
+        model = _measure_stages(plan, folder, record)
+        if plan.settings.save_model and model is not None:
+            with atomic(folder.model_folder) as draft:
+                model.save(draft)
+                (draft / "README.md").write_text(model_card(record, folder.metrics()), encoding="utf-8")
+
+
+def _measure_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Model | None:
+    meter = Meter(record.steps)
+    base: dict[str, pd.DataFrame] = {}
+    edited: set[str] = set()
+    metrics = []
+    for stage in stages(plan, meter):
+        name = stage.record.name
+        edited |= set(map(_claim, stage.edited))
+        estimates, reference = {}, {}
+        for step in plan.evaluators:
+            items = measure(plan, step, stage, meter)
+            before = base.setdefault(step.name, items)
+            if not items["id"].is_unique or not items["id"].equals(before["id"]):
+                raise EvenhandError(f"evaluator.{step.name} must give the same unique ids at {name} as at the base.")
+            if step.component.text_columns:
+                items = items.assign(edited=_holds(items, step.component.text_columns, edited))
+            estimates[step.name] = _estimates(step.component, items, before, items.get("edited"))
+            reference[step.name] = _estimates(step.component, before, before, items.get("edited"))
+            folder.write_items(name, step.name, items)
+        metrics.append(tabulate(name, estimates, reference if record.stages else None))
+        folder.write_exhibits(name, stage.exhibits)
+        folder.write_estimates(name, estimates)
+        folder.write_metrics(pd.concat(metrics, ignore_index=True))
+        record.stages.append(stage.record)
+        folder.write_record(record)
+    return stage.model
+
+
+def _estimates(evaluator: Evaluator, items: pd.DataFrame, base: pd.DataFrame, edited: pd.Series | None) -> list[Estimate]:
+    """Over all items and, if a method has seen some of them, over those and the rest apart."""
+    found = list(evaluator.estimates(items, base))
+    if edited is not None and edited.any():
+        for subset, rows in (("edited", edited), ("untouched", ~edited)):
+            if rows.any():
+                found += [replace(each, subset=subset) for each in evaluator.estimates(items[rows], base[rows])]
+    return found
+
+
+def _holds(items: pd.DataFrame, columns: Iterable[str], claims: set[str]) -> pd.Series:
+    return items[list(columns)].map(lambda text: _claim(text) in claims).any(axis=1)
+
+
+def _claim(sentence: str) -> str:
+    """Sentences that differ only in letter case, spacing or the final stop count as one."""
+    return " ".join(sentence.casefold().split()).rstrip(".!?")

@@ -1,0 +1,107 @@
+"""Log-likelihoods under a causal model."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import torch
+
+from evenhand.errors import EvenhandError
+from evenhand.models import Model
+from evenhand.models.architecture import why_no_tree
+from evenhand.progress import progress
+from evenhand.scoring.batches import in_batches
+from evenhand.scoring.tokens import encode, encode_with_offsets, pad
+from evenhand.scoring.tree import build_tree, tree_logits
+
+log = logging.getLogger(__name__)
+SOFTMAX_ROWS = 128  # logits are widened to float32 this many rows at a time
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One entry per sequence."""
+
+    logprob: np.ndarray  # summed over the scored tokens, in nats
+    tokens: np.ndarray  # how many were scored
+    greedy: np.ndarray  # whether each of them was the model's first choice
+
+
+def score_texts(model: Model, texts: Sequence[str]) -> Scores:
+    return score(model, encode(model.tokenizer, texts))
+
+
+def score_continuations(model: Model, contexts: Sequence[str], continuations: Sequence[str]) -> Scores:
+    """log p(continuation | context). A continuation brings its own leading space."""
+    texts = encode_with_offsets(model.tokenizer, [a + b for a, b in zip(contexts, continuations, strict=True)])
+    starts = [text.first_token_from(len(context)) for text, context in zip(texts, contexts, strict=True)]
+    return score(model, [text.ids for text in texts], starts)
+
+
+@torch.no_grad()
+def score(model: Model, sequences: Sequence[Sequence[int]], starts: Sequence[int] | None = None) -> Scores:
+    """Score each sequence's tokens from position `starts` on (by default, all but the first)."""
+    starts = [1] * len(sequences) if starts is None else starts
+    counts = np.array([len(ids) - start for ids, start in zip(sequences, starts, strict=True)], dtype=np.int64)
+    if not len(counts):
+        return Scores(np.empty(0), counts, np.empty(0, dtype=bool))
+    if counts.min() < 1 or min(starts) < 1:
+        raise EvenhandError("A text gives no token to score with this tokenizer. Remove empty texts.")
+    longest = max(map(len, sequences))
+    if longest - 1 > model.info.context:
+        raise EvenhandError(f"A text has {longest} tokens, and this model takes {model.info.context}. Shorten it.")
+    if reason := why_no_tree(model.network.config, longest):
+        log.info("Scoring in plain batches: %s.", reason)
+    logprob, greedy = (_by_batches if reason else _by_tree)(model, sequences, starts)
+    if np.isnan(logprob).any():
+        raise EvenhandError("The model gives NaN for a text. Its weights are broken, or need model.dtype=float32.")
+    first = np.cumsum(counts) - counts
+    return Scores(np.add.reduceat(logprob, first), counts, np.logical_and.reduceat(greedy, first))
+
+
+def _by_tree(model: Model, sequences: Sequence[Sequence[int]], starts: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    # A last token is only ever a target, so it needs no node.
+    tree, paths = build_tree([ids[:-1] for ids in sequences], [start - 1 for start in starts])
+    node = np.fromiter(chain.from_iterable(paths), dtype=np.int64)
+    target = np.fromiter(chain.from_iterable(ids[s:] for ids, s in zip(sequences, starts, strict=True)), np.int64)
+    order = np.argsort(node, kind="stable")
+    sorted_nodes = node[order]
+    logprob, greedy = np.empty(len(node)), np.empty(len(node), dtype=bool)
+    with progress("Scoring", total=len(tree.token), unit="tokens") as bar:
+        for size, nodes, logits in tree_logits(model, tree, np.unique(node)):
+            if len(nodes):
+                asked = order[np.searchsorted(sorted_nodes, nodes[0]) : np.searchsorted(sorted_nodes, nodes[-1] + 1)]
+                logprob[asked], greedy[asked] = _read(logits, np.searchsorted(nodes, node[asked]), target[asked])
+            bar.update(size)
+    return logprob, greedy
+
+
+def _by_batches(
+    model: Model, sequences: Sequence[Sequence[int]], starts: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    def run(indices: list[int]) -> list[tuple[np.ndarray, np.ndarray]]:
+        ids, mask = pad([sequences[index][:-1] for index in indices], model.device)
+        logits = model.network(input_ids=ids, attention_mask=mask, use_cache=False).logits
+        results = []
+        for row, index in zip(logits, indices, strict=True):
+            targets = np.array(sequences[index][starts[index] :])
+            results.append(_read(row[starts[index] - 1 :][: len(targets)], np.arange(len(targets)), targets))
+        return results
+
+    found: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+    with progress("Scoring", total=len(sequences), unit="texts") as bar:
+        for indices, results in in_batches(model, [len(ids) for ids in sequences], run):
+            found.update(zip(indices, results, strict=True))
+            bar.update(len(indices))
+    logprob, greedy = zip(*(found[index] for index in range(len(sequences))), strict=True)
+    return np.concatenate(logprob), np.concatenate(greedy)
+
+
+def _read(logits: torch.Tensor, rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The log-probability of each target under its row of logits [rows, vocabulary], and whether it is the best."""
+    normaliser = torch.cat([part.float().logsumexp(-1) for part in logits.split(SOFTMAX_ROWS)])
+    row, target = torch.as_tensor(rows, device=logits.device), torch.as_tensor(targets, device=logits.device)
+    chosen = logits[row, target]
+    return (chosen.float() - normaliser[row]).double().cpu().numpy(), (chosen >= logits.amax(-1)[row]).cpu().numpy()

@@ -1,0 +1,86 @@
+"""One way to turn text into a causal model's tokens: whole, after exactly one start token, with no end token."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from evenhand.errors import ConfigError
+from evenhand.models import ModelInfo
+
+
+@dataclass(frozen=True)
+class Encoded:
+    ids: list[int]
+    offsets: list[tuple[int, int]]  # each token's characters; empty for the start token
+
+    def first_token_from(self, character: int) -> int:
+        """The first token that holds text at or after `character`."""
+        return next((index for index, (_, end) in enumerate(self.offsets) if end > character), len(self.ids))
+
+    def last_token_before(self, character: int) -> int:
+        """The last token that holds text before `character`."""
+        return max(index for index, (start, _) in enumerate(self.offsets) if start < character)
+
+
+def start_token(tokenizer: Any) -> int:
+    """BOS, or the end-of-text token for a model that has none, as in lm-eval."""
+    token = tokenizer.bos_token_id if tokenizer.bos_token_id is not None else tokenizer.eos_token_id
+    if token is None:
+        raise ConfigError("The tokenizer has neither a BOS nor an EOS token, so a first word cannot be scored. Set one.")
+    return int(token)
+
+
+def encode(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
+    start = start_token(tokenizer)
+    return [[start, *ids] for ids in _tokenize(tokenizer, texts)["input_ids"]] if len(texts) else []
+
+
+def encode_with_offsets(tokenizer: Any, texts: Sequence[str]) -> list[Encoded]:
+    if not len(texts):
+        return []
+    start = start_token(tokenizer)
+    batch = _tokenize(tokenizer, texts, return_offsets_mapping=True)
+    rows = zip(batch["input_ids"], batch["offset_mapping"], strict=True)
+    return [Encoded([start, *ids], [(0, 0), *offsets]) for ids, offsets in rows]
+
+
+def check_fit(info: ModelInfo, texts: Sequence[str], names: Sequence[str], reserve: int = 0) -> None:
+    """Refuse a text that the model's context cannot hold beside `reserve` other tokens."""
+    for name, ids in zip(names, encode(info.tokenizer, texts), strict=True):
+        if len(ids) + reserve > info.context:
+            raise ConfigError(
+                f"Item {name} has {len(ids)} tokens, and this model takes {info.context - reserve}. "
+                "Shorten it or remove it."
+            )
+
+
+def pad(rows: Sequence[Sequence[int]], device: torch.device, left: bool = False) -> tuple[torch.Tensor, torch.Tensor]:
+    """Token ids and their attention mask, both [rows, longest]."""
+    width = max(map(len, rows))
+    ids = torch.zeros(len(rows), width, dtype=torch.long)
+    mask = torch.zeros_like(ids)
+    for index, row in enumerate(rows):
+        place = slice(width - len(row), width) if left else slice(0, len(row))
+        ids[index, place] = torch.tensor(row, dtype=torch.long)
+        mask[index, place] = 1
+    return ids.to(device), mask.to(device)
+
+
+def windows(ids: Sequence[int], size: int) -> Iterator[list[int]]:
+    """Cut an encoded text into pieces of at most `size` tokens, each after its own start token."""
+    for begin in range(1, len(ids), size - 1):
+        yield [ids[0], *ids[begin : begin + size - 1]]
+
+
+def _tokenize(tokenizer: Any, texts: Sequence[str], **extra: bool) -> Any:
+    # A user's text that spells a special token is text like any other.
+    return tokenizer(
+        list(texts),
+        add_special_tokens=False,
+        split_special_tokens=True,
+        return_attention_mask=False,
+        verbose=False,
+        **extra,
+    )

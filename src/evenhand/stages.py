@@ -1,0 +1,140 @@
+"""A plan's stages and their measurements, each from the cache where it is there."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from evenhand.component import Context, Evaluator, Method, Outcome
+from evenhand.errors import MethodError
+from evenhand.hashing import digest
+from evenhand.meter import Meter
+from evenhand.models import Checkpoint, Identity, Model, identify
+from evenhand.models.identity import restore_changes, save_changes
+from evenhand.plan import Plan, Step
+from evenhand.results.cache import read_tables, write_tables
+from evenhand.results.exhibit import Exhibit
+from evenhand.results.record import BASE, StageRecord
+
+_OUTCOME = "outcome.json"
+
+
+@dataclass(frozen=True)
+class Stage:
+    record: StageRecord
+    model: Model | None = None  # None if all that is wanted of it is cached; else good until the next stage
+    exhibits: list[Exhibit] = field(default_factory=list)
+    edited: list[str] = field(default_factory=list)
+
+
+def stages(plan: Plan, meter: Meter) -> Iterator[Stage]:
+    """The base, then one stage per method. No weights load if nothing needs them."""
+    if not plan.settings.save_model and cached_steps(plan) == count_steps(plan):
+        for stage in _cached_stages(plan):
+            with meter.step(stage.record.name):
+                pass
+            yield stage
+        return
+    with meter.step(BASE) as computing:
+        computing()
+        model = plan.source.load()
+        identity = identify(model)
+    stage = Stage(StageRecord(name=BASE, fingerprint=identity.fingerprint), model)
+    if isinstance(plan.source, Checkpoint):
+        with plan.cache.locked(key := _base_key(plan)):
+            plan.cache.store("stages", key, lambda folder: _write_stage(stage, folder))
+    yield stage
+    for step in plan.methods:
+        stage, identity = _advance(plan, step, model, identity, meter)
+        yield stage
+
+
+def measure(plan: Plan, step: Step[Evaluator], stage: Stage, meter: Meter) -> pd.DataFrame:
+    fingerprint = stage.record.fingerprint
+    with meter.step(f"{stage.record.name}/{step.name}") as computing:
+
+        def compute(scratch: Path) -> dict[str, pd.DataFrame]:
+            if stage.model is None:
+                raise MethodError("Another job pruned the cache while this one read it. Run it again.")
+            computing()
+            return {"items": step.component.measure(stage.model, step.inputs, _context(plan, step, fingerprint, scratch))}
+
+        return plan.cache.tables("items", step.key(fingerprint), compute)["items"]
+
+
+def count_steps(plan: Plan) -> int:
+    return len(plan.methods) + (len(plan.methods) + 1) * len(plan.evaluators)
+
+
+def cached_steps(plan: Plan) -> int:
+    """How many methods and measurements the cache holds. Loads no weights."""
+    found = list(_cached_stages(plan))
+    keys = [step.key(stage.record.fingerprint) for stage in found for step in plan.evaluators]
+    return len(found[1:]) + sum(plan.cache.find("items", key) is not None for key in keys)
+
+
+def _cached_stages(plan: Plan) -> Iterator[Stage]:
+    folder = plan.cache.find("stages", _base_key(plan)) if isinstance(plan.source, Checkpoint) else None
+    if folder is None:
+        return
+    yield (stage := _read_stage(BASE, folder))
+    for step in plan.methods:
+        if (folder := plan.cache.find("stages", step.key(stage.record.fingerprint))) is None:
+            return
+        yield (stage := _read_stage(step.name, folder))
+
+
+def _base_key(plan: Plan) -> str:
+    return digest(BASE, plan.source.stamp())
+
+
+def _advance(plan: Plan, step: Step[Method], model: Model, before: Identity, meter: Meter) -> tuple[Stage, Identity]:
+    cache, key = plan.cache, step.key(before.fingerprint)
+    with meter.step(step.name) as computing, cache.locked(key) as scratch:
+        folder, weights = cache.find("stages", key), cache.find("weights", key)
+        if folder and weights:
+            restore_changes(model, weights)
+            after = identify(model)
+        else:
+            computing()
+            cache.discard("weights", key)  # so that a kill below cannot pair old weights with a new outcome
+            outcome = step.component.apply(model, step.inputs, _context(plan, step, before.fingerprint, scratch))
+            after = identify(model)
+            folder = cache.store("stages", key, lambda draft: _write_stage(_stage(outcome, before, after), draft))
+            cache.store("weights", key, lambda draft: save_changes(model, before, after, draft))
+        stage = _read_stage(step.name, folder, model)
+    cache.prune()
+    stage.record.fingerprint = after.fingerprint  # figures are filed under the weights that are really there
+    return stage, after
+
+
+def _context(plan: Plan, step: Step[Method] | Step[Evaluator], fingerprint: str, scratch: Path) -> Context:
+    torch.manual_seed(step.seed)
+    return Context(step.seed, plan.settings.seed, fingerprint, plan.cache, scratch)
+
+
+def _stage(outcome: Outcome, before: Identity, after: Identity) -> Stage:
+    unchanged = ["This stage changed nothing in the model."] if after == before else []
+    record = StageRecord(
+        name="",
+        fingerprint=after.fingerprint,
+        changed=after.changed_since(before),
+        facts=outcome.facts,
+        exhibits=[exhibit.describe() for exhibit in outcome.exhibits],
+        warnings=outcome.warnings + unchanged,
+    )
+    return Stage(record, None, outcome.exhibits, outcome.edited)
+
+
+def _write_stage(stage: Stage, folder: Path) -> None:
+    (folder / _OUTCOME).write_text(json.dumps({"record": stage.record.model_dump(), "edited": stage.edited}))
+    write_tables({exhibit.name: exhibit.table for exhibit in stage.exhibits}, folder)
+
+
+def _read_stage(name: str, folder: Path, model: Model | None = None) -> Stage:
+    stored, tables = json.loads((folder / _OUTCOME).read_bytes()), read_tables(folder)
+    record = StageRecord(**stored["record"] | {"name": name, "method": None if name == BASE else name})
+    return Stage(record, model, [Exhibit.restore(each, tables[each["name"]]) for each in record.exhibits], stored["edited"])

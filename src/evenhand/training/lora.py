@@ -1,0 +1,24 @@
+"""Low-rank adapters, through peft."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from evenhand.models import Model
+
+
+@contextmanager
+def lora(model: Model, rank: int) -> Iterator[list[torch.nn.Parameter]]:
+    """Put float32 adapters on every projection in the blocks, yield their weights, and take them off again."""
+    import peft  # takes seconds, which a run from the cache should not pay
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft itself handles GPT-2's transposed weights
+        config = peft.LoraConfig(r=rank, lora_alpha=4 * rank, target_modules="all-linear")
+        wrapped = peft.get_peft_model(model.network, config)
+    try:
+        yield [parameter for parameter in wrapped.parameters() if parameter.requires_grad]
+    finally:
+        wrapped.unload()
