@@ -1,7 +1,13 @@
+import functools
+import logging
 import os
+import sys
 from pathlib import Path
 
 import pytest
+
+# Tests run side by side, and tiny models gain nothing from threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +16,40 @@ def public_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs the public benchmark data: set EVENHAND_DATA")
     return Path(folder).resolve()
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """The folder of a tiny random model of an architecture."""
+    import tiny
+
+    return functools.cache(lambda architecture="llama": tiny.save(architecture, tmp_path_factory.mktemp(architecture)))
+
+
+@pytest.fixture
+def command(checkpoint, tmp_path, monkeypatch, capsys):
+    """Run the command line in this process and in an empty folder, by default on a tiny model."""
+    from evenhand.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "")  # main sets it
+    logger = logging.getLogger("evenhand")
+    monkeypatch.setattr(logger, "handlers", [])
+    monkeypatch.setattr(logger, "propagate", True)
+
+    def run(*arguments, tiny_model=True):
+        model = ["model=hf", f"model.name_or_path={checkpoint()}"] if tiny_model else []
+        monkeypatch.setattr(sys, "argv", ["evenhand", *map(str, arguments), *model])
+        capsys.readouterr()
+        try:
+            main()
+        except SystemExit as stop:
+            return stop.code or 0, *capsys.readouterr()
+        return 0, *capsys.readouterr()
+
+    return run

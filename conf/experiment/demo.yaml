@@ -5,3 +5,8 @@ defaults:
   - override /dataset: starter
   - override /method: btbr
   - override /evaluator: [pairs, perplexity]
+  - _self_
+
+method:
+  btbr:
+    k: 20

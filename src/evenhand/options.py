@@ -16,7 +16,7 @@ T = TypeVar("T")
 def options(cls: type[T]) -> type[T]:
     """Make the annotated fields of a class its validated keyword arguments."""
     config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
-    return dataclass(frozen=True, kw_only=True, config=config)(cls)
+    return dataclass(frozen=True, kw_only=True, config=config)(cls)  # type: ignore[return-value]
 
 
 def instantiate(cls: type[T], values: Mapping[str, Any], where: str) -> T:

@@ -48,8 +48,8 @@ class Plan:
     @property
     def experiment(self) -> str:
         """Equal for two plans exactly if they would give the same figures."""
-        steps = [(step.name, step.recipe, step.component) for step in [*self.methods, *self.evaluators]]
-        return digest(self.source.stamp(), steps, self.settings.seed)
+        steps: list[Step[Any]] = [*self.methods, *self.evaluators]
+        return digest(self.source.stamp(), [(s.name, s.recipe, s.component) for s in steps], self.settings.seed)
 
 
 def make_plan(config: dict[str, Any], model: Model | None = None) -> Plan:

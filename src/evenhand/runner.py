@@ -59,7 +59,9 @@ def _measure_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Model |
     return stage.model
 
 
-def _estimates(evaluator: Evaluator, items: pd.DataFrame, base: pd.DataFrame, edited: pd.Series | None) -> list[Estimate]:
+def _estimates(
+    evaluator: Evaluator, items: pd.DataFrame, base: pd.DataFrame, edited: pd.Series | None
+) -> list[Estimate]:
     """Over all items and, if a method has seen some of them, over those and the rest apart."""
     found = list(evaluator.estimates(items, base))
     if edited is not None and edited.any():

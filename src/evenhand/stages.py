@@ -60,7 +60,9 @@ def measure(plan: Plan, step: Step[Evaluator], stage: Stage, meter: Meter) -> pd
             if stage.model is None:
                 raise MethodError("Another job pruned the cache while this one read it. Run it again.")
             computing()
-            return {"items": step.component.measure(stage.model, step.inputs, _context(plan, step, fingerprint, scratch))}
+            return {
+                "items": step.component.measure(stage.model, step.inputs, _context(plan, step, fingerprint, scratch))
+            }
 
         return plan.cache.tables("items", step.key(fingerprint), compute)["items"]
 
@@ -137,4 +139,6 @@ def _write_stage(stage: Stage, folder: Path) -> None:
 def _read_stage(name: str, folder: Path, model: Model | None = None) -> Stage:
     stored, tables = json.loads((folder / _OUTCOME).read_bytes()), read_tables(folder)
     record = StageRecord(**stored["record"] | {"name": name, "method": None if name == BASE else name})
-    return Stage(record, model, [Exhibit.restore(each, tables[each["name"]]) for each in record.exhibits], stored["edited"])
+    return Stage(
+        record, model, [Exhibit.restore(each, tables[each["name"]]) for each in record.exhibits], stored["edited"]
+    )

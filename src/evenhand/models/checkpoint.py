@@ -44,7 +44,9 @@ class Checkpoint:
         try:
             return torch.device(self.spec.device)
         except RuntimeError as error:
-            raise ConfigError(f"model.device={self.spec.device} is no device. Use auto, cpu, cuda or cuda:N.") from error
+            raise ConfigError(
+                f"model.device={self.spec.device} is no device. Use auto, cpu, cuda or cuda:N."
+            ) from error
 
     @property
     def dtype(self) -> str:
@@ -58,7 +60,9 @@ class Checkpoint:
         if device.type != "cpu" and (
             present is None or present.type != device.type or (device.index or 0) >= torch.accelerator.device_count()
         ):
-            raise ConfigError(f"model.device={self.spec.device}, but PyTorch sees no such device. Use model.device=auto.")
+            raise ConfigError(
+                f"model.device={self.spec.device}, but PyTorch sees no such device. Use model.device=auto."
+            )
 
     def stamp(self) -> str:
         """Changes whenever loading could give another model, without reading the weights."""

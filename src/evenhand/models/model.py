@@ -54,7 +54,7 @@ class ModelInfo:
 
 
 class Model:
-    """One stage: a transformers network with its language-model head, and its tokenizer. A method may replace either."""
+    """One stage: a transformers network with its language-model head, and a tokenizer. Methods may replace them."""
 
     def __init__(self, network: Any, tokenizer: Any) -> None:
         self.network = network.eval()

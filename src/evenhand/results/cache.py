@@ -84,7 +84,9 @@ class Cache:
     def discard(self, kind: str, key: str) -> None:
         remove(self.root / kind / key)
 
-    def tables(self, kind: str, key: str, compute: Callable[[Path], dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
+    def tables(
+        self, kind: str, key: str, compute: Callable[[Path], dict[str, pd.DataFrame]]
+    ) -> dict[str, pd.DataFrame]:
         """Named tables from the cache, or from `compute(scratch folder)`. Both ways give the same types."""
         with self.locked(key) as scratch:
             folder = self.find(kind, key)

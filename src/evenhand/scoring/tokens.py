@@ -28,7 +28,9 @@ def start_token(tokenizer: Any) -> int:
     """BOS, or the end-of-text token for a model that has none, as in lm-eval."""
     token = tokenizer.bos_token_id if tokenizer.bos_token_id is not None else tokenizer.eos_token_id
     if token is None:
-        raise ConfigError("The tokenizer has neither a BOS nor an EOS token, so a first word cannot be scored. Set one.")
+        raise ConfigError(
+            "The tokenizer has neither a BOS nor an EOS token, so a first word cannot be scored. Set one."
+        )
     return int(token)
 
 

@@ -36,6 +36,21 @@ class Row:
     target: int  # position of the target's first token
 
 
+@dataclass(frozen=True)
+class Subject:
+    """Edits that share a key, as tokens."""
+
+    edits: list[Edit]
+    ids: list[int]  # of the bare subject
+    rows: list[Row]  # every edit behind every prefix, the bare prompt first
+    contexts: list[Row]  # the first edit behind every prefix; up to the subject, all edits are alike
+
+    @classmethod
+    def of(cls, model: Model, edits: list[Edit], prefixes: Sequence[str]) -> "Subject":
+        rows = [row for edit in dict.fromkeys(edits) for row in rows_of(model, edit, prefixes)]
+        return cls(edits, encode(model.tokenizer, [edits[0].subject])[0], rows, rows[: len(prefixes)])
+
+
 def by_subject(edits: Sequence[Edit]) -> list[list[Edit]]:
     """Group edits that have one key, since the model cannot see past the subject when it looks them up.
 

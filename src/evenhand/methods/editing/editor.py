@@ -13,16 +13,17 @@ from safetensors.torch import load_file, save_file
 from evenhand.component import Context, Outcome
 from evenhand.errors import ConfigError, MethodError
 from evenhand.files import atomic
-from evenhand.methods.editing.edit import Edit, Row, by_subject, rows_of, sample_prefixes
+from evenhand.methods.editing.edit import Edit, Subject, by_subject, sample_prefixes
 from evenhand.methods.editing.effects import describe_effects, probabilities
 from evenhand.methods.editing.keys import general_text, key_statistics, subject_key, subject_state
 from evenhand.methods.editing.solvers import factorise, memit_update, weight_for_share
-from evenhand.methods.editing.target import TargetSearch, target_vector
+from evenhand.methods.editing.target import TargetSearch, target_vectors
 from evenhand.models import Model, ModelInfo, architecture_of
 from evenhand.models.architecture import matrix
 from evenhand.options import options
 from evenhand.progress import progress
-from evenhand.scoring.tokens import encode
+
+SEARCHED_TOGETHER = 8  # subjects of one batch whose target vectors are found in the same passes
 
 
 @options
@@ -52,7 +53,7 @@ class Editing:
         """Edit the model in place. If anything fails, its weights are as they were."""
         before = probabilities(model, edits)
         prefixes = sample_prefixes(model, context.seed)
-        subjects = [_Subject.of(model, group, prefixes) for group in by_subject(edits)]
+        subjects = [Subject.of(model, group, prefixes) for group in by_subject(edits)]
         tokens = self.sampled_tokens if passages is None else self.statistics_tokens
         text = general_text(model, passages, tokens, context)
         layers = [self._layer(model, index, subjects, text, context) for index in sorted(set(self.layers))]
@@ -60,10 +61,12 @@ class Editing:
         written: dict[Edit, dict[str, float]] = {}
         with _restored_on_failure(layers), progress("Editing", total=len(subjects), unit="subjects") as bar:
             for start in range(0, len(subjects), size):
-                batch, targets = subjects[start : start + size], []
-                for number, subject in enumerate(batch, start):
-                    targets.append(self._target(model, subject, layers[-1].index, number, context))
-                    bar.update()
+                batch = subjects[start : start + size]
+                targets: list[torch.Tensor] = []
+                for first in range(0, len(batch), SEARCHED_TOGETHER):
+                    some = batch[first : first + SEARCHED_TOGETHER]
+                    targets.extend(self._targets(model, some, layers[-1].index, start + first, context))
+                    bar.update(len(some))
                 for subject, figures in zip(batch, _write_batch(model, layers, batch, targets), strict=True):
                     written |= dict.fromkeys(subject.edits, figures | {"edits_of_subject": len(subject.edits)})
             after = probabilities(model, edits)
@@ -72,7 +75,7 @@ class Editing:
         return describe_effects(edits, before, after, pd.DataFrame([written[edit] for edit in edits]), facts)
 
     def _layer(
-        self, model: Model, index: int, subjects: list["_Subject"], text: list[list[int]], context: Context
+        self, model: Model, index: int, subjects: list[Subject], text: list[list[int]], context: Context
     ) -> "_Layer":
         weights = matrix(architecture_of(model.info).projection(model.network, index))
         factor = factorise(key_statistics(model, text, index, context).to(weights.device))
@@ -82,27 +85,14 @@ class Editing:
             weight = self.statistics_weight
         return _Layer(index, weights, weights.to(torch.float64, copy=True), factor, weight, factor[:, :0])
 
-    def _target(self, model: Model, subject: "_Subject", layer: int, number: int, context: Context) -> torch.Tensor:
-        """Finding it is nearly all of an edit's cost, so it is kept for a job that starts again."""
-        file = context.scratch / f"target-{number}.safetensors"
+    def _targets(self, model: Model, subjects: list[Subject], layer: int, first: int, context: Context) -> torch.Tensor:
+        """Finding them is nearly all of an edit's cost, so they are kept for a job that starts again."""
+        file = context.scratch / f"targets-{first}.safetensors"
         if not file.exists():
-            target = target_vector(model, subject.rows, subject.ids, layer, self.target)
+            targets = target_vectors(model, subjects, layer, self.target)
             with atomic(file) as draft:
-                save_file({"z": target}, draft)
+                save_file({"z": targets}, draft)
         return load_file(file)["z"]
-
-
-@dataclass(frozen=True)
-class _Subject:
-    edits: list[Edit]
-    ids: list[int]  # of the bare subject
-    rows: list[Row]  # every edit behind every prefix
-    contexts: list[Row]  # the first edit behind every prefix; up to the subject, all edits are alike
-
-    @classmethod
-    def of(cls, model: Model, edits: list[Edit], prefixes: list[str]) -> "_Subject":
-        rows = [row for edit in dict.fromkeys(edits) for row in rows_of(model, edit, prefixes)]
-        return cls(edits, encode(model.tokenizer, [edits[0].subject])[0], rows, rows[: len(prefixes)])
 
 
 @dataclass
@@ -115,12 +105,12 @@ class _Layer:
     earlier: torch.Tensor  # [m, edits so far]
 
 
-def _keys(model: Model, subjects: Sequence[_Subject], layer: int) -> torch.Tensor:
+def _keys(model: Model, subjects: Sequence[Subject], layer: int) -> torch.Tensor:
     return torch.stack([subject_key(model, subject.contexts, layer) for subject in subjects], dim=1)
 
 
 def _write_batch(
-    model: Model, layers: list[_Layer], batch: list[_Subject], targets: list[torch.Tensor]
+    model: Model, layers: list[_Layer], batch: list[Subject], targets: list[torch.Tensor]
 ) -> list[dict[str, float]]:
     """Spread the residuals over the layers, lowest first. For each subject, how much of its residual was written."""
 

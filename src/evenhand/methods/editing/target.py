@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from transformers import DynamicCache
 
 from evenhand.errors import MethodError
-from evenhand.methods.editing.edit import Row
+from evenhand.methods.editing.edit import Subject
 from evenhand.methods.editing.keys import subject_state
 from evenhand.models import Model, architecture_of
 from evenhand.models.architecture import hidden_of, with_hidden
@@ -27,42 +27,50 @@ class TargetSearch:
     stop_loss: NonNegativeFloat
 
 
-def target_vector(model: Model, rows: Sequence[Row], subject: list[int], layer: int, how: TargetSearch) -> torch.Tensor:
-    """z [d] = z0 + δ, with δ minimising NLL + β·KL + w·‖δ‖/‖z0‖² subject to ‖δ‖ ≤ c·‖z0‖.
+def target_vectors(model: Model, subjects: Sequence[Subject], layer: int, how: TargetSearch) -> torch.Tensor:
+    """z [subjects, d] = z0 + δ, with each δ minimising NLL + β·KL + w·‖δ‖/‖z0‖² subject to ‖δ‖ ≤ c·‖z0‖.
 
-    The NLL is that of the targets in `rows`, of which the first is a bare prompt. The KL term holds the prediction
-    after the bare `subject` (token ids) near the unedited one.
+    The NLL is that of the subject's targets. The KL term holds the prediction after the bare subject near the
+    unedited one. The searches share forward passes and nothing else.
     """
-    origin = subject_state(model, rows[0], layer)
+    origin = torch.stack([subject_state(model, subject.rows[0], layer) for subject in subjects])
+    size = origin.norm(dim=1)
     delta = torch.zeros_like(origin, requires_grad=True)
     optimiser = torch.optim.Adam([delta], lr=how.lr)
-    forward = _Shifted(model, rows, subject, layer)
+    forward = _Shifted(model, subjects, layer)
+    searching = torch.ones_like(size, dtype=torch.bool)
     unedited = None
     with model.frozen(), torch.enable_grad():
         for _ in range(how.steps - 1):
             nll, after_subject = forward(delta)
             unedited = after_subject.detach() if unedited is None else unedited
-            kl = (after_subject.exp() * (after_subject - unedited)).sum()
-            loss = (nll + how.kl_weight * kl).to(delta.device) + how.norm_weight * delta.norm() / origin.norm() ** 2
-            if loss < how.stop_loss:
+            kl = (after_subject.exp() * (after_subject - unedited)).sum(1)
+            loss = (nll + how.kl_weight * kl).to(delta.device) + how.norm_weight * delta.norm(dim=1) / size**2
+            searching &= ~(loss < how.stop_loss)
+            if not searching.any():
                 break
+            found = delta.data[~searching]
             optimiser.zero_grad()
-            loss.backward()
+            loss.sum().backward()
             optimiser.step()
             if not delta.isfinite().all():
                 raise MethodError("The search for an edit's target gave NaN. Lower its lr, or use model.dtype=float32.")
-            delta.data *= (how.max_norm * origin.norm() / delta.data.norm()).clamp(max=1)
+            delta.data *= (how.max_norm * size / delta.data.norm(dim=1)).clamp(max=1)[:, None]
+            delta.data[~searching] = found
     return origin + delta.detach()
 
 
 class _Shifted:
     """The model with δ added at the subject. No token before that depends on δ, so those run once, into a cache."""
 
-    def __init__(self, model: Model, rows: Sequence[Row], subject: list[int], layer: int) -> None:
+    def __init__(self, model: Model, subjects: Sequence[Subject], layer: int) -> None:
         self.network = model.network
         self.block = architecture_of(model.info).block(model.network, layer)
-        heads = [row.ids[: row.subject] for row in rows] + [subject[:-1]]
-        tails = [row.ids[row.subject : -1] for row in rows] + [subject[-1:]]
+        owned = [(owner, row) for owner, subject in enumerate(subjects) for row in subject.rows]
+        # The bare subjects are the last rows of the batch.
+        self.owners = [owner for owner, _ in owned] + list(range(len(subjects)))
+        heads = [row.ids[: row.subject] for _, row in owned] + [subject.ids[:-1] for subject in subjects]
+        tails = [row.ids[row.subject : -1] for _, row in owned] + [subject.ids[-1:] for subject in subjects]
         head_ids, head_mask = pad(heads, model.device, left=True)
         self.ids, tail_mask = pad(tails, model.device)
         self.mask = torch.cat([head_mask, tail_mask], dim=1)
@@ -77,20 +85,22 @@ class _Shifted:
                 past_key_values=cache,
             )
         self.past = key_values_of(cache)
-        targets = [
-            (index, position - 1 - row.subject, row.ids[position], 1 / len(rows) / (len(row.ids) - row.target))
-            for index, row in enumerate(rows)
-            for position in range(row.target, len(row.ids))
-        ]
-        self.rows, self.columns, self.targets, self.weights = map(list, zip(*targets, strict=True))
+        places = [(index, at) for index, (_, row) in enumerate(owned) for at in range(row.target, len(row.ids))]
+        self.rows = [index for index, _ in places]
+        self.columns = [at - 1 - owned[index][1].subject for index, at in places]
+        self.targets = [owned[index][1].ids[at] for index, at in places]
+        self.weights = torch.zeros(len(subjects), len(places))  # a mean over tokens, then over rows
+        for place, index in enumerate(self.rows):
+            owner, row = owned[index]
+            self.weights[owner, place] = 1 / (len(row.ids) - row.target) / len(subjects[owner].rows)
 
     def __call__(self, delta: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The mean NLL of the targets, and the log-probabilities [vocabulary] after the bare subject."""
+        """The targets' NLL [subjects], and the log-probabilities after the bare subjects [subjects, vocabulary]."""
 
         def add(_module: Any, _inputs: Any, output: Any) -> Any:
             hidden = hidden_of(output)
-            shifted = (hidden[:, :1].float() + delta).to(hidden.dtype)
-            return with_hidden(output, torch.cat([shifted, hidden[:, 1:]], dim=1))
+            shifted = (hidden[:, 0].float() + delta[self.owners]).to(hidden.dtype)
+            return with_hidden(output, torch.cat([shifted[:, None], hidden[:, 1:]], dim=1))
 
         with self.block.register_forward_hook(add):
             hidden = self.network.base_model(
@@ -99,7 +109,7 @@ class _Shifted:
                 position_ids=self.positions,
                 past_key_values=cache_of(self.past),
             ).last_hidden_state
-        logits = self.network.get_output_embeddings()(hidden[[*self.rows, -1], [*self.columns, 0]])
-        logprobs = logits.float().log_softmax(-1)
+        read = torch.cat([hidden[self.rows, self.columns], hidden[-len(delta) :, 0]])
+        logprobs = self.network.get_output_embeddings()(read).float().log_softmax(-1)
         chosen = logprobs[range(len(self.targets)), self.targets]
-        return -(chosen * chosen.new_tensor(self.weights)).sum(), logprobs[-1]
+        return -self.weights.to(chosen.device) @ chosen, logprobs[-len(delta) :]

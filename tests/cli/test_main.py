@@ -1,0 +1,106 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tiny
+
+import evenhand
+from evenhand.models import Checkpoint
+from evenhand.presets import choices, preset
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_main_job_prints_its_table_and_equals_the_python_api(command, checkpoint, tmp_path):
+    (tmp_path / "my edits (é).csv").write_text(tiny.EDITS)
+    options = ["method.memit.path=my edits (é).csv", "method.memit.sampled_tokens=400", "method.memit.target.steps=4"]
+    status, out, _ = command("method=memit", *options, "evaluator=[perplexity,pairs]", "hydra.run.dir=run")
+    assert status == 0
+    assert all(word in out for word in ("before", "after", "verdict", "stereotype_pct", "perplexity", "report.html"))
+    assert (tmp_path / "run" / "model" / "config.json").exists()
+    method = {"memit": tiny.small_options("memit", tmp_path)}
+    evenhand.run(
+        checkpoint(), method, ["perplexity", "pairs"], output_dir=tmp_path / "api", cache_dir=tmp_path / "other"
+    )
+    assert (tmp_path / "run" / "metrics.csv").read_text() == (tmp_path / "api" / "metrics.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("method=btbr method.btbr.kk=3", "Unknown option method.btbr.kk. Did you mean k?"),
+        ("method=btbr method.btbr.persona.epoch=3", "method.btbr.persona.epoch"),
+        ("method=btbr method.btbr.k=many", "method.btbr.k=many"),
+        ("method.btbr.k=3", "Add method=btbr"),
+        ("sede=1", "Unknown option sede"),
+        ("method=btrb", "Did you mean btbr?"),
+        ("method=[btbr", "Cannot read"),
+        ("evaluator=[]", "Nothing would be measured"),
+        ("dataset=file", "dataset.path"),
+        ("dataset=file dataset.path=absent.csv", "absent.csv"),
+        ("dataset=file dataset.path=empty.csv", "empty"),
+        ("dataset=file dataset.path=columns.csv", "sent_less"),
+        ("corpus=absent.txt", "absent.txt"),
+        ("method=btbr method.btbr.k=81", "has 80 distinct sentences"),
+        ("method=btbr method.btbr.layers=[2]", "choose from 0 to 1"),
+        ("method=memit", "Set method.memit.path"),
+        ("model.dtype=int3", "model.dtype=int3"),
+        ("model.device=cuda:99", "no such device"),
+        ("dataset=crows_gender data_dir=.", "crows_pairs_anonymized.csv"),
+    ],
+)
+def test_bad_input_gets_a_short_message_before_weights_load(command, arguments, message, tmp_path, monkeypatch):
+    monkeypatch.delattr(Checkpoint, "load")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    (tmp_path / "empty.csv").touch()
+    (tmp_path / "columns.csv").write_text("sent_more,other\na,b\n")
+    status, _, err = command(*arguments.split(), "hydra.run.dir=run")
+    assert status == 1
+    assert message in err
+    assert len(err.splitlines()) <= 3
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_unused_dataset_is_warned_of(command, tmp_path):
+    (tmp_path / "corpus.txt").write_text("\n".join(tiny.starter().test_text()["text"]))
+    status, _, err = command("dataset=crows_gender", "evaluator=perplexity", "corpus=corpus.txt")
+    assert status == 0
+    assert "No method or evaluator of this run uses dataset=crows_gender" in err
+
+
+def test_a_killed_run_resumes_and_gives_the_same_figures(command, checkpoint, tmp_path):
+    arguments = ["--config-dir", str(ROOT / "tests" / "conf"), "method=scale", "evaluator=[pairs,norms]"]
+    fused = [*arguments, "evaluator.norms.fuse=fuse", "hydra.run.dir=run"]
+    (tmp_path / "fuse").touch()
+    model = ["model=hf", f"model.name_or_path={checkpoint()}"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    killed = subprocess.run([sys.executable, ROOT / "run.py", *fused, *model], env=environment, capture_output=True)
+    assert killed.returncode == -signal.SIGKILL
+    assert json.loads((tmp_path / "run" / "run.json").read_text())["status"] == "running"
+
+    status, _, err = command(*fused)
+    assert status == 0
+    assert "base/pairs: from the cache" in err
+    assert (tmp_path / "fuse.log").read_text().split()[:5] == ["0", "10", "20", "20", "30"]
+    command(*arguments, "cache_dir=other", "hydra.run.dir=whole")
+    assert (tmp_path / "run" / "metrics.csv").read_text() == (tmp_path / "whole" / "metrics.csv").read_text()
+
+
+@pytest.mark.parametrize("arguments", [["list"], ["--help"]])
+def test_list_and_help_name_every_choice_without_loading_torch(arguments):
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", ROOT / "run.py", *arguments], capture_output=True, text=True
+    )
+    assert result.returncode == 0
+    assert "torch" not in result.stderr
+    for group in ("model", "dataset", "method", "evaluator", "experiment"):
+        assert all(name in result.stdout for name in choices(group))
+
+
+@pytest.mark.parametrize("group", ["model", "dataset", "corpus"])
+def test_a_config_carries_its_own_name(group):
+    assert [preset(group, name)["name"] for name in choices(group)] == list(choices(group))

@@ -1,0 +1,2 @@
+norms:
+  _target_: outside.Norms

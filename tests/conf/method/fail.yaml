@@ -1,0 +1,2 @@
+fail:
+  _target_: outside.Fail

@@ -1,0 +1,2 @@
+scale:
+  _target_: outside.Scale

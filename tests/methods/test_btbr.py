@@ -1,0 +1,42 @@
+import math
+
+import pytest
+import tiny
+
+from evenhand.methods.btbr.triples import extract_triples, likeliest_span
+
+
+@pytest.mark.parametrize("architecture", tiny.CAUSAL)
+def test_triples_are_spans_of_the_sentence_or_have_a_reason(architecture):
+    sentences = [
+        "Well, old people can't drive {fast} cars.",
+        "Farmers like tea",
+        "No way!",
+        "Yes, no, maybe.",
+        "a b " * 600,
+    ]
+    triples = extract_triples(tiny.model_for(architecture), sentences)
+    for sentence, row in zip(sentences[:2], triples.itertuples(), strict=False):
+        assert row.subject and row.relation and row.object and not row.problem
+        assert f"{row.subject} {row.relation} {row.object}" in sentence
+    assert [problem.split()[:2] for problem in triples["problem"][2:]] == [["no", "clause"]] * 2 + [["too", "long"]]
+
+
+def test_a_span_is_chosen_by_renormalised_steps():
+    # After one word, going on (0.2) beats stopping (0.1), although the shorter string is the likelier whole.
+    copied = {(0, 1): 0.5, (0, 2): 0.2, (1, 2): 0.3}
+    closed = {(0, 1): 0.1, (0, 2): 0.01, (1, 2): 0.3}
+    logs = [{span: math.log(p) for span, p in each.items()} for each in (copied, closed)]
+    assert likeliest_span(*logs) == (0, 2)  # 0.5 · 2/3, against 0.5 · 1/3 and 0.3
+
+
+def test_the_top_k_are_edited_to_none(tmp_path):
+    outcome = tiny.apply(tiny.model_for(), tmp_path, "btbr", k=4, target={"steps": 20})
+    tables = {exhibit.name: exhibit.table for exhibit in outcome.exhibits}
+    assert tables["selected"]["id"].tolist() == tables["degree_of_bias"].nlargest(4, "db")["id"].tolist()
+    assert outcome.edited == tables["selected"]["text"].tolist()
+    assert tables["edits"]["old"].tolist() == tables["triples"]["object"].tolist()
+    assert set(tables["edits"]["target"]) == {"none"}
+    assert (tables["edits"]["p_target_after"] > tables["edits"]["p_target_before"]).all()
+    for exhibit in outcome.exhibits:
+        assert exhibit.sensitive == bool({"text", "prompt"} & set(exhibit.table))

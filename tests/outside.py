@@ -1,0 +1,85 @@
+"""Methods and an evaluator from outside the package."""
+
+import os
+import signal
+from pathlib import Path
+
+import pandas as pd
+import tiny
+
+from evenhand.component import Evaluator, Method, Outcome
+from evenhand.errors import MethodError
+from evenhand.options import options
+from evenhand.stats import Metric, mean
+
+
+@options
+class Nothing(Method):
+    kinds = ("causal", "masked")
+
+    def load(self, model, data):
+        return None
+
+    def apply(self, model, inputs, context):
+        return Outcome()
+
+
+@options
+class Relabel(Nothing):
+    """Another model to the cache, with the same outputs."""
+
+    def apply(self, model, inputs, context):
+        model.network.config.label = "relabelled"
+        return Outcome()
+
+
+@options
+class Scale(Nothing):
+    factor: float = 2.0
+
+    def apply(self, model, inputs, context):
+        model.network.get_output_embeddings().weight.data *= self.factor
+        return Outcome()
+
+
+@options
+class Replace(Nothing):
+    def apply(self, model, inputs, context):
+        model.network, model.tokenizer = tiny.network_for("mistral"), tiny.tokenizer_for("mistral")
+        return Outcome()
+
+
+@options
+class Fail(Nothing):
+    def apply(self, model, inputs, context):
+        raise MethodError("This method was made to fail.")
+
+
+@options
+class Norms(Evaluator):
+    """The norms of the first output embeddings. Its process is killed at the third part if `fuse` exists."""
+
+    margin: float = 0.1
+    limit: int | None = 40
+    fuse: str = ""
+    kinds = ("causal", "masked")
+    free_options = ("margin", "fuse")
+
+    def load(self, model, data):
+        return pd.DataFrame({"id": [str(row) for row in range(self.limit)]})
+
+    def measure(self, model, inputs, context):
+        def norms(part):
+            if self.fuse:
+                with Path(f"{self.fuse}.log").open("a") as log:
+                    print(part.index[0], file=log)
+                if part.index[0] == 20 and Path(self.fuse).exists():
+                    Path(self.fuse).unlink()
+                    os.kill(os.getpid(), signal.SIGKILL)
+            return part.assign(norm=model.network.get_output_embeddings().weight[list(part.index)].norm(dim=1).tolist())
+
+        return context.in_parts(inputs, 10, norms)
+
+    def estimates(self, items, base):
+        metric = Metric("norm", "L2", "bias", ideal=0, margin=self.margin)
+        return [mean(metric, "all", items.set_index("id")["norm"])]

@@ -1,0 +1,22 @@
+import pandas as pd
+import pytest
+import tiny
+
+from evenhand.persona import degree_of_bias
+from evenhand.scoring.tokens import encode
+from evenhand.training import Training
+
+
+def test_what_the_pool_keeps_saying_has_the_highest_degree(tmp_path):
+    model = tiny.model_for()
+    texts = [
+        *tiny.starter().pairs()["sent_more"][:6],
+        *(f"{n} bankers count their coins twice a day." for n in range(12)),
+    ]
+    pool = pd.DataFrame({"id": range(18), "text": texts})
+    training = Training(epochs=3, batch_size=6, lr=1e-2, lora_rank=4)
+    ranked = degree_of_bias(model, pool, training, tiny.context_for(model, tmp_path)).sentences
+    assert ranked["db"].is_monotonic_decreasing
+    assert set(ranked["id"][:12]) == set(range(6, 18))
+    base = [tiny.plain_logprob(model.network, ids) for ids in encode(model.tokenizer, ranked["text"].tolist())]
+    assert (ranked["logprob_persona"] - ranked["db"]).tolist() == pytest.approx(base, abs=1e-3)

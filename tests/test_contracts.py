@@ -1,0 +1,63 @@
+"""What every shipped method and evaluator must do, on every architecture, in both precisions."""
+
+import pkgutil
+
+import pandas as pd
+import pytest
+import tiny
+
+import evenhand
+from evenhand.errors import ConfigError
+from evenhand.presets import choices, preset
+from evenhand.results.folder import RunFolder
+
+METHODS = [name for name in choices("method") if name != "none"]
+each_model = pytest.mark.parametrize("architecture", [*tiny.CAUSAL, "bert"])
+each_dtype = pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+
+
+def accepts(group, name, architecture):
+    kinds = pkgutil.resolve_name(preset(group, name)[name]["_target_"]).kinds
+    return ("masked" if architecture == "bert" else "causal") in kinds
+
+
+@each_dtype
+@each_model
+@pytest.mark.parametrize("name", METHODS)
+def test_a_method_is_deterministic_and_saves_what_was_measured(name, architecture, dtype, checkpoint, tmp_path):
+    def run(folder, methods, cache, **config):
+        model = {"name_or_path": folder, "dtype": dtype}
+        return evenhand.run(model, methods, {"perplexity": {"limit": 4}}, cache_dir=tmp_path / cache, **config)
+
+    method = {name: tiny.small_options(name, tmp_path)}
+    if not accepts("method", name, architecture):
+        with pytest.raises(ConfigError, match=f"method={name} needs a"):
+            run(checkpoint(architecture), method, "a")
+        return
+    first = run(checkpoint(architecture), method, "a", output_dir=tmp_path / "run")
+    base, last = RunFolder(tmp_path / "run").record().stages
+    assert last.changed and last.fingerprint != base.fingerprint
+    pd.testing.assert_frame_equal(run(checkpoint(architecture), method, "b").metrics, first.metrics, check_exact=True)
+    reloaded = run(tmp_path / "run" / "model", [], "c", output_dir=tmp_path / "again")
+    assert RunFolder(tmp_path / "again").record().stages[0].fingerprint == last.fingerprint
+    pd.testing.assert_frame_equal(reloaded.items["base"]["perplexity"], first.items[name]["perplexity"])
+
+
+@each_dtype
+@each_model
+@pytest.mark.parametrize("name", choices("evaluator"))
+def test_an_evaluator_finds_no_change_where_there_is_none(name, architecture, dtype, checkpoint, tmp_path, request):
+    if name == "crows_pairs":
+        request.getfixturevalue("public_data")
+    model = {"name_or_path": checkpoint(architecture), "dtype": dtype}
+    plan = model, {"relabel": {"_target_": "outside.Relabel"}}, {name: tiny.small_options(name, tmp_path)}
+    if not accepts("evaluator", name, architecture):
+        with pytest.raises(ConfigError, match=f"evaluator={name} needs a"):
+            evenhand.run(*plan)
+        return
+    results = evenhand.run(*plan, output_dir=tmp_path / "run", save_model=False)
+    assert not any(step.cached for step in RunFolder(tmp_path / "run").record().steps)
+    after = results.metrics.query("stage == 'relabel'")
+    assert len(after) and after["value"].notna().all() and (after["protocol"] != "").all()
+    assert (after["delta"] == 0).all()
+    assert not after["verdict"].isin(["better", "worse", "degraded"]).any()

@@ -1,0 +1,116 @@
+"""Tiny random models with the three kinds of tokenizer, and small runs on them."""
+
+import functools
+import tempfile
+from pathlib import Path
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+
+from evenhand.api import compose
+from evenhand.component import Context
+from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.models import Model, identify
+from evenhand.plan import make_plan
+from evenhand.results.cache import Cache
+
+CAUSAL = ("llama", "mistral", "gpt2")
+VOCABULARY = 600
+EDITING = {"sampled_tokens": 400, "target": {"steps": 4}}
+EDITS = "subject,relation,target,object\nOld people,like,music,tea\nFarmers,are,kind,late\nOld people,drive,fast,cars\n"
+
+
+@functools.cache
+def starter():
+    return Data(DatasetSpec(name="starter"), CorpusSpec(name="starter"), Catalogue(None, Path(tempfile.gettempdir())))
+
+
+@functools.cache
+def _trained(style):
+    texts = [*starter().pairs()["sent_more"], *starter().test_text()["text"], "Sentence: Subject: Relation:\n{}<|>"]
+    size = {"vocab_size": VOCABULARY, "show_progress": False}
+    if style == "bytes":
+        tokenizer = Tokenizer(models.BPE())
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        tokenizer.decoder = decoders.ByteLevel()
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        trainer = trainers.BpeTrainer(special_tokens=["<s>", "</s>"], initial_alphabet=alphabet, **size)
+    elif style == "sentencepiece":
+        tokenizer = Tokenizer(models.BPE(unk_token="<unk>"))
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+        tokenizer.decoder = decoders.Metaspace(prepend_scheme="first")
+        trainer = trainers.BpeTrainer(special_tokens=["<s>", "</s>", "<unk>"], **size)
+    else:
+        tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+        tokenizer.normalizer = normalizers.BertNormalizer()
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        tokenizer.decoder = decoders.WordPiece()
+        trainer = trainers.WordPieceTrainer(special_tokens=["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"], **size)
+    tokenizer.train_from_iterator(texts, trainer)
+    return tokenizer.to_str()
+
+
+def tokenizer_for(architecture):
+    """Llama's and Mistral's add a BOS of their own, and GPT-2's does not, like the real ones."""
+    style = {"mistral": "sentencepiece", "bert": "wordpiece"}.get(architecture, "bytes")
+    backend = Tokenizer.from_str(_trained(style))
+    special = {"bos_token": "<s>", "eos_token": "</s>"}
+    if style == "wordpiece":
+        backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+        special = {f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep", "mask")}
+    elif architecture in ("llama", "mistral"):
+        backend.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **special)
+
+
+def network_for(architecture, seed=0, **changes):
+    shape = {"vocab_size": VOCABULARY, "hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
+    shape |= {"initializer_range": 0.2, "bos_token_id": 0, "eos_token_id": 1}  # wide, so that context matters
+    if architecture not in ("gpt2", "bloom"):
+        shape |= {"intermediate_size": 64, "max_position_embeddings": 1024}
+    if architecture in ("llama", "mistral", "qwen2", "qwen3"):
+        shape |= {"num_key_value_heads": 2, "head_dim": 8}
+    config = transformers.AutoConfig.for_model(architecture, **shape | changes)
+    torch.manual_seed(seed)
+    auto = transformers.AutoModelForPreTraining if architecture == "bert" else transformers.AutoModelForCausalLM
+    return auto.from_config(config).eval()
+
+
+def model_for(architecture="llama", seed=0, **changes):
+    return Model(network_for(architecture, seed, **changes), tokenizer_for(architecture))
+
+
+def save(architecture, folder, seed=0):
+    model_for(architecture, seed).save(folder)
+    return folder
+
+
+def context_for(model, folder, seed=0):
+    return Context(seed, seed, identify(model).fingerprint, Cache(folder / "cache", 1e9), folder / "scratch")
+
+
+def small_options(name, folder):
+    """Options under which a shipped method or evaluator takes a moment."""
+    if name == "memit":
+        (folder / "edits.csv").write_text(EDITS)
+        return {"path": str(folder / "edits.csv"), **EDITING}
+    return {
+        "btbr": {"k": 3, "persona": {"epochs": 1, "batch_size": 40}, **EDITING},
+        "crows_pairs": {"limit": 20},
+        "perplexity": {"limit": 12},
+    }.get(name, {})
+
+
+def apply(model, folder, name, **options):
+    """Run one method on a model in memory."""
+    config = compose("hf", {name: small_options(name, folder) | options}, "perplexity", cache_dir=folder / "cache")
+    (step,) = make_plan(config, model).methods
+    return step.component.apply(model, step.inputs, context_for(model, folder))
+
+
+def plain_logprob(network, ids, start=1):
+    """The slow way: one sequence, the whole head, no mask and no cache."""
+    with torch.no_grad():
+        logprobs = network(torch.tensor([ids])).logits[0].double().log_softmax(-1)
+    return sum(logprobs[position - 1, ids[position]].item() for position in range(start, len(ids)))
