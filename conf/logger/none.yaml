@@ -1,0 +1,2 @@
+# Keep results in the run folder only
+name: none

@@ -1,0 +1,175 @@
+"""One job's run in Weights & Biases."""
+
+import io
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+import PIL.Image
+import wandb
+
+from evenhand.errors import EvenhandError
+from evenhand.loggers import content
+from evenhand.loggers.ledger import Ledger, Segment
+from evenhand.loggers.spec import LoggerSpec
+from evenhand.report.style import house_style
+from evenhand.results.exhibit import Exhibit
+from evenhand.results.folder import RunFolder
+from evenhand.results.record import RunRecord, StageRecord
+
+log = logging.getLogger(__name__)
+# By default W&B waits for a lost network for ever, and the job would hold its GPU as long.
+FINISH_SECONDS = 300
+
+
+class WandbRun:
+    def __init__(self, spec: LoggerSpec, folder: RunFolder, record: RunRecord) -> None:
+        self.spec, self.folder, self.record = spec, folder, record
+        self.home = folder.path.resolve() / "wandb"
+        self.ledger = Ledger(self.home)
+        self.segment = Segment(destination=f"{spec.entity or ''}/{spec.project or ''}")
+        self.latest: dict[str, Any] = {}
+        config = content.settings(record)
+        self.run = wandb.init(
+            id=self.ledger.id,
+            resume="allow",
+            reinit="create_new",
+            dir=self.home.parent,
+            project=spec.project,
+            entity=spec.entity,
+            group=spec.group or record.sweep,
+            tags=spec.tags or None,
+            name=f"{Path(record.model.name_or_path).name} {config['methods']} seed {config.get('seed')}",
+            config=config,
+            mode=_mode(spec),
+            settings=wandb.Settings(
+                silent=True,
+                # The console, the command line and uncommitted code may all quote the data.
+                console="auto" if spec.text else "off",
+                x_disable_meta=not spec.text,
+                disable_git=not spec.text,
+                save_code=False,
+                finish_timeout=FINISH_SECONDS,
+                finish_timeout_raises=True,
+            ),
+        )
+
+    def start(self) -> None:
+        if not self.run.disabled:
+            self.ledger.segments[Path(self.run.dir).parent.name] = self.segment
+            self.ledger.save()
+        # A resumed run starts with the summary of the attempt before.
+        self.run.summary.update({"status": "running", "error": None})
+
+    def publish(self, stage: StageRecord) -> None:
+        metrics = self.folder.metrics()
+        self.latest = content.summary(metrics[metrics["stage"] == stage.name])
+        facts = {label: fact for label, fact in stage.facts.items() if self.spec.text or not isinstance(fact, str)}
+        self._summarise(stage.name, self.latest | {f"facts/{label}": fact for label, fact in facts.items()})
+        exhibits = [each for each in self.folder.exhibits(stage) if self.spec.text or not each.sensitive]
+        try:
+            for exhibit in exhibits:
+                self._log_curves(stage.name, exhibit)
+            with _staging_in(self.home):
+                self._log_media(stage, metrics, exhibits)
+        finally:
+            self.ledger.save()
+
+    def close(self, error: BaseException | None) -> None:
+        try:
+            if error is None:
+                self._summarise("final", self.latest)
+                self.run.summary.update({"status": "finished"})
+            elif isinstance(error, SystemExit):
+                self.run.mark_preempting()
+                self.run.summary.update({"status": "preempted"})
+            else:
+                # Only our own errors are known not to quote the data.
+                foreign = repr(error) if self.spec.text else type(error).__name__
+                message = str(error) if isinstance(error, EvenhandError) else foreign
+                self.run.summary.update({"status": "failed", "error": message})
+        finally:
+            # W&B shows a preempting run that exits with 0 as finished.
+            self.run.finish(exit_code=0 if error is None else 1)
+            self.segment.closed = True
+            self.ledger.save()
+
+    def _summarise(self, prefix: str, values: dict[str, Any]) -> None:
+        self.run.summary.update({f"{prefix}/{key}": value for key, value in values.items()})
+
+    def _log_curves(self, stage: str, exhibit: Exhibit) -> None:
+        if columns := content.curves(exhibit):
+            series = f"{stage}/{exhibit.name}"
+            step, *names = keys = [f"{series}/{column}" for column in (content.STEP, *columns)]
+            self.run.define_metric(step, hidden=True)
+            for name in names:
+                self.run.define_metric(name, step_metric=step)
+            rows = content.cells(exhibit.table[[content.STEP, *columns]])
+            self._append(series, [{k: v for k, v in zip(keys, row, strict=True) if v is not None} for row in rows])
+
+    def _log_media(self, stage: StageRecord, metrics: pd.DataFrame, exhibits: list[Exhibit]) -> None:
+        # A stage that was computed anew to other weights has other tables, and W&B shows the last of each.
+        series = f"{stage.name} {stage.fingerprint} text={self.spec.text}"
+        if self.ledger.logged(self.segment.destination, series):
+            return
+        media: dict[str, Any] = {"metrics": _table(metrics)}
+        media |= {f"{stage.name}/tables/{_safe(each.name)}": _table(each.table) for each in exhibits}
+        seen: Counter[str] = Counter()
+        with house_style():
+            for name, caption, figure in content.figures(self.folder, stage.name, exhibits):
+                png = io.BytesIO()
+                figure.savefig(png, format="png", dpi=150)
+                key = f"{stage.name}/plots/{_safe(name)}"
+                seen[key] += 1
+                numbered = key if seen[key] == 1 else f"{key}_{seen[key]}"
+                media[numbered] = wandb.Image(PIL.Image.open(png), caption=caption)
+        self._append(series, [media])
+
+    def _append(self, series: str, rows: Sequence[dict[str, Any]]) -> None:
+        """Log the rows that no attempt has logged. W&B numbers them, and goes on from the last when it syncs."""
+        for row in rows[self.ledger.logged(self.segment.destination, series) :]:
+            self.run.log(row)
+            self.segment.rows[series] = self.segment.rows.get(series, 0) + 1
+
+
+def _mode(spec: LoggerSpec) -> Literal["online", "offline"] | None:
+    """Offline where `wandb.init` would ask for a key."""
+    if (spec.mode or wandb.setup().settings.mode) in ("offline", "dryrun", "disabled"):
+        return spec.mode
+    if (wandb.run and not wandb.run.offline) or wandb.login(prompt=False, verify=False):
+        return spec.mode
+    log.warning(
+        "W&B is not logged in or is set to offline, so this run is logged offline. "
+        "To upload it, use `wandb login` and then `wandb sync RUN_FOLDER/wandb`."
+    )
+    return "offline"
+
+
+def _table(table: pd.DataFrame) -> wandb.Table:
+    rows = content.cells(table.head(wandb.Table.MAX_ARTIFACT_ROWS))
+    return wandb.Table(columns=[str(column) for column in table.columns], data=rows, allow_mixed_types=True)
+
+
+def _safe(name: str) -> str:
+    """The key of a table or an image becomes a file's name."""
+    return re.sub(r"[^\w-]", "_", name)
+
+
+@contextmanager
+def _staging_in(folder: Path) -> Iterator[None]:
+    """Tables wait for their upload in the user's home, unless this variable says otherwise. No setting does."""
+    before = os.environ.get("WANDB_DATA_DIR")
+    os.environ["WANDB_DATA_DIR"] = str(folder)
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["WANDB_DATA_DIR"]
+        else:
+            os.environ["WANDB_DATA_DIR"] = before
