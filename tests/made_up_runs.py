@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from evenhand.hashing import digest
 from evenhand.results.exhibit import Exhibit, Plot
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, ModelRecord, RunRecord, StageRecord, StepRecord
@@ -67,13 +68,16 @@ def ranking(sentences):
     return Exhibit("ranking", "Sentences by degree of bias", table, "The top ones were edited.", True, (plot,))
 
 
-def write_run(path, stages, exhibits=(), stage_warnings=(), **fields):
-    """`stages` maps each name, `base` first, to its estimates. `fields` go into the record."""
+def write_run(path, stages, exhibits=(), stage_warnings=(), weights=None, **fields):
+    """`stages` maps each name, `base` first, to its estimates. `weights` maps it to a fingerprint.
+
+    `fields` go into the record.
+    """
     folder = RunFolder(path)
     records = []
     for name, estimates in stages.items():
         folder.write_estimates(name, estimates)
-        record = StageRecord(name=name, fingerprint=f"weights of {name}")
+        record = StageRecord(name=name, fingerprint=(weights or {}).get(name, f"weights of {name}"))
         if name != BASE:
             folder.write_exhibits(name, exhibits)
             record.method, record.changed = name, ["layers.3.mlp.down_proj.weight"]
@@ -96,3 +100,35 @@ def write_run(path, stages, exhibits=(), stage_warnings=(), **fields):
     }
     folder.write_record(RunRecord(stages=records, **{**defaults, **fields}))
     return folder
+
+
+def scored(favoured, perplexity=20.0, size=100, metric=STEREOTYPE, group="all"):
+    """Estimates in which the first `favoured` of `size` pairs favour the stereotype."""
+    estimates = {"pairs": [share(metric, group, pd.Series(np.arange(size) < favoured))]}
+    if perplexity is not None:
+        estimates["perplexity"] = [mean(PERPLEXITY, "all", pd.Series(perplexity + np.linspace(-3, 3, 30)))]
+    return estimates
+
+
+def write_job(
+    path, stages, *, seed=0, model="tiny", dataset="invented", method=None, config=None, weights=None, **fields
+):
+    """A run with a whole config, as in a sweep. `method` maps names to options, and `config` replaces other keys.
+
+    Unless `weights` says otherwise, a model's name decides its base weights, and every later stage has its own.
+    """
+    method = {name: {} for name in stages if name != BASE} if method is None else method
+    evaluators = stages.get(BASE) or ("pairs", "perplexity")
+    config = {
+        "model": {"name": model, "name_or_path": f"nobody/{model}", "dtype": "auto"},
+        "dataset": {"name": dataset, "path": None},
+        "corpus": {"name": "auto", "path": None},
+        "method": {name: {"_target_": f"invented.{name}", **options} for name, options in method.items()},
+        "evaluator": {name: {"_target_": f"invented.{name}", "limit": None} for name in evaluators},
+        "seed": seed,
+        "cache_dir": str(path),
+        **(config or {}),
+    }
+    weights = {name: digest(model) if name == BASE else digest(str(path), name) for name in stages} | (weights or {})
+    record = ModelRecord(name=model, name_or_path=f"nobody/{model}")
+    return write_run(path, stages, weights=weights, config=config, model=record, **fields)

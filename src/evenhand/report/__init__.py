@@ -1,10 +1,14 @@
 """Pages, plots and tables, made from run folders alone."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from evenhand.report.card import model_card
+from evenhand.report.comparison.declaration import check_tables
 from evenhand.report.terminal import closing_table
 from evenhand.results.folder import RunFolder
 
-__all__ = ["closing_table", "model_card", "write_report"]
+__all__ = ["check_tables", "closing_table", "model_card", "write_comparison", "write_report"]
 
 
 def write_report(folder: RunFolder) -> None:
@@ -13,3 +17,13 @@ def write_report(folder: RunFolder) -> None:
     from evenhand.report.run_page import write_run_page
 
     write_run_page(folder)
+
+
+def write_comparison(folders: Sequence[Path], out: Path, baseline: str | None = None) -> Path:
+    """Write a page, tables and plots over all runs in or below `folders`, and return the page's path.
+
+    `baseline` is RUN or RUN:STAGE, a stored stage with which every other is also compared.
+    """
+    from evenhand.report.comparison.page import write_comparison_page
+
+    return write_comparison_page(folders, out, baseline)

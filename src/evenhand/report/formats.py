@@ -79,3 +79,9 @@ def plain(value: Any) -> str:
 def one_line(text: str) -> str:
     """Without control characters, which a terminal would obey and an SVG file may not hold."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def shortened(text: str, longest: int) -> str:
+    """For a plot. Keeps both ends, since long names often share a beginning. The tables give them whole."""
+    half = (longest - 1) // 2
+    return one_line(text if len(text) <= longest else f"{text[:half]}…{text[-half:]}")

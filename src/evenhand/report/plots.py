@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from evenhand.report.formats import one_line
+from evenhand.report.formats import one_line, shortened
 from evenhand.report.rows import Block, Row, label
 from evenhand.report.style import BAND, COLOURS, INK, MARKERS, MUTED, SERIES, canvas
 from evenhand.results.exhibit import Plot
@@ -107,8 +107,7 @@ def _logarithmic(axes: Axes) -> None:
 
 
 def _forest(rows: Sequence[Row], right: float) -> tuple[Figure, Axes]:
-    names = [one_line(label(row)) for row in rows]
-    names = [name if len(name) <= LONGEST_LABEL else _shortened(name) for name in names]
+    names = [shortened(label(row), LONGEST_LABEL) for row in rows]
     left = 0.2 + CHARACTER_WIDTH * max(map(len, names))
     figure, axes = canvas(ROW_HEIGHT * len(rows), left=left, right=right, top=0.25, bottom=0.5)
     axes.set_ylim(len(rows) - 0.5, -0.5)
@@ -119,12 +118,6 @@ def _forest(rows: Sequence[Row], right: float) -> tuple[Figure, Axes]:
         weight = "bold" if (row.group, row.subset) == (ALL, ALL) else "normal"
         axes.text(-0.03, y, name, transform=axes.get_yaxis_transform(), ha="right", va="center", weight=weight)
     return figure, axes
-
-
-def _shortened(name: str) -> str:
-    """Keeps both ends, since long names often share a beginning. The tables give them whole."""
-    half = (LONGEST_LABEL - 1) // 2
-    return f"{name[:half]}…{name[-half:]}"
 
 
 def _whisker(axes: Axes, y: int, point: float, interval: tuple[float, float], verdict: str) -> None:

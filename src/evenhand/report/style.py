@@ -36,6 +36,7 @@ _SETTINGS: dict[str, Any] = {
     "xtick.color": MUTED,
     "ytick.color": MUTED,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "svg.fonttype": "none",  # the browser has more scripts than matplotlib's font
     "svg.hashsalt": "evenhand",  # the same run gives the same bytes
 }
@@ -56,14 +57,22 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def canvas(height: float, *, left: float, right: float, top: float, bottom: float) -> tuple[Figure, Axes]:
+def canvas(
+    height: float, *, left: float, right: float, top: float, bottom: float, width: float = WIDTH
+) -> tuple[Figure, Axes]:
     """One plot with its margins in inches. An automatic layout would draw the figure twice more."""
-    figure = Figure(figsize=(WIDTH, height + top + bottom))
+    figure = Figure(figsize=(width, height + top + bottom))
     total = figure.get_figheight()
-    return figure, figure.add_axes((left / WIDTH, bottom / total, 1 - (left + right) / WIDTH, height / total))
+    return figure, figure.add_axes((left / width, bottom / total, 1 - (left + right) / width, height / total))
 
 
 def picture(figure: Figure, title: str, caption: str = "") -> Picture:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return Picture("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), title, caption)
+
+
+def pdf(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format="pdf", metadata={"CreationDate": None})
+    return file.getvalue()

@@ -1,0 +1,166 @@
+"""The content of the page over many runs, and of the files beside it."""
+
+import itertools
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote
+
+import pandas as pd
+
+from evenhand.errors import ConfigError
+from evenhand.report.comparison import heatmap, tradeoff
+from evenhand.report.comparison.baseline import Baseline
+from evenhand.report.comparison.cells import Gap, file_figures
+from evenhand.report.comparison.heatmap import Heatmap, heatmaps
+from evenhand.report.comparison.labels import slug, unused
+from evenhand.report.comparison.output import PAGE, Content, write_files
+from evenhand.report.comparison.panels import Panel
+from evenhand.report.comparison.paper import declared_tables, paper_sheet
+from evenhand.report.comparison.runs import Run, find_runs
+from evenhand.report.comparison.seeds import Result, results
+from evenhand.report.comparison.sheets import INTERVALS, details, overall, side_by_side, subsets
+from evenhand.report.comparison.tradeoff import Tradeoff, tradeoff_sheet, tradeoffs
+from evenhand.report.exports import Sheet, latex, markdown
+from evenhand.report.page import render
+from evenhand.report.style import Picture, house_style, pdf, picture
+from evenhand.report.tables import frame_table
+
+MOST_PLOTS = 24  # drawing takes most of a report's time
+_SUBSETS = (
+    "Edited items are those that a method trained on or edited, so each stage and seed has its own. "
+    "Only the untouched ones show whether a gain carries over."
+)
+
+
+@dataclass
+class PanelView:
+    panel: Panel
+    name: str
+    plots: list[Tradeoff | Heatmap]
+    cost_unknown: bool
+    sheets: dict[str, tuple[str, Sheet]] = field(default_factory=dict)  # by kind: the files' name and the table
+    pictures: list[tuple[str, Picture]] = field(default_factory=list)
+
+
+class _Files:
+    def __init__(self) -> None:
+        self.content: dict[str, Content] = {}
+        self._names: set[str] = set()
+
+    def table(self, name: str, sheet: Sheet) -> tuple[str, Sheet]:
+        name = unused(f"tables/{name}", self._names)
+        self.content |= {f"{name}.csv": sheet.frame, f"{name}.md": markdown(sheet), f"{name}.tex": latex(sheet)}
+        return name, sheet
+
+    def plot(self, name: str, plot: Tradeoff | Heatmap) -> tuple[str, Picture]:
+        kind, caption = ("pareto", tradeoff.CAPTION) if isinstance(plot, Tradeoff) else ("heatmap", heatmap.CAPTION)
+        file, figure = unused(f"plots/{name}-{kind}", self._names) + ".pdf", plot.draw()
+        self.content[file] = pdf(figure)
+        return file, picture(figure, plot.title, caption)
+
+
+def write_comparison_page(folders: Sequence[Path], out: Path, baseline: str | None) -> Path:
+    control = Baseline(baseline) if baseline else None
+    runs = find_runs(folders)
+    if not runs:
+        raise ConfigError(f"There is no run.json in or below {', '.join(map(str, folders))}. Name a run or a sweep.")
+    observations, gaps = file_figures(runs)
+    found = results(observations)
+    files = _Files()
+    listing = files.table("runs", _listing(runs))
+    declared, problems = declared_tables(runs)
+    papers = [files.table(name.lower(), paper_sheet(table, observations, gaps)) for name, table in declared]
+    views = _panels(found, gaps, control.compare(found, observations) if control else [], control, files)
+    # Every model and dataset gets its first plot before any gets a second.
+    turns = itertools.zip_longest(*([(view, plot) for plot in view.plots] for view in views))
+    wanted = [each for turn in turns for each in turn if each]
+    with house_style():
+        for view, plot in wanted[:MOST_PLOTS]:
+            view.pictures.append(files.plot(view.name, plot))
+    page = render(
+        "comparison.html",
+        runs=[(run, _link(run, out)) for run in runs],
+        listing=listing,
+        statuses=Counter(run.status for run in runs),
+        warnings=[*problems, *_warnings(runs)],
+        papers=papers,
+        panels=views,
+        baseline=control.label if control else None,
+        intervals=INTERVALS,
+        plots=(min(len(wanted), MOST_PLOTS), len(wanted)),
+    )
+    write_files(out, files.content | {PAGE: page})
+    return out / PAGE
+
+
+def _panels(
+    found: Sequence[Result], gaps: Sequence[Gap], paired: Sequence[Result], control: Baseline | None, files: _Files
+) -> list[PanelView]:
+    parts: dict[Panel, tuple[list[Result], list[Gap], list[Result]]] = defaultdict(lambda: ([], [], []))
+    for result in found:
+        parts[result.cell.panel][0].append(result)
+    for gap in gaps:
+        parts[gap.cell.panel][1].append(gap)
+    for result in paired:
+        parts[result.cell.panel][2].append(result)
+    views = []
+    names: set[str] = set()
+    for panel, (own, lost, against) in parts.items():
+        fronts, title = tradeoffs(own), panel.label
+        sheets = {
+            "overall": side_by_side(title, own, lost, overall, ["Changes are from the base model."]),
+            "subsets": side_by_side(f"{title}: edited and untouched items", own, lost, subsets, [_SUBSETS]),
+            "groups": side_by_side(f"{title}: groups and other figures", own, lost, details),
+            "pareto": tradeoff_sheet(f"{title}: bias against capability", fronts) if fronts else None,
+        }
+        if control:
+            note = [f"Changes are from {control.label}, one checkpoint: its own spread over seeds is not counted."]
+            sheets["baseline"] = side_by_side(f"{title}: against the baseline", against, lost, overall, note)
+            sheets["baseline-groups"] = side_by_side(
+                f"{title}: groups against the baseline", against, lost, details, note
+            )
+        plots = [plot for pair in itertools.zip_longest(fronts, heatmaps(own)) for plot in pair if plot]
+        costed = {each.cell for each in own if each.measure.metric.role == "capability"}
+        unknown = any(each.cell.chain.key and each.cell not in costed for each in own)
+        view = PanelView(panel, unused(slug(title), names), plots, unknown)
+        view.sheets = {kind: files.table(f"{view.name}-{kind}", sheet) for kind, sheet in sheets.items() if sheet}
+        views.append(view)
+    return views
+
+
+def _listing(runs: Sequence[Run]) -> Sheet:
+    frame = pd.DataFrame(
+        {
+            "run": run.name,
+            "model": run.record.model.name if run.record else "",
+            "dataset": run.settings.get("dataset.name", ""),
+            "methods": " → ".join(run.chosen("method")),
+            "seed": "" if run.seed is None else str(run.seed),
+            "status": run.status,
+            "reason": run.reason,
+        }
+        for run in runs
+    )
+    return Sheet("Runs", frame_table(frame), frame, [])
+
+
+def _link(run: Run, out: Path) -> str:
+    page = run.folder.report_file
+    return quote(Path(os.path.relpath(page, out.resolve())).as_posix()) if page.exists() else ""
+
+
+def _warnings(runs: Sequence[Run]) -> list[str]:
+    records = [run.record for run in runs if run.record]
+    counts = Counter(
+        warning
+        for record in records
+        for warning in dict.fromkeys([*record.warnings, *(f"{s.name}: {w}" for s in record.stages for w in s.warnings)])
+    )
+    warnings = [f"{warning} ({count} of {len(runs)} runs)" for warning, count in counts.most_common()]
+    versions = sorted({record.versions["evenhand"] for record in records if "evenhand" in record.versions})
+    if len(versions) > 1:
+        warnings.insert(0, f"These runs were made by different versions of evenhand: {', '.join(versions)}.")
+    return warnings
