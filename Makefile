@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-slurm lint
 
 install: .venv/installed
 
@@ -17,7 +17,11 @@ demo: install
 	$(BIN)/evenhand experiment=demo
 
 test: install
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 -m 'not slurm'
+
+# Needs root, and Debian's slurmctld, slurmd, slurm-client and munge.
+test-slurm: install
+	scripts/with-slurm $(BIN)/pytest -q -m slurm
 
 lint: install
 	$(BIN)/ruff check .

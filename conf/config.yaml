@@ -5,6 +5,8 @@ defaults:
   - corpus: auto
   - method: none
   - evaluator: [pairs, perplexity]
+  - logger: none
+  - cluster: null
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -19,6 +21,9 @@ data_dir: ${oc.env:EVENHAND_DATA,null}
 cache_dir: ${oc.env:EVENHAND_CACHE,null}  # null: the user's cache folder
 cache_limit_gb: 100
 save_model: auto  # true, but false in a sweep
+dry_run: false  # only show the jobs, what is cached, and what they need
+skip_unavailable: false  # in a sweep, record a job whose model or data cannot be had as missing, and go on
+tables: {}  # a paper's tables, for the report over a sweep
 
 hydra:
   # run.json holds the config, and nothing may be written to a folder before it is known to be this run's.
@@ -26,7 +31,9 @@ hydra:
   run:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   sweep:
-    dir: outputs/multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+    dir: auto  # under outputs/multirun, named by the sweep's jobs, so that running it again finds what is done
+  sweeper:
+    _target_: hydra_plugins.evenhand_sweeper.Sweeper
   job:
     name: evenhand
     chdir: false
@@ -38,6 +45,10 @@ hydra:
 
         evenhand model=smollm2_360m dataset=crows_disability method=btbr 'evaluator=[pairs,perplexity]'
         evenhand -m model=gpt2,distilgpt2 method=none,btbr seed=0,1,2
+        evenhand -m ... cluster=slurm     the same sweep as a job array; dry_run=true only shows it
+        evenhand fetch ...                download what a run or sweep needs
+        evenhand report DIR...            one page over run folders
+        evenhand cache                    show or prune the cache
         evenhand list                     what there is to choose from
         evenhand method=btbr --cfg job    the options of a choice
         evenhand --config-dir DIR ...     with your own methods, evaluators or experiments

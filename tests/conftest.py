@@ -8,6 +8,7 @@ import pytest
 
 # Tests run side by side, and tiny models gain nothing from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 
 
 @pytest.fixture(scope="session")

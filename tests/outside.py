@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -56,8 +58,14 @@ class Fail(Nothing):
 
 
 @options
+class Die(Nothing):
+    def apply(self, model, inputs, context):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+@options
 class Norms(Evaluator):
-    """The norms of the first output embeddings. Its process is killed at the third part if `fuse` exists."""
+    """The norms of the first output embeddings. If the file `fuse` exists, the third part kills or requeues the job."""
 
     margin: float = 0.1
     limit: int | None = 40
@@ -74,8 +82,7 @@ class Norms(Evaluator):
                 with Path(f"{self.fuse}.log").open("a") as log:
                     print(part.index[0], file=log)
                 if part.index[0] == 20 and Path(self.fuse).exists():
-                    Path(self.fuse).unlink()
-                    os.kill(os.getpid(), signal.SIGKILL)
+                    _blow(Path(self.fuse))
             return part.assign(norm=model.network.get_output_embeddings().weight[list(part.index)].norm(dim=1).tolist())
 
         return context.in_parts(inputs, 10, norms)
@@ -83,3 +90,12 @@ class Norms(Evaluator):
     def estimates(self, items, base):
         metric = Metric("norm", "L2", "bias", ideal=0, margin=self.margin)
         return [mean(metric, "all", items.set_index("id")["norm"])]
+
+
+def _blow(fuse):
+    action = fuse.read_text()
+    fuse.unlink()
+    if action == "requeue":  # the signal that SLURM sends before a time limit
+        subprocess.run(["scancel", "--signal=USR2", os.environ["SLURM_JOB_ID"]], check=True)
+        time.sleep(60)
+    os.kill(os.getpid(), signal.SIGKILL)

@@ -1,4 +1,5 @@
 import json
+import resource
 import shutil
 
 import pandas as pd
@@ -140,3 +141,21 @@ def test_a_callers_model_changes_only_if_told_to():
     in_place = evenhand.run(model.network, outside("Scale"), tokenizer=model.tokenizer, in_place=True)
     assert identify(model).changed_since(before) == ["lm_head.weight"]
     pd.testing.assert_frame_equal(copied.metrics, in_place.metrics)
+
+
+@pytest.mark.parametrize(
+    "room", [1_000, 20_000, 150_000]
+)  # for nothing; for tables but no weights; for all but the model
+def test_a_full_disk_gives_a_clear_error_and_no_half_written_result(checkpoint, tmp_path, room):
+    model, limits = checkpoint(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))  # the kernel cuts writes short, as on a full disk
+    try:
+        with pytest.raises(StorageError, match=r"Cannot write .* Free some space"):
+            evenhand.run(model, outside("Scale"), "perplexity", output_dir=tmp_path / "run")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.glob("**/*.unfinished")) and not (tmp_path / "run" / "model").exists()
+    assert all(len(pd.read_parquet(file)) for file in tmp_path.glob("**/*.parquet"))
+    again = evenhand.run(model, outside("Scale"), "perplexity", output_dir=tmp_path / "run")
+    fresh = evenhand.run(model, outside("Scale"), "perplexity", cache_dir=tmp_path / "other")
+    pd.testing.assert_frame_equal(again.metrics, fresh.metrics)

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from evenhand.api import compose
 from evenhand.component import Context
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
-from evenhand.models import Model, identify
+from evenhand.models import InMemory, Model, identify
 from evenhand.plan import make_plan
 from evenhand.results.cache import Cache
 
@@ -105,7 +105,7 @@ def small_options(name, folder):
 def apply(model, folder, name, **options):
     """Run one method on a model in memory."""
     config = compose("hf", {name: small_options(name, folder) | options}, "perplexity", cache_dir=folder / "cache")
-    (step,) = make_plan(config, model).methods
+    (step,) = make_plan(config, lambda spec: InMemory(spec, model)).methods
     return step.component.apply(model, step.inputs, context_for(model, folder))
 
 

@@ -9,4 +9,5 @@ defaults:
 
 method:
   btbr:
-    k: 20
+    k: 12
+    sampled_tokens: 6000

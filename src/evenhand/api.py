@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,7 @@ def run(
     keys, such as `seed=1`, `dataset="crows_gender"` or `dataset={"name": "file", "path": "pairs.csv"}`.
     With `output_dir` the run folder is kept there. Bad input raises `EvenhandError`.
     """
+    from evenhand.models import Checkpoint, InMemory
     from evenhand.plan import make_plan
     from evenhand.results.folder import RunFolder
     from evenhand.runner import execute
@@ -57,6 +59,8 @@ def run(
     named = isinstance(model, str | os.PathLike | Mapping)
     if not named and tokenizer is None:
         raise ConfigError("A model in memory needs its tokenizer. Pass tokenizer=...")
+    if refused := sorted({"cluster", "dry_run", "skip_unavailable"} & set(config)):
+        raise ConfigError(f"{refused[0]} is an option of the command line's sweeps, and not of evenhand.run.")
     values = compose(model if named else "hf", methods, evaluators, **config)
     if values["save_model"] == "auto":
         values["save_model"] = output_dir is not None
@@ -64,7 +68,7 @@ def run(
         copied = bool(values["method"]) and not in_place
         loaded = None if named else stack.enter_context(_borrowed(model, tokenizer, copied))
         folder = RunFolder(Path(output_dir or stack.enter_context(tempfile.TemporaryDirectory())))
-        execute(make_plan(values, loaded), folder)
+        execute(make_plan(values, Checkpoint if loaded is None else partial(InMemory, model=loaded)), folder)
         stages = folder.record().stages
         return Results(
             folder.metrics(),
@@ -87,6 +91,7 @@ def compose(
         "model": _choose("model", model, "hf", "name_or_path"),
         "dataset": _choose("dataset", config.pop("dataset", groups["dataset"]), "file", "path"),
         "corpus": _choose("corpus", config.pop("corpus", groups["corpus"]), "file", "path"),
+        "logger": _choose("logger", config.pop("logger", groups["logger"]), "wandb", "name"),
         "method": _chain("method", methods),
         "evaluator": _chain("evaluator", evaluators),
     }

@@ -20,6 +20,14 @@ class UnavailableError(EvenhandError):
     """The plan is sound, but a model or data set that it needs cannot be had on this machine."""
 
 
+class NotDownloadedError(UnavailableError):
+    """A dry run needs public files that it may not download."""
+
+    def __init__(self, files: list[str]) -> None:
+        super().__init__(f"Not downloaded yet: {', '.join(files)}.")
+        self.files = files
+
+
 class MethodError(EvenhandError):
     """A method could not finish."""
 

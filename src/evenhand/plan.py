@@ -2,17 +2,20 @@
 
 import pkgutil
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from evenhand.component import Component, Evaluator, Method
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
-from evenhand.errors import ConfigError
+from evenhand.errors import ConfigError, NotDownloadedError
 from evenhand.hashing import derive_seed, digest
-from evenhand.models import Checkpoint, InMemory, Model, ModelInfo, ModelSpec
+from evenhand.loggers import LoggerSpec
+from evenhand.models import Checkpoint, InMemory, ModelInfo, ModelSpec
 from evenhand.options import instantiate
 from evenhand.presets import defaults_for, merged
+from evenhand.report import check_tables
 from evenhand.results.cache import Cache
 from evenhand.results.record import BASE
 from evenhand.settings import Settings
@@ -39,6 +42,7 @@ class Plan:
     methods: list[Step[Method]]
     evaluators: list[Step[Evaluator]]
     data: dict[str, str]  # file name → sha256
+    logger: LoggerSpec
     warnings: list[str]
 
     @property
@@ -49,12 +53,16 @@ class Plan:
     def experiment(self) -> str:
         """Equal for two plans exactly if they would give the same figures."""
         steps: list[Step[Any]] = [*self.methods, *self.evaluators]
-        return digest(self.source.stamp(), [(s.name, s.recipe, s.component) for s in steps], self.settings.seed)
+        # Not the device: a sweep is planned on one machine and run on another.
+        model = self.source.stamp(), self.source.spec.dtype
+        return digest(model, [(step.name, step.recipe, step.component) for step in steps], self.settings.seed)
 
 
-def make_plan(config: dict[str, Any], model: Model | None = None) -> Plan:
-    """Raises an `EvenhandError` if the run could not finish. `model` takes the place of the configured one."""
+def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Checkpoint | InMemory] = Checkpoint) -> Plan:
+    """Raises an `EvenhandError` if the run could not finish."""
     settings = instantiate(Settings, config, "")
+    logger = instantiate(LoggerSpec, settings.logger, "logger")
+    check_tables(settings.tables)
     method_options, methods = _components("method", settings.method, Method)  # type: ignore[type-abstract]
     evaluator_options, evaluators = _components("evaluator", settings.evaluator, Evaluator)  # type: ignore[type-abstract]
     settings = replace(settings, method=method_options, evaluator=evaluator_options)
@@ -64,18 +72,20 @@ def make_plan(config: dict[str, Any], model: Model | None = None) -> Plan:
     data = Data(
         instantiate(DatasetSpec, settings.dataset, "dataset"),
         instantiate(CorpusSpec, settings.corpus, "corpus"),
-        Catalogue(data_dir, settings.cache.root),
+        Catalogue(data_dir, settings.cache.root, download=not settings.dry_run),
     )
-    spec = instantiate(ModelSpec, settings.model, "model")
-    source = Checkpoint(spec) if model is None else InMemory(spec, model)
-    method_steps = _steps("method", methods, source.info, data, settings.seed)
-    evaluator_steps = _steps("evaluator", evaluators, source.info, data, settings.seed)
+    source = open_model(instantiate(ModelSpec, settings.model, "model"))
+    absent: list[str] = []
+    method_steps = _steps("method", methods, source.info, data, settings.seed, absent)
+    evaluator_steps = _steps("evaluator", evaluators, source.info, data, settings.seed, absent)
+    if absent:
+        raise NotDownloadedError(sorted(set(absent)))
     warnings = []
     if not data.dataset_used and data.dataset.name != "starter":
         warnings.append(f"No method or evaluator of this run uses dataset={data.dataset.name}.")
     if data.dataset_used and data.dataset.name == "starter":
         warnings.append("The starter set is small and model-written. It shows that a run works, and is no benchmark.")
-    return Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), warnings)
+    return Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), logger, warnings)
 
 
 def _components(
@@ -101,7 +111,10 @@ def _components(
     return chosen, components
 
 
-def _steps(group: str, components: dict[str, C], model: ModelInfo, data: Data, run_seed: int) -> list[Step[C]]:
+def _steps(
+    group: str, components: dict[str, C], model: ModelInfo, data: Data, run_seed: int, absent: list[str]
+) -> list[Step[C]]:
+    """The steps whose data is at hand. The files that a dry run would have had to download are added to `absent`."""
     steps = []
     for name, component in components.items():
         if model.kind not in component.kinds:
@@ -113,6 +126,9 @@ def _steps(group: str, components: dict[str, C], model: ModelInfo, data: Data, r
             inputs = component.load(model, data)
         except ConfigError as error:
             raise ConfigError(f"{group}.{name}: {error}") from error
+        except NotDownloadedError as error:
+            absent += error.files
+            continue
         cls = type(component)
         target = f"{cls.__module__}.{cls.__qualname__}"
         deciding = {f.name: getattr(component, f.name) for f in fields(component) if f.name not in cls.free_options}

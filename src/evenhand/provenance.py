@@ -12,10 +12,11 @@ from evenhand.results.record import ModelRecord, RunRecord, now
 LIBRARIES = ("evenhand", "torch", "transformers", "tokenizers", "peft", "numpy", "scipy", "pandas")
 
 
-def new_record(plan: Plan) -> RunRecord:
+def new_record(plan: Plan, sweep: str | None) -> RunRecord:
     source = plan.source
     return RunRecord(
         experiment=plan.experiment,
+        sweep=sweep,
         config=asdict(plan.settings),
         model=ModelRecord(
             name=source.spec.name,

@@ -1,6 +1,6 @@
 """The pipeline: measure the base, then apply each method and measure again."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import pandas as pd
@@ -8,30 +8,31 @@ import pandas as pd
 from evenhand.component import Evaluator
 from evenhand.errors import EvenhandError
 from evenhand.files import atomic
+from evenhand.loggers import logging_to
 from evenhand.meter import Meter
-from evenhand.models import Model
 from evenhand.plan import Plan
 from evenhand.provenance import new_record
 from evenhand.report import model_card, write_report
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import RunRecord
-from evenhand.stages import measure, stages
+from evenhand.stages import Stage, measure, stages
 from evenhand.stats import Estimate, tabulate
 
 
-def execute(plan: Plan, folder: RunFolder) -> None:
+def execute(plan: Plan, folder: RunFolder, sweep: str | None = None) -> None:
     """Fill the run folder. If this raises, the folder says so and keeps the stages that were finished."""
     plan.source.check_device()
-    record = new_record(plan)
-    with folder.recording(record, on_close=write_report):
-        model = _measure_stages(plan, folder, record)
-        if plan.settings.save_model and model is not None:
+    record = new_record(plan, sweep)
+    with folder.recording(record, on_close=write_report), logging_to(plan.logger, folder, record) as publish:
+        for stage in _measured_stages(plan, folder, record):
+            publish(stage.record)
+        if plan.settings.save_model and stage.model is not None:
             with atomic(folder.model_folder) as draft:
-                model.save(draft)
+                stage.model.save(draft)
                 (draft / "README.md").write_text(model_card(record, folder.metrics()), encoding="utf-8")
 
 
-def _measure_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Model | None:
+def _measured_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Iterator[Stage]:
     meter = Meter(record.steps)
     base: dict[str, pd.DataFrame] = {}
     edited: set[str] = set()
@@ -56,7 +57,7 @@ def _measure_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Model |
         folder.write_metrics(pd.concat(metrics, ignore_index=True))
         record.stages.append(stage.record)
         folder.write_record(record)
-    return stage.model
+        yield stage
 
 
 def _estimates(

@@ -22,8 +22,16 @@ class Settings:
     cache_dir: str | None
     cache_limit_gb: PositiveFloat
     save_model: bool | Literal["auto"]
+    dry_run: bool
+    skip_unavailable: bool
+    logger: dict[str, Any]
+    cluster: dict[str, Any] | None = None
+    tables: dict[str, Any]
 
     @property
     def cache(self) -> Cache:
-        root = Path(self.cache_dir) if self.cache_dir else platformdirs.user_cache_path("evenhand")
-        return Cache(root.expanduser().resolve(), self.cache_limit_gb * 1e9)
+        return Cache(cache_root(self.cache_dir), self.cache_limit_gb * 1e9)
+
+
+def cache_root(cache_dir: str | None) -> Path:
+    return (Path(cache_dir) if cache_dir else platformdirs.user_cache_path("evenhand")).expanduser().resolve()

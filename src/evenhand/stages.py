@@ -32,8 +32,9 @@ class Stage:
 
 def stages(plan: Plan, meter: Meter) -> Iterator[Stage]:
     """The base, then one stage per method. No weights load if nothing needs them."""
-    if not plan.settings.save_model and cached_steps(plan) == count_steps(plan):
-        for stage in _cached_stages(plan):
+    known = list(_cached_stages(plan))
+    if not plan.settings.save_model and _count_cached(plan, known) == count_steps(plan):
+        for stage in known:
             with meter.step(stage.record.name):
                 pass
             yield stage
@@ -44,8 +45,7 @@ def stages(plan: Plan, meter: Meter) -> Iterator[Stage]:
         identity = identify(model)
     stage = Stage(StageRecord(name=BASE, fingerprint=identity.fingerprint), model)
     if isinstance(plan.source, Checkpoint):
-        with plan.cache.locked(key := _base_key(plan)):
-            plan.cache.store("stages", key, lambda folder: _write_stage(stage, folder))
+        _remember_base(plan, stage)
     yield stage
     for step in plan.methods:
         stage, identity = _advance(plan, step, model, identity, meter)
@@ -73,7 +73,10 @@ def count_steps(plan: Plan) -> int:
 
 def cached_steps(plan: Plan) -> int:
     """How many methods and measurements the cache holds. Loads no weights."""
-    found = list(_cached_stages(plan))
+    return _count_cached(plan, list(_cached_stages(plan)))
+
+
+def _count_cached(plan: Plan, found: list[Stage]) -> int:
     keys = [step.key(stage.record.fingerprint) for stage in found for step in plan.evaluators]
     return len(found[1:]) + sum(plan.cache.find("items", key) is not None for key in keys)
 
@@ -89,8 +92,16 @@ def _cached_stages(plan: Plan) -> Iterator[Stage]:
         yield (stage := _read_stage(step.name, folder))
 
 
+def _remember_base(plan: Plan, stage: Stage) -> None:
+    """Note which content these files load as, so that a later run can find its results without loading them."""
+    with plan.cache.locked(key := _base_key(plan)):
+        folder = plan.cache.find("stages", key)
+        if folder is None or _read_stage(BASE, folder).record != stage.record:
+            plan.cache.store("stages", key, lambda draft: _write_stage(stage, draft))
+
+
 def _base_key(plan: Plan) -> str:
-    return digest(BASE, plan.source.stamp())
+    return digest(BASE, plan.source.stamp(), plan.source.dtype, plan.source.device.type)
 
 
 def _advance(plan: Plan, step: Step[Method], model: Model, before: Identity, meter: Meter) -> tuple[Stage, Identity]:

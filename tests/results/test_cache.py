@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -35,3 +37,43 @@ def test_weights_are_evicted_first_oldest_first_and_never_in_use(cache):
     with cache.locked("b"):
         assert [entry.path.name for entry in cache.prune()] == ["c", "d"]
     assert [entry.path.name for entry in cache.prune(1500)] == ["b"]
+
+
+SHARED_STEP = """
+import sys, time
+from pathlib import Path
+import pandas as pd
+from evenhand.results.cache import Cache
+
+def compute(_):
+    print("computing", flush=True)
+    time.sleep(float(sys.argv[2]))
+    return {"t": pd.DataFrame({"x": [7]})}
+
+print("ready", flush=True)
+input()
+print(Cache(Path(sys.argv[1]), 1e9).tables("items", "key", compute)["t"]["x"].item())
+"""
+
+
+def start_together(root, seconds):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen([sys.executable, "-c", SHARED_STEP, root, str(each)], **pipes) for each in seconds]
+    assert all(process.stdout.readline() == "ready\n" for process in processes)
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    return processes
+
+
+def test_four_processes_compute_a_shared_step_once(tmp_path):
+    outputs = sorted(process.communicate()[0] for process in start_together(tmp_path, [1] * 4))
+    assert outputs == ["7\n"] * 3 + ["computing\n7\n"]
+
+
+def test_a_killed_lock_holder_blocks_nobody(tmp_path):
+    (holder,) = start_together(tmp_path, [600])
+    assert holder.stdout.readline() == "computing\n"
+    (waiter,) = start_together(tmp_path, [0])
+    holder.kill()
+    holder.communicate()
+    assert waiter.communicate(timeout=60)[0] == "computing\n7\n"

@@ -1,18 +1,22 @@
 """One Hydra job: from its config to a run folder and the closing table."""
 
+import gc
 import logging
+import traceback
 from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any
 
-import transformers
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from rich.console import Console
 
+from evenhand.cli.jobs import check_jobs, config_values
 from evenhand.cli.overrides import check_options_apply
+from evenhand.cli.preview import preview
 from evenhand.cli.terminal import show_log
+from evenhand.errors import EvenhandError, StorageError
 from evenhand.plan import make_plan
 from evenhand.report import closing_table
 from evenhand.results.folder import RunFolder
@@ -23,25 +27,45 @@ log = logging.getLogger(__name__)
 
 def run_job(config: DictConfig) -> None:
     show_log()
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     hydra = HydraConfig.get()
-    sweep = hydra.mode == RunMode.MULTIRUN
     folder = RunFolder(Path(hydra.runtime.output_dir))
-    values: Any = OmegaConf.to_container(config, resolve=True)
-    if values["save_model"] == "auto":
-        values["save_model"] = not sweep
-    with chdir(hydra.runtime.cwd):
-        try:
-            if not sweep:
-                check_options_apply(hydra.overrides.task, [values])
-            plan = make_plan(values)
-            for warning in plan.warnings:
-                log.warning(warning)
-            execute(plan, folder)
-        finally:
-            with suppress(OSError):
-                folder.path.rmdir()  # Hydra made it; a refused run leaves it empty
+    with chdir(hydra.runtime.cwd):  # a worker may start elsewhere, and paths are relative to where the user was
+        if hydra.mode == RunMode.MULTIRUN:
+            _run_in_sweep(config_values(config, sweep=True), folder, Path(hydra.sweep.dir).name)
+        else:
+            _run_alone(config_values(config, sweep=False), folder, list(hydra.overrides.task))
+
+
+def _run_alone(values: dict[str, Any], folder: RunFolder, overrides: list[str]) -> None:
+    try:
+        check_options_apply(overrides, [values])
+        if values["dry_run"] is True:
+            preview(check_jobs([(overrides, values)]), {})
+        else:
+            _run(values, folder, None)
+    finally:
+        with suppress(OSError):
+            folder.path.rmdir()  # Hydra made it; a refused run leaves it empty
+
+
+def _run_in_sweep(values: dict[str, Any], folder: RunFolder, sweep: str) -> None:
+    gc.collect()  # the model of an earlier job in this process
+    log.info("Job %s", folder.path.name)
+    try:
+        return _run(values, folder, sweep)
+    except Exception as error:
+        log.error("The job failed: %s", error if isinstance(error, EvenhandError) else traceback.format_exc())
+        with suppress(StorageError):
+            folder.close_unfinished(error)
+    # Hydra keeps the exception until the sweep ends, and the traceback of the first would keep the model.
+    raise EvenhandError(f"The job in {folder.path} failed.")
+
+
+def _run(values: dict[str, Any], folder: RunFolder, sweep: str | None) -> None:
+    plan = make_plan(values)
+    for warning in plan.warnings:
+        log.warning(warning)
+    execute(plan, folder, sweep)
     for stage in folder.record().stages:
         for warning in stage.warnings:
             log.warning("%s: %s", stage.name, warning)

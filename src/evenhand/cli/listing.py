@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evenhand.presets import CONF, choices, summary
 
-GROUPS = ("model", "dataset", "corpus", "method", "evaluator", "experiment")
+GROUPS = ("model", "dataset", "corpus", "method", "evaluator", "logger", "cluster", "experiment")
 
 
 def list_command(arguments: list[str]) -> None:

@@ -8,13 +8,15 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from evenhand.cli.cache import cache_command
 from evenhand.cli.listing import list_command
 from evenhand.cli.overrides import explain, rewrite
+from evenhand.cli.report import report_command
 from evenhand.cli.terminal import fail
 from evenhand.errors import EvenhandError
 from evenhand.presets import CONF
 
-COMMANDS = {"list": list_command}
+COMMANDS = {"list": list_command, "report": report_command, "cache": cache_command}
 
 
 def main() -> None:
@@ -24,6 +26,8 @@ def main() -> None:
             COMMANDS[arguments[0]](arguments[1:])
         else:
             os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints an error itself, with its traceback
+            if arguments[:1] == ["fetch"]:
+                arguments[:1] = ["+hydra.sweeper.fetch=true", "hydra.mode=MULTIRUN"]
             sys.argv[1:] = rewrite(arguments)
             _app()
     except EvenhandError as error:

@@ -10,10 +10,17 @@ from hydra.errors import MissingConfigException, OverrideParseException
 from evenhand.errors import ConfigError, suggest
 
 # Our own classes check these, and name the options that exist.
-_CHECKED_LATER = re.compile(r"(model|dataset|corpus|method|evaluator)\.[\w.-]+=")
+_CHECKED_LATER = re.compile(r"(model|dataset|corpus|method|evaluator|logger)\.[\w.-]+=")
 _PATH = re.compile(r"(?P<key>\+*[\w.-]*(path|_dir|\.dir))=(?P<value>[^'\"].*)", re.DOTALL)
 _CORPUS_FILE = re.compile(r"corpus=([^,]*[./][^,]*)")
+_FLAGS_WITH_VALUE = {"--cfg", "-c", "--package", "-p", "--info", "-i"} | {
+    *("--config-dir", "-cd", "--config-path", "-cp", "--config-name", "-cn")
+}
 _OPTION = re.compile(r"\+*(method|evaluator)\.([\w-]+)[.=]")
+
+
+def quoted(value: object) -> str:
+    return QuotedString(str(value), Quote.single).with_quotes()
 
 
 def rewrite(arguments: Sequence[str]) -> list[str]:
@@ -24,10 +31,12 @@ def rewrite(arguments: Sequence[str]) -> list[str]:
             argument = f"corpus.path={file[1]}"
         # Hydra's grammar refuses brackets and accents, which file names have. A comma still makes a sweep.
         if (path := _PATH.fullmatch(argument)) and path["value"] != "null" and "${" not in path["value"]:
-            quoted = (QuotedString(part, Quote.single).with_quotes() for part in path["value"].split(","))
-            argument = f"{path['key']}={','.join(quoted)}"
+            argument = f"{path['key']}={','.join(map(quoted, path['value'].split(',')))}"
         rewritten.append(f"++{argument}" if _CHECKED_LATER.match(argument) else argument)
-    return rewritten
+    # Hydra's parser wants the overrides together, and users put -m and --config-dir among them.
+    after_flag = [False, *(argument in _FLAGS_WITH_VALUE for argument in rewritten)]
+    flags = [i for i, argument in enumerate(rewritten) if argument.startswith("-") or after_flag[i]]
+    return [argument for i, argument in enumerate(rewritten) if i not in flags] + [rewritten[i] for i in flags]
 
 
 def check_options_apply(overrides: Iterable[str], configs: Sequence[dict[str, Any]]) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evenhand.errors import ConfigError, DataError, UnavailableError, suggest
+from evenhand.errors import ConfigError, DataError, NotDownloadedError, UnavailableError, suggest
 from evenhand.files import atomic
 from evenhand.hashing import file_sha256
 
@@ -64,7 +64,8 @@ def read_members(path: Path, prefixes: Sequence[str]) -> dict[str, bytes]:
 class Catalogue:
     """The public files, named by their path within `data_dir`."""
 
-    def __init__(self, data_dir: Path | None, cache_dir: Path) -> None:
+    def __init__(self, data_dir: Path | None, cache_dir: Path, download: bool = True) -> None:
+        self.download = download
         self.data_dir = Path(data_dir).expanduser() if data_dir else None
         self.cache_dir = Path(cache_dir).expanduser()
         if self.data_dir and not self.data_dir.is_dir():
@@ -83,6 +84,8 @@ class Catalogue:
             if path.is_file():
                 self._verify(name, path)
                 return path
+        if not self.download:
+            raise NotDownloadedError([name])
         self._download(name, cached)
         return cached
 

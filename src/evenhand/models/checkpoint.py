@@ -32,7 +32,7 @@ class Checkpoint:
         self.folder, self.revision = hub.locate(spec.name_or_path, spec.revision)
         self.info = read_info(self.folder)
         self.download_bytes = 0
-        if not hub.has_weights(self.folder):
+        if not hub.local_weights(self.folder):
             if self.revision is None:
                 raise ConfigError(f"{self.folder} lacks its weights (model.safetensors, or a shard of it).")
             self.download_bytes = sum(hub.remote_weights(self.name_or_path, self.revision).values())
@@ -65,15 +65,20 @@ class Checkpoint:
             )
 
     def stamp(self) -> str:
-        """Changes whenever loading could give another model, without reading the weights."""
+        """Changes whenever the files do, without reading the weights."""
         if self.revision is not None:
-            return digest(self.revision, self.dtype, self.device.type)
+            return self.revision
         files = sorted((file, file.stat()) for file in self.folder.iterdir() if file.is_file())
-        stats = [(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in files]
-        return digest(stats, self.dtype, self.device.type)
+        return digest([(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in files])
+
+    def weight_bytes(self) -> int:
+        """Roughly, in the dtype that a run uses."""
+        stored = self.download_bytes or sum(file.stat().st_size for file in hub.local_weights(self.folder))
+        stored_dtype = getattr(self.info.config, "dtype", None) or torch.float32
+        return stored * getattr(torch, self.dtype).itemsize // stored_dtype.itemsize
 
     def download(self) -> None:
-        if self.revision is not None and not hub.has_weights(self.folder):
+        if self.revision is not None and not hub.local_weights(self.folder):
             hub.download_weights(self.name_or_path, self.revision)
 
     def load(self) -> Model:

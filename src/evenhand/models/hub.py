@@ -34,18 +34,19 @@ def locate(name: str, revision: str | None) -> tuple[Path, str | None]:
     with _explained(name):
         folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
         # With no network this leaves what is cached, and a file that is really needed is missed where it is read.
-        if not (folder / "tokenizer_config.json").exists() or not has_weights(folder):
+        if not (folder / "tokenizer_config.json").exists() or not local_weights(folder):
             snapshot_download(name, revision=folder.name, allow_patterns=_SMALL_FILES, ignore_patterns="*/*")
     return folder, folder.name
 
 
-def has_weights(folder: Path) -> bool:
+def local_weights(folder: Path) -> list[Path]:
+    """The weight files in a folder; none unless all are there."""
     for stem, suffix in _WEIGHTS:
         index = folder / f"{stem}.{suffix}.index.json"
         files = set(json.loads(index.read_bytes())["weight_map"].values()) if index.exists() else {f"{stem}.{suffix}"}
         if all((folder / file).exists() for file in files):
-            return True
-    return False
+            return [folder / file for file in files]
+    return []
 
 
 def remote_weights(name: str, commit: str) -> dict[str, int]:

@@ -7,7 +7,7 @@ the operating system's lock on its key, which dies with its holder.
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,12 +104,12 @@ class Cache:
                     found.append(Entry(kind, path, size, path.stat().st_mtime))
         return found
 
-    def prune(self, limit_bytes: float | None = None) -> list[Entry]:
+    def prune(self, limit_bytes: float | None = None, kinds: Sequence[str] = KINDS) -> list[Entry]:
         """Evict, kind by kind and least recently used first, until the rest fits. Entries in use stay."""
         entries = sorted(self.entries(), key=lambda entry: (KINDS.index(entry.kind), entry.used))
         excess = sum(entry.size for entry in entries) - (self.limit_bytes if limit_bytes is None else limit_bytes)
         evicted = []
-        for entry in entries:
+        for entry in (entry for entry in entries if entry.kind in kinds):
             if excess <= 0:
                 break
             key = entry.path.name.lstrip(".").partition(".")[0]

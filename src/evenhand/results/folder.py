@@ -27,7 +27,8 @@ class RunFolder:
     def check_free(self, experiment: str) -> None:
         """Refuse a folder in which this experiment would overwrite anything but its own results."""
         if self.record_file.exists():
-            if self.record().experiment != experiment:
+            record = self.record()
+            if record.experiment != experiment and (record.stages or record.status == "running"):
                 raise StorageError(f"{self.path} holds a different experiment. Choose another folder, or delete it.")
         elif taken := [name for name in _RESULTS if (self.path / name).exists()]:
             raise StorageError(f"{self.path} is no run folder, but has its own {taken[0]}. Choose another folder.")
@@ -44,7 +45,7 @@ class RunFolder:
                 yield
             except BaseException as error:
                 record.status, record.ended = "failed", now()
-                record.error = str(error) if isinstance(error, EvenhandError) else repr(error)
+                record.error = _describe(error)
                 with suppress(StorageError):  # on a full disk, the first error is the one to show
                     self.write_record(record)
                     on_close(self)
@@ -52,6 +53,20 @@ class RunFolder:
             record.status, record.ended = "finished", now()
             self.write_record(record)
             on_close(self)
+
+    def reserve(self, record: RunRecord) -> None:
+        """Record a job that has not started, so that a report can show it. What the folder holds stays listed."""
+        with self._held():
+            if self.record_file.exists() and (earlier := self.record()).stages:
+                record = earlier.model_copy(update={"status": record.status, "error": record.error})
+            self.write_record(record)
+
+    def close_unfinished(self, error: BaseException) -> None:
+        """Mark as failed a job that ended without saying how."""
+        record = self.record()
+        if record.status in ("queued", "running"):
+            with self._held():
+                self.write_record(record.model_copy(update={"status": "failed", "error": _describe(error)}))
 
     @contextmanager
     def _held(self) -> Iterator[None]:
@@ -107,3 +122,9 @@ class RunFolder:
         for exhibit in exhibits:
             write_parquet(self.path / "artifacts" / stage / f"{exhibit.name}.parquet", exhibit.table)
             write_csv(self.path / "artifacts" / stage / f"{exhibit.name}.csv", exhibit.table)
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, EvenhandError):
+        return str(error)
+    return repr(error) if isinstance(error, Exception) else "The job was stopped before it finished."

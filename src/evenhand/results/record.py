@@ -7,6 +7,18 @@ from pydantic import BaseModel
 
 FORMAT = 1
 BASE = "base"
+# Top-level config keys that say where and how a job runs, and cannot change a figure.
+OPERATIONAL = (
+    "data_dir",
+    "cache_dir",
+    "cache_limit_gb",
+    "save_model",
+    "dry_run",
+    "skip_unavailable",
+    "cluster",
+    "logger",
+    "tables",
+)
 
 
 def now() -> str:
@@ -41,9 +53,11 @@ class ModelRecord(BaseModel):
 
 class RunRecord(BaseModel):
     format: int = FORMAT
-    status: Literal["running", "finished", "failed"] = "running"
+    # A sweep's job is `queued` until it starts, and `missing` if its model or data cannot be had.
+    status: Literal["queued", "running", "finished", "failed", "missing"] = "running"
     error: str | None = None
     experiment: str  # hash of all that decides the figures; a rerun has the same
+    sweep: str | None = None
     config: dict[str, Any]  # resolved: model, dataset, corpus, method, evaluator, seed, ...
     model: ModelRecord
     started: str

@@ -1,0 +1,40 @@
+"""`evenhand cache`."""
+
+import argparse
+import os
+
+from evenhand.cli.terminal import size
+
+MEANINGS = {
+    "weights": "what each method changed",
+    "statistics": "key statistics for editing",
+    "scratch": "partial work of unfinished steps",
+    "tables": "degrees of bias, sampled text and the like",
+    "stages": "each method's tables",
+    "items": "the rows behind the figures",
+}
+
+
+def cache_command(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="evenhand cache", description="Show the cache, or prune it.")
+    parser.add_argument("action", nargs="?", choices=["show", "prune"], default="show")
+    parser.add_argument(
+        "--keep-gb", type=float, help="prune to this size; by default, drop only weights and statistics"
+    )
+    parser.add_argument("--cache-dir", default=os.environ.get("EVENHAND_CACHE"))
+    parsed = parser.parse_args([f"--cache-dir={a[10:]}" if a.startswith("cache_dir=") else a for a in arguments])
+    if parsed.keep_gb is not None and (parsed.action != "prune" or not parsed.keep_gb >= 0):
+        parser.error("--keep-gb goes with prune, and is 0 or more")
+
+    from evenhand.results.cache import KINDS, Cache
+    from evenhand.settings import cache_root
+
+    cache = Cache(cache_root(parsed.cache_dir), float("inf"))
+    if parsed.action == "prune":
+        evicted = cache.prune(0, KINDS[:2]) if parsed.keep_gb is None else cache.prune(parsed.keep_gb * 1e9)
+        print(f"Removed {len(evicted)} entries, {size(sum(entry.size for entry in evicted))}.")
+    entries = cache.entries()
+    print(f"{cache.root}: {size(sum(entry.size for entry in entries))}")
+    for kind in KINDS:
+        sizes = [entry.size for entry in entries if entry.kind == kind]
+        print(f"  {kind:<12}{len(sizes):>6}{size(sum(sizes)):>10}  {MEANINGS[kind]}")

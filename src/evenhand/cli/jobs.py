@@ -1,0 +1,85 @@
+"""The jobs of a sweep, each with its plan checked."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from evenhand.errors import ConfigError, EvenhandError, NotDownloadedError, UnavailableError
+from evenhand.hashing import digest
+from evenhand.models import Checkpoint, ModelSpec
+from evenhand.plan import Plan, make_plan
+from evenhand.progress import progress
+from evenhand.results.record import OPERATIONAL
+
+SHOWN_PROBLEMS = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    overrides: list[str]
+    label: str  # the overrides in which it differs from the other jobs
+    config: dict[str, Any]
+    checkpoint: Checkpoint | None
+    plan: Plan | None
+    obstacle: UnavailableError | None  # why there is no plan
+
+
+def config_values(config: DictConfig, sweep: bool) -> dict[str, Any]:
+    """Plain values, without Hydra's own, and without the options of methods and evaluators that are not chosen."""
+    values: Any = OmegaConf.to_container(
+        OmegaConf.masked_copy(config, [str(k) for k in config if k != "hydra"]), resolve=True
+    )
+    if values.get("save_model") == "auto":
+        values["save_model"] = not sweep
+    for group in ("method", "evaluator"):
+        entries = values.get(group) or {}
+        values[group] = {
+            name: entry for name, entry in entries.items() if isinstance(entry, dict) and "_target_" in entry
+        }
+    return values
+
+
+def purpose(config: dict[str, Any]) -> str:
+    """Equal for configs that ask for the same figures."""
+    return digest({key: value for key, value in config.items() if key not in OPERATIONAL}, list(config["method"]))
+
+
+def check_jobs(composed: Sequence[tuple[list[str], dict[str, Any]]], device: str | None = None) -> list[Job]:
+    """Plan each distinct job, or raise what is wrong with any. `device` is what `model.device=auto` will find."""
+    distinct: dict[str, tuple[list[str], dict[str, Any]]] = {}
+    for overrides, config in composed:
+        distinct.setdefault(purpose(config), (overrides, config))
+    common = set.intersection(*(set(overrides) for overrides, _ in composed))
+    shared = functools.cache(Checkpoint)
+    jobs = []
+    problems: dict[str, str] = {}
+    for overrides, config in progress("Checking plans", distinct.values(), unit="jobs"):
+        label = " ".join(each.lstrip("+") for each in overrides if each not in common and _applies(each, config))
+        opened: list[Checkpoint] = []
+
+        def open_model(spec: ModelSpec, opened: list[Checkpoint] = opened) -> Checkpoint:
+            opened.append(shared(replace(spec, device=device) if device and spec.device == "auto" else spec))
+            return opened[0]
+
+        plan, obstacle = None, None
+        try:
+            plan = make_plan(config, open_model)
+        except UnavailableError as error:
+            obstacle = error
+            if not isinstance(error, NotDownloadedError) and not (config["skip_unavailable"] or config["dry_run"]):
+                problems.setdefault(f"{error} With skip_unavailable=true the other jobs go on.", label)
+        except EvenhandError as error:
+            problems.setdefault(str(error), label)
+        jobs.append(Job(overrides, label, config, opened[0] if opened else None, plan, obstacle))
+    if problems:
+        lines = [f"  {label}: {problem}" if label else f"  {problem}" for problem, label in problems.items()]
+        raise ConfigError("\n".join(["No job was started.", *lines[:SHOWN_PROBLEMS]]))
+    return jobs
+
+
+def _applies(override: str, config: dict[str, Any]) -> bool:
+    group, _, rest = override.lstrip("+").partition("=")[0].partition(".")
+    return group not in ("method", "evaluator") or not rest or rest.partition(".")[0] in config[group]

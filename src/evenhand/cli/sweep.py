@@ -1,0 +1,154 @@
+"""A multirun: check every job, start those that are not done, and report on all."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from omegaconf import DictConfig, OmegaConf, open_dict, read_write
+
+from evenhand.cli.cluster import SlurmSpec, read_cluster
+from evenhand.cli.jobs import Job, check_jobs, config_values, purpose
+from evenhand.cli.overrides import check_options_apply, quoted, rewrite
+from evenhand.cli.preview import preview
+from evenhand.cli.terminal import show_log
+from evenhand.errors import ConfigError, EvenhandError, StorageError
+from evenhand.hashing import digest
+from evenhand.provenance import new_record
+from evenhand.report import write_comparison
+from evenhand.results.folder import RunFolder
+from evenhand.results.record import ModelRecord, RunRecord, now
+
+log = logging.getLogger(__name__)
+
+
+def run_sweep(
+    context: Any, task: Any, config: DictConfig, params: list[str], arguments: list[str], fetch: bool
+) -> None:
+    """`params` are an experiment's own overrides, and `arguments` the user's, which replace them."""
+    show_log()
+    parsed = OverridesParser.create(config_loader=context.config_loader).parse_overrides(rewrite(params) + arguments)
+    (grid,) = BasicSweeper.split_arguments(parsed, None)
+    configs = {tuple(each): context.config_loader.load_sweep_config(config, each) for each in grid}
+    composed = [(list(overrides), _values(each)) for overrides, each in configs.items()]
+    check_options_apply(arguments, [values for _, values in composed])
+    cluster = read_cluster(composed[0][1]["cluster"]) if composed[0][1].get("cluster") else None
+    jobs = check_jobs(composed, ("cuda" if cluster.gpus else "cpu") if isinstance(cluster, SlurmSpec) else None)
+    dry_run = jobs[0].config["dry_run"]
+    if fetch and not dry_run:
+        return _fetch(jobs)
+
+    names = [_folder_name(configs[tuple(job.overrides)], number) for number, job in enumerate(jobs)]
+    if len(set(names)) < len(names):
+        raise ConfigError("hydra.sweep.subdir gives two jobs one folder. Put ${hydra.job.num} in it.")
+    root = _sweep_folder(config, jobs, names)
+    folders = [RunFolder(root / name) for name in names]
+    finished = {number: _is_finished(*each) for number, each in enumerate(zip(jobs, folders, strict=True))}
+    print(f"{len(jobs)} jobs in {root}, {sum(finished.values())} of them finished")
+    if dry_run:
+        return preview(jobs, finished)
+
+    todo = [number for number, done in finished.items() if not done]
+    for number in todo:
+        folders[number].reserve(_unstarted(jobs[number], root.name))
+    started = [number for number in todo if jobs[number].plan]
+    if started:
+        with read_write(config.hydra), open_dict(config.hydra):
+            config.hydra.sweep.dir = str(root)
+        places = [[f"hydra.sweep.dir={quoted(root)}", f"hydra.sweep.subdir={quoted(name)}"] for name in names]
+        launcher = Plugins.instance().instantiate_launcher(hydra_context=context, task_function=task, config=config)
+        launcher.launch([jobs[number].overrides + places[number] for number in started], initial_job_idx=0)
+    for number in started:
+        folders[number].close_unfinished(
+            EvenhandError(f"The job was killed, cancelled or out of memory. Its log is under {root / '.submitit'}.")
+        )
+    return _conclude(jobs, folders, root)
+
+
+def _values(config: DictConfig) -> dict[str, Any]:
+    HydraConfig.instance().set_config(config)  # for ${hydra:...} in a user's config
+    return config_values(config, sweep=True)
+
+
+def _fetch(jobs: Sequence[Job]) -> None:
+    """Planning has already read, and so downloaded, every job's data."""
+    for checkpoint in dict.fromkeys(job.checkpoint for job in jobs if job.plan and job.checkpoint):
+        checkpoint.download()
+        print(f"model  {checkpoint.name_or_path}")
+    for name in sorted({name for job in jobs if job.plan for name in job.plan.data}):
+        print(f"data   {name}")
+    for obstacle in dict.fromkeys(str(job.obstacle) for job in jobs if job.obstacle):
+        log.warning("Not fetched: %s", obstacle)
+    print(f"{sum(job.plan is not None for job in jobs)} of {len(jobs)} jobs can now run with no network.")
+
+
+def _folder_name(config: DictConfig, number: int) -> str:
+    with read_write(config.hydra), open_dict(config.hydra):
+        config.hydra.job.id = config.hydra.job.num = number
+    HydraConfig.instance().set_config(config)
+    return str(OmegaConf.select(config, "hydra.sweep.subdir"))
+
+
+def _sweep_folder(config: DictConfig, jobs: Sequence[Job], names: list[str]) -> Path:
+    """The folder asked for, or else one named by the jobs that holds no other experiment."""
+    chosen = config.hydra.sweep.dir != "auto"
+    stem = (
+        f"{config.hydra.runtime.choices.get('experiment') or 'sweep'}-{digest([purpose(j.config) for j in jobs])[:8]}"
+    )
+    for attempt in itertools.count(1):  # the same config is another experiment once a model or a file has changed
+        root = Path(config.hydra.sweep.dir if chosen else f"outputs/multirun/{stem}" + f"-{attempt}" * (attempt > 1))
+        try:
+            for job, name in zip(jobs, names, strict=True):
+                folder = RunFolder(root / name)
+                if (
+                    job.plan
+                    or not folder.record_file.exists()
+                    or purpose(folder.record().config) != purpose(job.config)
+                ):
+                    folder.check_free(job.plan.experiment if job.plan else "")
+            break
+        except StorageError:
+            if chosen:
+                raise
+    return root.resolve()
+
+
+def _is_finished(job: Job, folder: RunFolder) -> bool:
+    """Whether the folder already has all that the job would leave there."""
+    if not folder.record_file.exists():
+        return False
+    record = folder.record()
+    alike = all(record.config.get(key) == job.config[key] for key in ("save_model", "logger", "tables"))
+    return record.status == "finished" and (job.plan is None or (alike and folder.report_file.exists()))
+
+
+def _unstarted(job: Job, sweep: str) -> RunRecord:
+    if job.plan:
+        return new_record(job.plan, sweep).model_copy(update={"status": "queued"})
+    model = ModelRecord(name=job.config["model"]["name"], name_or_path=job.config["model"]["name_or_path"])
+    return RunRecord(
+        status="missing",
+        error=str(job.obstacle),
+        experiment="",
+        sweep=sweep,
+        config=job.config,
+        model=model,
+        started=now(),
+    )
+
+
+def _conclude(jobs: Sequence[Job], folders: Sequence[RunFolder], root: Path) -> None:
+    records = [folder.record() for folder in folders]
+    for job, folder, record in zip(jobs, folders, records, strict=True):
+        print(
+            f"{folder.path.name:>4}  {record.status:<9}{job.label}"
+            + (f"\n      {record.error}" if record.error else "")
+        )
+    print(f"Report: {write_comparison([folder.path for folder in folders], root / 'report')}")
+    if failed := sum(record.status == "failed" for record in records):
+        raise EvenhandError(f"{failed} of {len(jobs)} jobs failed. The same command runs only those again.")

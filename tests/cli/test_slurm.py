@@ -1,0 +1,54 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import wandb_files
+
+from evenhand.results.folder import RunFolder
+
+TESTS = Path(__file__).parents[1]
+SMALL = ["cluster=slurm", "cluster.gpus=0", "cluster.cpus=1", "cluster.memory_gb=1", "cluster.minutes=10"]
+
+pytestmark = [
+    pytest.mark.slurm,
+    pytest.mark.skipif("SLURM_CONF" not in os.environ, reason="needs the test cluster: run make test-slurm"),
+]
+
+
+def test_a_sweep_with_a_requeue_a_failure_and_a_kill_equals_a_serial_one(command, checkpoint, tmp_path):
+    shutil.copytree(checkpoint(), tmp_path / "tiny")
+    sweep = ["-m", "--config-dir", TESTS / "conf", "model=hf", "model.name_or_path=tiny", "evaluator=[pairs,norms]"]
+    sweep += ["method.btbr.k=2,3", "method.btbr.sampled_tokens=400", "method.btbr.target.steps=4"]
+    sweep += ["method.scale.factor=2,3"]
+    (tmp_path / "fuse").write_text("requeue")
+    on_slurm = ["method=none,btbr,scale,fail,die", "evaluator.norms.fuse=fuse", "logger=wandb", *SMALL]
+    status, out, _ = command(
+        *sweep, *on_slurm, f"cluster.setup=['export PYTHONPATH={TESTS}']", "hydra.sweep.dir=slurm", tiny_model=False
+    )
+    folders = [RunFolder(tmp_path / "slurm" / str(number)) for number in range(7)]
+    assert status == 1
+    assert [folder.record().status for folder in folders] == ["finished"] * 5 + ["failed"] * 2, out
+
+    jobs = subprocess.run(["scontrol", "-o", "show", "jobs"], capture_output=True, text=True, check=True).stdout
+    assert (jobs.count("JobState=COMPLETED"), jobs.count("JobState=FAILED"), jobs.count("Restarts=1")) == (5, 2, 1)
+    # The base was measured once in all, and went on from the part at which its job was requeued.
+    assert (tmp_path / "fuse.log").read_text().split()[:5] == ["0", "10", "20", "20", "30"]
+
+    ids = [wandb_files.run_ids(folder.path) for folder in folders]
+    assert [len(each) for each in ids] == [1] * 7 and len(set.union(*ids)) == 7
+    assert [wandb_files.exit_codes(folder.path)[-1] for folder in folders[:6]] == [0] * 5 + [1]
+    report = (tmp_path / "slurm" / "report" / "report.html").read_text()
+    assert "made to fail" in report and "killed" in report
+
+    serial = ["method=none,btbr,scale", "cache_dir=serial-cache", "hydra.sweep.dir=serial"]
+    assert command(*sweep, *serial, tiny_model=False)[0] == 0
+    for number in map(str, range(5)):
+        ours, theirs = ((tmp_path / name / number / "metrics.csv").read_text() for name in ("slurm", "serial"))
+        assert ours == theirs
+
+
+def test_slurms_refusal_is_a_short_message(command):
+    status, _, err = command(*SMALL, "cluster.partition=absent")
+    assert status == 1 and "SLURM refused" in err and "Traceback" not in err

@@ -1,0 +1,130 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import tiny
+
+from evenhand.cli.cluster import read_cluster, slurm_parameters
+from evenhand.errors import UnavailableError
+from evenhand.models import Checkpoint, hub
+from evenhand.presets import preset
+from evenhand.results.folder import RunFolder
+
+TESTS = Path(__file__).parents[1]
+SWEEP = ["-m", "--config-dir", TESTS / "conf", "evaluator=norms"]
+
+
+def records(root):
+    return [RunFolder(file.parent).record() for file in sorted(root.glob("**/run.json"))]
+
+
+def test_a_failed_job_stops_no_other_and_only_it_runs_again(command, tmp_path):
+    arguments = [*SWEEP, "method=fail,none,scale", "method.scale.factor=2,3"]
+    status, out, err = command(*arguments)
+    assert status == 1 and "1 of 4 jobs failed" in err and "Traceback" not in err
+    first = records(tmp_path / "outputs")
+    assert [record.status for record in first] == ["failed", "finished", "finished", "finished"]
+    assert [record.config["method"].get("scale", {}).get("factor") for record in first] == [None, None, 2, 3]
+    assert not list(tmp_path.glob("outputs/**/model"))
+    assert "made to fail" in Path(out.split("Report: ")[-1].strip()).read_text()
+
+    status, out, err = command(*arguments)
+    assert status == 1 and "3 of them finished" in out and err.count("Job ") == 1
+    assert records(tmp_path / "outputs")[1:] == first[1:]
+
+
+def test_a_changed_model_gets_a_new_sweep_folder(command, tmp_path):
+    arguments = [*SWEEP, "model=hf", "model.name_or_path=mine", "seed=0,1"]
+    for seed in (0, 1):
+        tiny.save("llama", tmp_path / "mine", seed)
+        assert command(*arguments, tiny_model=False)[0] == 0
+    assert len({record.stages[0].fingerprint for record in records(tmp_path / "outputs")}) == 2
+    assert len(records(tmp_path / "outputs")) == 4
+
+
+def test_one_bad_plan_starts_no_job(command, tmp_path):
+    status, _, err = command("-m", "method=btbr", "method.btbr.k=3,81")
+    assert status == 1 and "method.btbr.k=81: " in err and "No job was started" in err
+    assert not (tmp_path / "outputs").exists()
+
+
+def test_an_unavailable_cell_is_refused_or_recorded_as_missing(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    arguments = ["-m", "dataset=crows_gender,starter", "evaluator=pairs", "data_dir=.", "hydra.sweep.dir=sweep"]
+    status, _, err = command(*arguments)
+    assert status == 1 and "skip_unavailable=true" in err and not (tmp_path / "sweep").exists()
+    assert command(*arguments, "skip_unavailable=true")[0] == 0
+    missing, finished = records(tmp_path / "sweep")
+    assert (missing.status, finished.status) == ("missing", "finished")
+    assert "crows_pairs_anonymized.csv" in missing.error
+    assert "crows_pairs_anonymized.csv" in (tmp_path / "sweep" / "report" / "report.html").read_text()
+
+
+def test_a_dry_run_shows_the_work_and_does_none(command, tmp_path, monkeypatch):
+    assert command(*SWEEP[1:], "evaluator=pairs", "hydra.run.dir=run")[0] == 0
+    monkeypatch.delattr(Checkpoint, "load")
+    arguments = ["evaluator=pairs", "data_dir=.", "dry_run=true"]
+    status, out, _ = command(*SWEEP[:3], *arguments, "method=none,scale", "dataset=starter,crows_gender")
+    assert status == 0
+    for text in ("4 jobs", "1 of 1 steps cached", "1 of 3 steps cached", "crows_pairs_anonymized.csv", "Disk:"):
+        assert text in out
+    assert "1 of 1 steps cached" in command(*arguments, "hydra.run.dir=dry")[1]
+    assert not (tmp_path / "outputs").exists() and not (tmp_path / "dry").exists()
+
+
+def test_fetch_gets_the_weights_so_that_a_job_needs_no_network(command, checkpoint, tmp_path, monkeypatch):
+    snapshot = shutil.copytree(checkpoint(), tmp_path / "commit", ignore=shutil.ignore_patterns("*.safetensors"))
+    monkeypatch.setattr(hub, "locate", lambda *_: (snapshot, "commit"))
+    monkeypatch.setattr(hub, "remote_weights", lambda *_: {"model.safetensors": 2_500_000})
+    monkeypatch.setattr(hub, "download_weights", lambda *_: shutil.copy(checkpoint() / "model.safetensors", snapshot))
+    assert "2.50MB" in command("model=gpt2", "dry_run=true", tiny_model=False)[1]
+    status, out, _ = command("fetch", "model=gpt2", "seed=0,1", tiny_model=False)
+    assert status == 0 and "2 of 2 jobs" in out and not records(tmp_path)
+
+    def offline(*_):
+        raise UnavailableError("no network")
+
+    monkeypatch.setattr(hub, "remote_weights", offline)
+    assert command("model=gpt2", "hydra.run.dir=run", tiny_model=False)[0] == 0
+
+
+def test_local_jobs_run_apart_and_a_killed_one_is_marked_failed(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+    status, _, _ = command(*SWEEP, "method=die,scale", "cluster=local", "cluster.max_jobs=2", "hydra.sweep.dir=sweep")
+    killed, finished = records(tmp_path / "sweep")
+    assert (status, killed.status, finished.status) == (1, "failed", "finished")
+    assert "killed" in killed.error
+    computed = [step.name for record in (killed, finished) for step in record.steps if not step.cached]
+    assert computed.count("base/norms") == 1
+
+
+def test_cluster_options_reach_sbatch():
+    from submitit.slurm.slurm import SlurmExecutor, _make_sbatch_string
+
+    changes = {"partition": "gpu", "account": "lab", "qos": "long", "gpu_type": "a100", "gpus": 2, "setup": ["ml cuda"]}
+    spec = read_cluster(preset("cluster", "slurm")["cluster"] | changes)
+    ours = slurm_parameters(spec, {"signal_delay_s": 120, "additional_parameters": {}, "constraint": "80g"})
+    names = SlurmExecutor._equivalence_dict()
+    script = _make_sbatch_string(
+        "x", "f", map_count=99, **{names.get(k, k.removeprefix("slurm_")): v for k, v in ours.items()}
+    )
+    for line in ("partition=gpu", "account=lab", "qos=long", "gres=gpu:a100:2", "time=480", "%32", "=80g", "ml cuda"):
+        assert line in script
+
+
+def test_the_cache_command_shows_and_prunes(command, tmp_path):
+    command(*SWEEP[1:], "method=scale", "hydra.run.dir=run")
+
+    def counts(*arguments):
+        lines = command("cache", *arguments, tiny_model=False)[1].splitlines()
+        return {line.split()[0]: int(line.split()[1]) for line in lines if line.startswith(("  weights", "  items"))}
+
+    assert counts() == {"weights": 1, "items": 2}
+    assert counts("prune") == {"weights": 0, "items": 2}
+    assert counts("prune", "--keep-gb", "0") == {"weights": 0, "items": 0}
+
+
+@pytest.mark.parametrize("name", ["slurm", "local"])
+def test_a_bad_cluster_option_is_refused(command, name):
+    status, _, err = command(f"cluster={name}", "cluster.max_jobs=0")
+    assert status == 1 and "cluster.max_jobs=0" in err

@@ -1,0 +1,2 @@
+die:
+  _target_: outside.Die
