@@ -13,6 +13,7 @@ from evenhand.report.tables import Table
 
 LONGEST_UNWRAPPED = 28
 
+_FITTED = r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\leavevmode\box0"
 _SYMBOLS = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     # Braces keep these from being read as an argument of the \\ before them, or from forming a ligature.
@@ -55,7 +56,7 @@ def markdown(sheet: Sheet) -> str:
 
 
 def latex(sheet: Sheet) -> str:
-    """A float that needs only booktabs."""
+    """A float that needs only booktabs. Where graphicx is loaded, a table wider than the text shrinks to fit."""
     columns, sections = sheet.table.columns, sheet.table.sections
     rows = [row for section in sections for row in section.rows]
     wrapped = r"p{0.22\linewidth}"
@@ -64,7 +65,7 @@ def latex(sheet: Sheet) -> str:
         for i, column in enumerate(columns)
     )
     lines = [r"\begin{table}", r"\centering", rf"\caption{{{latex_text(sheet.title)}}}", r"\scriptsize"]
-    lines += [r"\setlength{\tabcolsep}{3pt}", rf"\begin{{tabular}}{{{layout}}}", r"\toprule"]
+    lines += [r"\setlength{\tabcolsep}{3pt}", r"\sbox0{%", rf"\begin{{tabular}}{{{layout}}}", r"\toprule"]
     lines.append(" & ".join(latex_text(column.name) for column in columns) + r" \\")
     for section in sections:
         lines.append(r"\midrule")
@@ -76,7 +77,7 @@ def latex(sheet: Sheet) -> str:
                 for cell, column in zip(row, columns, strict=True)
             ]
             lines.append(" & ".join(cells) + r" \\")
-    lines += [r"\bottomrule", r"\end{tabular}", r"\par\smallskip\raggedright"]
+    lines += [r"\bottomrule", r"\end{tabular}}%", _FITTED, r"\par\smallskip\raggedright"]
     lines += [latex_text(note) + r"\par" for note in _notes(sheet)]
     return "\n".join([*lines, r"\end{table}", ""])
 

@@ -46,7 +46,8 @@ _SETTINGS: dict[str, Any] = {
 class Picture:
     source: str  # a data URI
     title: str
-    caption: str = ""
+    caption: str
+    width: float  # inches
 
 
 @contextmanager
@@ -69,7 +70,9 @@ def canvas(
 def picture(figure: Figure, title: str, caption: str = "") -> Picture:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return Picture("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), title, caption)
+    return Picture(
+        "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), title, caption, figure.get_figwidth()
+    )
 
 
 def pdf(figure: Figure) -> bytes:

@@ -23,7 +23,7 @@ def table(root, kind="overall", baseline=None, metric="stereotype_pct"):
     write_comparison([root], root / "report", baseline)
     rows = pd.concat(pd.read_csv(file) for file in sorted(root.glob(f"report/tables/*-{kind}.csv")))
     rows = rows[rows["metric"] == metric] if metric else rows
-    return rows.astype({"note": object}).fillna({"note": ""}).set_index("stage")
+    return rows.set_index("stage")
 
 
 def edit(path, favoured, perplexity=20.0, **fields):

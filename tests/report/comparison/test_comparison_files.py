@@ -95,10 +95,11 @@ def test_latex_spells_out_what_its_fonts_lack():
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex: texlive-latex-base and -recommended")
-def test_the_latex_compiles(awkward, tmp_path):
+@pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
+def test_the_latex_compiles(awkward, tmp_path, packages):
     tables = [rf"\input{{{file}}}\clearpage" for file in awkward.glob("tables/*.tex")]
     assert len(tables) == 6
-    document = [r"\documentclass{article}\usepackage{booktabs}\begin{document}", *tables, r"\end{document}"]
+    document = [rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}", *tables, r"\end{document}"]
     (tmp_path / "paper.tex").write_text("\n".join(document))
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")

@@ -64,6 +64,16 @@ def test_a_cell_without_one_figure_says_why(report):
     assert rows.loc[("6", "lost"), "note"] == "seed 0 missing: Gated."
 
 
+def test_a_figure_does_not_stand_in_for_an_unlike_run_that_failed(tmp_path):
+    stages = {"base": scored(80, group="6"), "edit": scored(60, group="6")}
+    write_job(
+        tmp_path / "0", stages, dataset="a", method={"edit": {"selection": "top"}}, config={"tables": {"t": TABLE}}
+    )
+    write_job(tmp_path / "1", {}, dataset="a", method={"edit": {"selection": "random"}}, status="failed")
+    rows = cells(write_comparison([tmp_path], tmp_path / "report").parent, "t").loc["6"]
+    assert (rows.loc["top", "ours"], rows.loc["either", "status"]) == (60, "ambiguous")
+
+
 def test_a_bad_stored_declaration_stops_nothing(report):
     assert "tables.bad.rows is missing" in (report / "report.html").read_text()
 

@@ -1,7 +1,7 @@
 """Filing every figure under what was measured and how, so that only like figures ever meet."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from evenhand.report.comparison.labels import canonical, differing, qualified, spelled
@@ -56,11 +56,19 @@ class Gap:
     evaluator: str
     options: str
 
-    @property
-    def note(self) -> str:
-        reason = " ".join(self.run.reason.split())
+
+def reasons(gaps: Iterable[Gap]) -> list[str]:
+    """A note for each way in which seeds were lost. The list of runs has the reasons whole."""
+    seeds: dict[str, dict[str, None]] = defaultdict(dict)
+    for gap in gaps:
+        reason = " ".join(gap.run.reason.split())
         short = reason if len(reason) <= LONGEST_REASON else reason[: LONGEST_REASON - 1] + "…"
-        return f"seed {self.run.seed} {self.run.status}" + (f": {short}" if short else "")
+        seeds[gap.run.status + (f": {short}" if short else "")][str(gap.run.seed)] = None
+    return [f"seed{'s' * (len(each) > 1)} {', '.join(each)} {fate}" for fate, each in seeds.items()]
+
+
+def statuses(gaps: Iterable[Gap]) -> str:
+    return ", ".join(dict.fromkeys(gap.run.status for gap in gaps))
 
 
 def file_figures(runs: Sequence[Run]) -> tuple[list[Observation], list[Gap]]:

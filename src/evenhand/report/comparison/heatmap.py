@@ -1,5 +1,6 @@
 """The change in each group, stage by stage."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ from evenhand.stats.estimate import ALL
 
 MOST_STAGES = 16
 MOST_GROUPS = 14
-ROW_HEIGHT = 0.28
+ROW_HEIGHT = 0.3
 COLUMN_WIDTH = 0.5
 CAPTION = (
     "Blue is for the better and orange for the worse. A star marks a verdict of better or worse at every seed, "
@@ -46,9 +47,9 @@ class Heatmap:
         return np.array([[getattr(each.figures[group, ALL], field) for group in self.groups] for each in self.results])
 
     def draw(self) -> Figure:
-        stages = [shortened(each.cell.label, 44) for each in self.results]
+        stages = [textwrap.fill(shortened(each.cell.label, 70), 40) for each in self.results]
         groups = [shortened(group, 20) for group in self.groups]
-        left = 0.3 + CHARACTER_WIDTH * max(map(len, stages))
+        left = 0.3 + CHARACTER_WIDTH * max(len(line) for stage in stages for line in stage.splitlines())
         figure, axes = canvas(
             ROW_HEIGHT * len(stages),
             left=max(left, 0.9),

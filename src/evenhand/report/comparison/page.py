@@ -28,7 +28,7 @@ from evenhand.report.page import render
 from evenhand.report.style import Picture, house_style, pdf, picture
 from evenhand.report.tables import frame_table
 
-MOST_PLOTS = 24  # drawing takes most of a report's time
+MOST_PLOTS = 16  # embedding the font in each PDF takes much of a report's time
 _SUBSETS = (
     "Edited items are those that a method trained on or edited, so each stage and seed has its own. "
     "Only the untouched ones show whether a gain carries over."

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from evenhand.errors import ConfigError
-from evenhand.report.comparison.cells import Gap, Observation
+from evenhand.report.comparison.cells import Gap, Observation, reasons, statuses
 from evenhand.report.comparison.declaration import FIGURE_KEYS, PaperTable, Selector, read_table
 from evenhand.report.comparison.runs import Run
 from evenhand.report.comparison.seeds import Result, Summary, precision, results
-from evenhand.report.comparison.sheets import INTERVALS, statuses
+from evenhand.report.comparison.sheets import INTERVALS
 from evenhand.report.exports import Sheet
 from evenhand.report.formats import Precision
 from evenhand.report.tables import Column, Section, Table
@@ -22,6 +22,7 @@ from evenhand.stats.estimate import ALL
 NOT_RUN = "not run"
 AMBIGUOUS = "ambiguous"
 MOST_CANDIDATES = 4
+_ADVICE = "so narrow the selector or the folders"
 
 Origin = tuple[str, str, str, str, str]
 _ORIGIN = ("model", "dataset", "stage", "measure", "protocol")
@@ -81,11 +82,16 @@ def _entry(selector: Selector, show: str, observations: Sequence[Observation], g
     if len(found) > 1:
         return Entry([_candidates(found)], AMBIGUOUS)
     if not found:
-        return Entry(list(dict.fromkeys(gap.note for gap in lost)), statuses(lost) or NOT_RUN)
+        return Entry(reasons(lost), statuses(lost) or NOT_RUN)
     result, figure = found[0], found[0].figures[place]
+    lost = [gap for gap in lost if gap.evaluator == result.measure.evaluator]
+    # A figure must not take the place of another just because that one's run was lost.
+    if rivals := [gap for gap in lost if (gap.cell.panel, gap.cell.chain) != (result.cell.panel, result.cell.chain)]:
+        rival = f"{rivals[0].cell.panel.label} · {rivals[0].cell.label} ({rivals[0].run.status})"
+        return Entry([f"an unlike run with no result also matches: {rival}, {_ADVICE}"], AMBIGUOUS)
     if show == "delta" and pd.isna(figure.base):
         return Entry(["this figure has no earlier stage to differ from"], "no change to show")
-    notes = result.notes + [g.note for g in lost if (g.cell, g.evaluator) == (result.cell, result.measure.evaluator)]
+    notes = result.notes + reasons(gap for gap in lost if gap.options == result.measure.options)
     if "degraded" in figure.verdicts:
         notes.append("degraded: the model lost more capability than its budget allows")
     return Entry(notes, "", figure, _origin(result))
@@ -125,7 +131,7 @@ def _candidates(found: Sequence[Result]) -> str:
     origins = [_origin(result) for result in found]
     names = [_parts(origins, each, shared=False) for each in origins[:MOST_CANDIDATES]]
     more = ["others"] * (len(found) > MOST_CANDIDATES)
-    return f"{len(found)} unlike figures match ({' / '.join(names + more)}), so narrow the selector or the folders"
+    return f"{len(found)} unlike figures match ({' / '.join(names + more)}), {_ADVICE}"
 
 
 def _kind(figure: Summary) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.report.comparison.cells import Cell, Gap, Measure
+from evenhand.report.comparison.cells import Cell, Gap, Measure, reasons, statuses
 from evenhand.report.comparison.runs import Place
 from evenhand.report.comparison.seeds import Result, Summary, precision
 from evenhand.report.exports import Sheet
@@ -95,15 +95,11 @@ def _lines(
     for gap in gaps:
         lost[gap.cell].append(gap)
     lines = [
-        (each.cell, each.figures.get(place), "", each.notes + [gap.note for gap in lost.pop(each.cell, [])])
+        (each.cell, each.figures.get(place), "", each.notes + reasons(lost.pop(each.cell, [])))
         for each in results
         if place in each.figures or not each.figures
     ]
-    return lines + [(cell, None, statuses(each), [gap.note for gap in each]) for cell, each in lost.items()]
-
-
-def statuses(gaps: Iterable[Gap]) -> str:
-    return ", ".join(dict.fromkeys(gap.run.status for gap in gaps))
+    return lines + [(cell, None, statuses(each), reasons(each)) for cell, each in lost.items()]
 
 
 def _row(cell: Cell, figure: Summary | None, status: str, notes: list[str], digits: Precision) -> list[str]:

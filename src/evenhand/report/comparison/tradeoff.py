@@ -89,20 +89,22 @@ class Tradeoff:
         figure, axes = canvas(height, left=0.85, right=0.25, top=0.15, bottom=below + LINE_HEIGHT * (len(named) + 0.5))
         front = sorted((point.capability, point.bias) for _, point in numbered if point.on_front)
         axes.plot([x for x, _ in front], [y for _, y in front], color=SERIES[0], linewidth=1)
-        spots: dict[tuple[float, float], list[str]] = {}
+        spots: dict[tuple[float, float, bool], list[str]] = {}
         for number, point in numbered:
             colour = COLOURS["degraded"] if point.degraded else SERIES[0] if point.on_front else MUTED
             fill = colour if point.on_front else "white"
             axes.plot(point.capability, point.bias, "X" if point.degraded else "o", color=colour, markerfacecolor=fill)
             if (number, point) in named:
-                spots.setdefault((point.capability, point.bias), []).append(str(number))
-        for spot, numbers in spots.items():
-            axes.annotate(",".join(numbers), spot, xytext=(4, 4), textcoords="offset points", size=8)
+                spots.setdefault((point.capability, point.bias, point.on_front), []).append(str(number))
+        for (x, y, on_front), numbers in spots.items():
+            side = self.capability.sign * (-1 if on_front else 1)  # nothing lies on the better side of the front
+            offset, align = (4 * side, -9 if on_front else 4), "left" if side > 0 else "right"
+            axes.annotate(",".join(numbers), (x, y), xytext=offset, textcoords="offset points", size=8, ha=align)
         for line, (number, point) in enumerate(named):
             y = -(below + LINE_HEIGHT * (line + 0.7)) / height
             text = f"{number}  {shortened(point.label, 70)}"
             axes.text(-0.15, y, text, transform=axes.transAxes, size=8, color=INK if point.on_front else MUTED)
-        axes.margins(0.1)
+        axes.margins(0.12)
         axes.grid(color=BAND)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.set_xlabel(f"{shortened(self.capability.title, 50)}, {self.capability.reading}")
