@@ -34,7 +34,6 @@ class WandbRun:
         self.home = folder.path.resolve() / "wandb"
         self.ledger = Ledger(self.home)
         self.segment = Segment(destination=f"{spec.entity or ''}/{spec.project or ''}")
-        self.latest: dict[str, Any] = {}
         config = content.settings(record)
         self.run = wandb.init(
             id=self.ledger.id,
@@ -68,24 +67,23 @@ class WandbRun:
         self.run.summary.update({"status": "running", "error": None})
 
     def publish(self, stage: StageRecord) -> None:
-        metrics = self.folder.metrics()
-        self.latest = content.summary(metrics[metrics["stage"] == stage.name])
         facts = {label: fact for label, fact in stage.facts.items() if self.spec.text or not isinstance(fact, str)}
-        self._summarise(stage.name, self.latest | {f"facts/{label}": fact for label, fact in facts.items()})
+        values = self._figures(stage) | {f"facts/{label}": fact for label, fact in facts.items()}
+        self.run.summary.update({f"{stage.name}/{key}": value for key, value in values.items()})
         exhibits = [each for each in self.folder.exhibits(stage) if self.spec.text or not each.sensitive]
         try:
             for exhibit in exhibits:
                 self._log_curves(stage.name, exhibit)
             with _staging_in(self.home):
-                self._log_media(stage, metrics, exhibits)
+                self._log_media(stage, exhibits)
         finally:
             self.ledger.save()
 
     def close(self, error: BaseException | None) -> None:
         try:
             if error is None:
-                self._summarise("final", self.latest)
-                self.run.summary.update({"status": "finished"})
+                # Without the stage's name, so that one column compares the runs of different methods.
+                self.run.summary.update(self._figures(self.record.stages[-1]) | {"status": "finished"})
             elif isinstance(error, SystemExit):
                 self.run.mark_preempting()
                 self.run.summary.update({"status": "preempted"})
@@ -100,8 +98,9 @@ class WandbRun:
             self.segment.closed = True
             self.ledger.save()
 
-    def _summarise(self, prefix: str, values: dict[str, Any]) -> None:
-        self.run.summary.update({f"{prefix}/{key}": value for key, value in values.items()})
+    def _figures(self, stage: StageRecord) -> dict[str, Any]:
+        metrics = self.folder.metrics()
+        return content.summary(metrics[metrics["stage"] == stage.name])
 
     def _log_curves(self, stage: str, exhibit: Exhibit) -> None:
         if columns := content.curves(exhibit):
@@ -113,12 +112,12 @@ class WandbRun:
             rows = content.cells(exhibit.table[[content.STEP, *columns]])
             self._append(series, [{k: v for k, v in zip(keys, row, strict=True) if v is not None} for row in rows])
 
-    def _log_media(self, stage: StageRecord, metrics: pd.DataFrame, exhibits: list[Exhibit]) -> None:
+    def _log_media(self, stage: StageRecord, exhibits: list[Exhibit]) -> None:
         # A stage that was computed anew to other weights has other tables, and W&B shows the last of each.
         series = f"{stage.name} {stage.fingerprint} text={self.spec.text}"
         if self.ledger.logged(self.segment.destination, series):
             return
-        media: dict[str, Any] = {"metrics": _table(metrics)}
+        media: dict[str, Any] = {"metrics": _table(self.folder.metrics())}
         media |= {f"{stage.name}/tables/{_safe(each.name)}": _table(each.table) for each in exhibits}
         seen: Counter[str] = Counter()
         with house_style():
