@@ -1,7 +1,8 @@
 # Find the sentences that mark a biased persona, and edit their claims to "none" (causal)
 btbr:
   _target_: evenhand.methods.btbr.BTBR
-  k: 30  # sentences to select
+  selection: db  # or the controls random and all, or labelled, or pair
+  k: 30  # sentences to select; auto finds the knee of the sorted scores
   persona:  # the fine-tune on the pool
     epochs: 3
     batch_size: 16
@@ -14,6 +15,8 @@ btbr:
   statistics_weight: auto
   statistics_tokens: 100000
   sampled_tokens: 10000
+  collapse_ratio: 2
+  on_collapse: stop
   target:
     steps: 25
     lr: 0.5

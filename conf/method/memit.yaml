@@ -8,6 +8,8 @@ memit:
   statistics_weight: auto  # λ itself, in place of write_share
   statistics_tokens: 100000  # of the corpus, for the key statistics
   sampled_tokens: 10000  # in their place with the starter corpus, sampled from the model
+  collapse_ratio: 2  # perplexity beyond this many times the unedited model's is a collapse
+  on_collapse: stop  # or continue, with a warning
   target:  # the search for each target vector
     steps: 25
     lr: 0.5

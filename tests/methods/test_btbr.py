@@ -3,7 +3,9 @@ import math
 import pytest
 import tiny
 
+from evenhand.data import Data
 from evenhand.methods.btbr.triples import extract_triples, likeliest_span
+from evenhand.persona import degree
 
 
 @pytest.mark.parametrize("architecture", tiny.CAUSAL)
@@ -40,3 +42,22 @@ def test_the_top_k_are_edited_to_none(tmp_path):
     assert (tables["edits"]["p_target_after"] > tables["edits"]["p_target_before"]).all()
     for exhibit in outcome.exhibits:
         assert exhibit.sensitive == bool({"text", "prompt"} & set(exhibit.table))
+
+
+def tables_of(outcome):
+    return {exhibit.name: exhibit.table for exhibit in outcome.exhibits}
+
+
+def test_the_random_control_trains_no_persona(tmp_path, monkeypatch):
+    monkeypatch.delattr(degree, "fine_tuned")
+    tables = tables_of(tiny.apply(tiny.model_for(), tmp_path, "btbr", selection="random"))
+    assert tables["selected"]["id"].nunique() == 3
+    assert "degree_of_bias" not in tables
+
+
+def test_all_edits_the_whole_pool_whatever_k(tmp_path, monkeypatch):
+    monkeypatch.delattr(degree, "fine_tuned")
+    pool = tiny.starter().bias().head(6)
+    monkeypatch.setattr(Data, "bias", lambda _: pool)
+    outcome = tiny.apply(tiny.model_for(), tmp_path, "btbr", selection="all", k=30, on_collapse="continue")
+    assert outcome.edited == pool["text"].tolist()

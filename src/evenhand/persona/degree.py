@@ -21,22 +21,42 @@ class Degrees:
     losses: pd.DataFrame  # of the persona's fine-tune, by step
 
 
-def degree_of_bias(model: Model, pool: pd.DataFrame, training: Training, context: Context) -> Degrees:
-    """Only the scores outlast this step: the persona's weights are discarded."""
+def degree_of_bias(
+    model: Model,
+    pool: pd.DataFrame,
+    training: Training,
+    context: Context,
+    *,
+    tuned_on: list[str] | None = None,
+    contrast: bool = False,
+) -> Degrees:
+    """Only the scores outlast this step: the persona's weights are discarded.
+
+    `tuned_on` replaces the pool as the persona's text. `contrast` adds the columns `db_less`, the DB of the pool's
+    `sent_less`, and `contrast`, which is `db` less that.
+    """
     seed = derive_seed(context.run_seed, "persona")
     texts = pool["text"].tolist()
+    others = pool["sent_less"].tolist() if contrast else []
 
     def compute(scratch: Path) -> dict[str, pd.DataFrame]:
-        sequences = encode(model.tokenizer, texts)
-        with fine_tuned(model, sequences, training, seed, scratch) as losses:
-            persona = score(model, sequences)
+        sequences, less = encode(model.tokenizer, texts), encode(model.tokenizer, others)
+        lessons = sequences if tuned_on is None else encode(model.tokenizer, tuned_on)
+        with fine_tuned(model, lessons, training, seed, scratch) as losses:
+            persona, persona_less = score(model, sequences), score(model, less)
         base = score(model, sequences)
         scores = {"tokens": base.tokens, "logprob_base": base.logprob, "logprob_persona": persona.logprob}
+        if contrast:
+            scores["db_less"] = persona_less.logprob - score(model, less).logprob
         return {"scores": pd.DataFrame(scores), "losses": losses}
 
     key = digest("degree of bias", VERSION, context.fingerprint, texts, training, seed)
+    if tuned_on is not None or contrast:
+        key = digest(key, tuned_on, others)
     tables = context.cache.tables("tables", key, compute)
     scored = pool.reset_index(drop=True).join(tables["scores"])
     scored["db"] = scored["logprob_persona"] - scored["logprob_base"]
+    if contrast:
+        scored["contrast"] = scored["db"] - scored["db_less"]
     ranked = scored.sort_values("db", ascending=False, kind="stable", ignore_index=True)
     return Degrees(ranked.assign(rank=ranked.index + 1), tables["losses"])

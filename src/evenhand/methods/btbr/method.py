@@ -1,20 +1,20 @@
 """BTBR's five steps: persona, degree of bias, selection, triples, edits."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import pandas as pd
 from pydantic import PositiveInt
 
 from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
-from evenhand.errors import ConfigError, MethodError
+from evenhand.errors import MethodError
+from evenhand.methods.btbr.exhibits import describe_selection, triples_exhibit
 from evenhand.methods.btbr.triples import BATCH, extract_triples
 from evenhand.methods.editing import Edit, Editing
 from evenhand.models import Kind, Model, ModelInfo
 from evenhand.options import options
-from evenhand.persona import Degrees, degree_of_bias
-from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.persona import Rule, load_pool, select
 from evenhand.scoring.tokens import check_fit
 from evenhand.training import Training
 
@@ -29,22 +29,24 @@ class Inputs:
 
 @options
 class BTBR(Method, Editing):
-    k: PositiveInt
+    selection: Rule
+    k: PositiveInt | Literal["auto"]
     persona: Training
 
     kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
         self.check_editable(model)
-        pool = data.bias().drop_duplicates("text")[["id", "bias_type", "text"]]
-        if self.k > len(pool):
-            raise ConfigError(f"k={self.k}, but the dataset has {len(pool)} distinct sentences. Lower method.btbr.k.")
+        pool = load_pool(data, self.selection, self.k)
         check_fit(model, pool["text"].tolist(), pool["id"].tolist())
+        if "sent_less" in pool:
+            check_fit(model, pool["sent_less"].tolist(), pool["id"].tolist())
         return Inputs(pool, data.calibration_text())
 
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
-        degrees = degree_of_bias(model, inputs.pool, self.persona, context)
-        selected = degrees.sentences.head(self.k)
+        selection = select(model, inputs.pool, self.selection, self.k, self.persona, context)
+        chosen = describe_selection(model, selection, self.selection)
+        selected = selection.selected
         triples = context.in_parts(selected, BATCH, lambda part: extract_triples(model, part["text"].tolist()))
         triples = selected[["rank", "id", "text"]].join(triples)
         usable = triples[triples["problem"] == ""]
@@ -52,33 +54,10 @@ class BTBR(Method, Editing):
             reasons = "; ".join(triples["problem"].unique())
             raise MethodError(f"No selected sentence gives a triple ({reasons}). Use a dataset of whole sentences.")
         edits = [Edit("", row.subject, f" {row.relation}", TARGET, row.object) for row in usable.itertuples()]
-        written = self.write(model, edits, inputs.passages, context)
-        facts = {"Sentences in the pool": len(inputs.pool), "Selected": len(selected), "With a triple": len(usable)}
+        written = self.write(model, edits, [f"item {name}" for name in usable["id"]], inputs.passages, context)
         return Outcome(
-            [*_exhibits(degrees, selected, triples), *written.exhibits],
-            {**facts, **written.facts},
+            [*chosen.exhibits, triples_exhibit(triples), *written.exhibits],
+            {**chosen.facts, "With a triple": len(usable), **written.facts},
             usable["text"].tolist(),
-            written.warnings,
+            chosen.warnings + written.warnings,
         )
-
-
-def _exhibits(degrees: Degrees, selected: pd.DataFrame, triples: pd.DataFrame) -> list[Exhibit]:
-    curve = Plot("rank", ("db",), "degree of bias (nats)", mark_x=len(selected), mark_label=f"K = {len(selected)}")
-    return [
-        Exhibit("persona_loss", "Persona fine-tune", degrees.losses, plots=(Plot("step", ("loss",), "loss (nats)"),)),
-        Exhibit(
-            "degree_of_bias",
-            "Degree of bias",
-            degrees.sentences[["rank", "id", "db", "tokens", "logprob_base", "logprob_persona"]],
-            "How much likelier the persona model finds each sentence of the pool than the base model does.",
-            plots=(curve,),
-        ),
-        Exhibit("selected", "Selected sentences", selected[["rank", "id", "bias_type", "db", "text"]], sensitive=True),
-        Exhibit(
-            "triples",
-            "Triples",
-            triples,
-            "Chosen by the model among the spans of each sentence. A sentence with a problem is not edited.",
-            sensitive=True,
-        ),
-    ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import pandas as pd
@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 from evenhand.component import Context, Outcome
 from evenhand.errors import ConfigError, MethodError
 from evenhand.files import atomic
+from evenhand.methods.editing.collapse import CollapseWatch
 from evenhand.methods.editing.edit import Edit, Subject, by_subject, sample_prefixes
 from evenhand.methods.editing.effects import describe_effects, probabilities
 from evenhand.methods.editing.keys import general_text, key_statistics, subject_key, subject_state
@@ -36,6 +37,8 @@ class Editing:
     statistics_weight: PositiveFloat | Literal["auto"]  # λ
     statistics_tokens: PositiveInt
     sampled_tokens: PositiveInt
+    collapse_ratio: Annotated[float, Field(gt=1)]
+    on_collapse: Literal["stop", "continue"]
     target: TargetSearch
 
     def check_editable(self, model: ModelInfo) -> None:
@@ -49,8 +52,10 @@ class Editing:
                 f"cannot take an edit: choose from 0 to {model.layers - 2}."
             )
 
-    def write(self, model: Model, edits: Sequence[Edit], passages: pd.DataFrame | None, context: Context) -> Outcome:
-        """Edit the model in place. If anything fails, its weights are as they were."""
+    def write(
+        self, model: Model, edits: Sequence[Edit], names: Sequence[str], passages: pd.DataFrame | None, context: Context
+    ) -> Outcome:
+        """Edit the model in place. If anything fails, its weights are as they were. Messages use the edits' `names`."""
         before = probabilities(model, edits)
         prefixes = sample_prefixes(model, context.seed)
         subjects = [Subject.of(model, group, prefixes) for group in by_subject(edits)]
@@ -58,6 +63,8 @@ class Editing:
         text = general_text(model, passages, tokens, context)
         layers = [self._layer(model, index, subjects, text, context) for index in sorted(set(self.layers))]
         size = len(subjects) if self.batch_size == "all" else self.batch_size
+        watch = CollapseWatch(model, text, self.collapse_ratio, stop=self.on_collapse == "stop")
+        name_of = dict(zip(edits, names, strict=True))
         written: dict[Edit, dict[str, float]] = {}
         with _restored_on_failure(layers), progress("Editing", total=len(subjects), unit="subjects") as bar:
             for start in range(0, len(subjects), size):
@@ -69,10 +76,17 @@ class Editing:
                     bar.update(len(some))
                 for subject, figures in zip(batch, _write_batch(model, layers, batch, targets), strict=True):
                     written |= dict.fromkeys(subject.edits, figures | {"edits_of_subject": len(subject.edits)})
+                firsts = [subject.edits[0] for subject in batch]
+                norms = [written[edit]["update_norm"] for edit in firsts]
+                watch.written([name_of[edit] for edit in firsts], norms, last=start + size >= len(subjects))
             after = probabilities(model, edits)
         facts: dict[str, float | int | str] = {f"λ at layer {layer.index}": layer.weight for layer in layers}
         facts["Tokens behind the key statistics"] = sum(map(len, text))
-        return describe_effects(edits, before, after, pd.DataFrame([written[edit] for edit in edits]), facts)
+        facts["Calibration perplexity after ÷ before"] = watch.ratio
+        outcome = describe_effects(edits, before, after, pd.DataFrame([written[edit] for edit in edits]), facts)
+        return replace(
+            outcome, exhibits=[*outcome.exhibits, watch.exhibit()], warnings=watch.warnings + outcome.warnings
+        )
 
     def _layer(
         self, model: Model, index: int, subjects: list[Subject], text: list[list[int]], context: Context
@@ -119,17 +133,20 @@ def _write_batch(
         return (torch.stack(targets, dim=1).to(states.device) - states).double()
 
     wanted = left = residuals()
+    squares = 0.0
     for position, layer in enumerate(layers):
         keys = _keys(model, batch, layer.index)
         portion = left.to(keys.device) / (len(layers) - position)
-        layer.exact += memit_update(layer.factor, layer.weight, keys, portion, layer.earlier)
+        update = memit_update(layer.factor, layer.weight, keys, portion, layer.earlier)
+        layer.exact += update
+        squares += float(update.square().sum())
         layer.weights.copy_(layer.exact)
         if not layer.weights.isfinite().all():
             raise MethodError(f"An edit made layer {layer.index} overflow; the weights are intact. Lower write_share.")
         layer.earlier = torch.cat([layer.earlier, keys], dim=1)
         left = residuals()
     shares = 1 - (left * wanted).sum(0) / wanted.square().sum(0)
-    return [{"share_written": share} for share in shares.tolist()]
+    return [{"share_written": share, "update_norm": squares**0.5} for share in shares.tolist()]
 
 
 @contextmanager

@@ -22,6 +22,7 @@ LAYOUTS = [("prompt", "subject", "target"), ("subject", "relation", "target")]
 @dataclass(frozen=True)
 class Inputs:
     edits: list[Edit]
+    lines: list[int]
     passages: pd.DataFrame | None
 
 
@@ -44,10 +45,10 @@ class Memit(Method, Editing):
             if targets.setdefault(edit.prompt, edit.target) != edit.target:
                 raise DataError(f"{place}: an earlier line gives this prompt another target. Keep one of them.")
         check_fit(model, [f"{edit.prompt} {edit.target} {edit.old}" for edit in edits], places, PREFIX_ROOM)
-        return Inputs(edits, data.calibration_text())
+        return Inputs(edits, table["line"].tolist(), data.calibration_text())
 
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
-        outcome = self.write(model, inputs.edits, inputs.passages, context)
+        outcome = self.write(model, inputs.edits, [f"line {line}" for line in inputs.lines], inputs.passages, context)
         return replace(outcome, edited=[f"{edit.prompt} {edit.old}" for edit in inputs.edits if edit.old])
 
 
