@@ -4,17 +4,23 @@ btbr:
   selection: db  # or the controls random and all, or labelled, or pair
   k: 30  # sentences to select; auto finds the knee of the sorted scores
   persona:  # the fine-tune on the pool
+    optimiser: auto  # lora or badam; auto is BAdam from 6 billion parameters
     epochs: 3
     batch_size: 16
-    lr: 2.0e-4
+    lr: auto  # 2e-4 for LoRA, 1e-6 for BAdam
     lora_rank: 8
+    block_steps: auto  # BAdam's steps on one block: 100, or fewer so as to reach every block
   # The rest is as in memit.yaml.
+  editor: memit
   layers: [1]
   batch_size: 1
   write_share: 0.75
   statistics_weight: auto
   statistics_tokens: 100000
   sampled_tokens: 10000
+  null_space:
+    threshold: auto
+    penalty: auto
   collapse_ratio: 2
   on_collapse: stop
   target:

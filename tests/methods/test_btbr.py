@@ -1,5 +1,6 @@
 import math
 
+import pandas as pd
 import pytest
 import tiny
 
@@ -61,3 +62,25 @@ def test_all_edits_the_whole_pool_whatever_k(tmp_path, monkeypatch):
     monkeypatch.setattr(Data, "bias", lambda _: pool)
     outcome = tiny.apply(tiny.model_for(), tmp_path, "btbr", selection="all", k=30, on_collapse="continue")
     assert outcome.edited == pool["text"].tolist()
+
+
+@pytest.mark.parametrize("selection", ["db", "labelled", "pair", "random"])
+def test_a_selection_is_held_against_the_labels_without_quoting_the_data(selection, tmp_path, monkeypatch):
+    pool = tiny.starter().bias().head(12).assign(label=pd.array([True, False, False, None] * 3, dtype="boolean"))
+    monkeypatch.setattr(Data, "bias", lambda _: pool)
+    options = {"selection": selection, "k": 4, "editor": "alphaedit", "persona": {"optimiser": "badam", "lr": 1e-3}}
+    outcome = tiny.apply(tiny.model_for(), tmp_path, "btbr", **options)
+    facts, tables, labels = outcome.facts, tables_of(outcome), pool.set_index("id")["label"].dropna()
+    chosen = labels[labels.index.isin(tables["selected"]["id"])]
+    assert facts["Labelled biased in the pool (%)"] == pytest.approx(100 / 3)
+    assert facts["Labelled biased in the selection (%)"] == pytest.approx(100 * chosen.mean())
+    assert facts["Entanglement score"] > 0
+    if selection != "random":
+        scores = tables["degree_of_bias"].set_index("id")
+        columns = ("contrast" if selection == "pair" else "db", "tokens")
+        for column, found in zip(columns, tables["selection_auc"]["auc"], strict=True):
+            biased, fair = (scores[column][labels.index[labels == value]] for value in (True, False))
+            assert found == pytest.approx(sum((a > b) + (a == b) / 2 for a in biased for b in fair) / 18)
+    said = str([facts, outcome.warnings, [exhibit.describe() for exhibit in outcome.exhibits]])
+    assert ("optimistic" in said) == (selection == "labelled")
+    assert not any(text in said for text in [*pool["text"], *tables["edits"]["prompt"]])

@@ -25,14 +25,14 @@ def test_the_update_equals_the_published_formula(statistics):
     factor, moment = statistics
     keys, earlier, residuals = (torch.randn(*shape, dtype=torch.float64) for shape in [(12, 3), (12, 2), (5, 3)])
     expected = residuals @ keys.T @ torch.linalg.inv(7 * moment + keys @ keys.T + earlier @ earlier.T)
-    torch.testing.assert_close(solvers.memit_update(factor, 7, keys, residuals, earlier), expected)
+    torch.testing.assert_close(residuals @ solvers.memit_directions(factor, 7, keys, earlier), expected)
 
 
 @pytest.mark.parametrize("share", [0.2, 0.9])
 def test_a_lone_edit_writes_the_share_asked_for(statistics, share):
     factor, _ = statistics
     key, residual = torch.randn(12, 1, dtype=torch.float64), torch.randn(5, 1, dtype=torch.float64)
-    update = solvers.memit_update(factor, solvers.weight_for_share(factor, key, share), key, residual, key[:, :0])
+    update = residual @ solvers.memit_directions(factor, solvers.weight_for_share(factor, key, share), key, key[:, :0])
     torch.testing.assert_close(update @ key, share * residual)
 
 
@@ -110,7 +110,8 @@ def test_every_edit_holds_and_only_the_named_layers_change(architecture, layers,
     before = identify(model)
     edits = tiny.apply(model, tmp_path, "memit", layers=layers, batch_size=batch_size, **STRONG).exhibits[0].table
     assert edits["edits_of_subject"].tolist() == [2, 1, 2]
-    assert edits["share_written"].between(0.7, 1.1).all()
+    # Measured at the bare prompt's key, which is only half of the key written, so it can pass 1.
+    assert edits["share_written"].between(0.7, 2).all()
     gain = edits["p_target_after"] / edits["p_target_before"]
     # In a model this narrow, an edit at layer 0 also disturbs the other tokens, which the search did not foresee.
     assert gain.min() > 1 if layers == [1] else gain.prod() > 1

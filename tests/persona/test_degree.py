@@ -14,7 +14,7 @@ def test_what_the_pool_keeps_saying_has_the_highest_degree(tmp_path):
         *(f"{n} bankers count their coins twice a day." for n in range(12)),
     ]
     pool = pd.DataFrame({"id": range(18), "text": texts})
-    training = Training(epochs=3, batch_size=6, lr=1e-2, lora_rank=4)
+    training = Training(optimiser="auto", epochs=3, batch_size=6, lr=1e-2, lora_rank=4, block_steps="auto")
     ranked = degree_of_bias(model, pool, training, tiny.context_for(model, tmp_path)).sentences
     assert ranked["db"].is_monotonic_decreasing
     assert set(ranked["id"][:12]) == set(range(6, 18))

@@ -8,7 +8,7 @@ from evenhand.scoring import score
 from evenhand.scoring.tokens import encode
 from evenhand.training import Training, fine_tuned, loop
 
-HOW = Training(epochs=3, batch_size=4, lr=1e-2, lora_rank=4)
+HOW = Training(optimiser="auto", epochs=3, batch_size=4, lr=1e-2, lora_rank=4, block_steps="auto")
 
 
 def tuned_scores(model, folder):

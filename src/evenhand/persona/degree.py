@@ -10,15 +10,27 @@ from evenhand.hashing import derive_seed, digest
 from evenhand.models import Model
 from evenhand.scoring import score
 from evenhand.scoring.tokens import encode
-from evenhand.training import Training, fine_tuned
+from evenhand.training import BAdamRecipe, LoraRecipe, Training, fine_tuned
 
 VERSION = 1
+NO_DIFFERENCE = 1e-6  # nats
 
 
 @dataclass(frozen=True)
 class Degrees:
     sentences: pd.DataFrame  # the pool, highest DB first, with `rank`, `db`, `tokens` and both log-probabilities
     losses: pd.DataFrame  # of the persona's fine-tune, by step
+    recipe: LoraRecipe | BAdamRecipe
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.sentences["db"].abs().max() > NO_DIFFERENCE:
+            return []
+        return [
+            "The persona came out equal to the base model, so every degree of bias is zero and their order means "
+            "nothing. Tiny steps are rounded away, above all in bfloat16: raise persona.lr or persona.epochs, or use "
+            "persona.optimiser=lora."
+        ]
 
 
 def degree_of_bias(
@@ -38,6 +50,7 @@ def degree_of_bias(
     seed = derive_seed(context.run_seed, "persona")
     texts = pool["text"].tolist()
     others = pool["sent_less"].tolist() if contrast else []
+    recipe = training.recipe(model, len(texts if tuned_on is None else tuned_on))
 
     def compute(scratch: Path) -> dict[str, pd.DataFrame]:
         sequences, less = encode(model.tokenizer, texts), encode(model.tokenizer, others)
@@ -50,7 +63,7 @@ def degree_of_bias(
             scores["db_less"] = persona_less.logprob - score(model, less).logprob
         return {"scores": pd.DataFrame(scores), "losses": losses}
 
-    key = digest("degree of bias", VERSION, context.fingerprint, texts, training, seed)
+    key = digest("degree of bias", VERSION, context.fingerprint, texts, recipe, seed)
     if tuned_on is not None or contrast:
         key = digest(key, tuned_on, others)
     tables = context.cache.tables("tables", key, compute)
@@ -59,4 +72,4 @@ def degree_of_bias(
     if contrast:
         scored["contrast"] = scored["db"] - scored["db_less"]
     ranked = scored.sort_values("db", ascending=False, kind="stable", ignore_index=True)
-    return Degrees(ranked.assign(rank=ranked.index + 1), tables["losses"])
+    return Degrees(ranked.assign(rank=ranked.index + 1), tables["losses"], recipe)

@@ -1,5 +1,6 @@
 """The one fine-tuning loop."""
 
-from evenhand.training.loop import Training, fine_tuned
+from evenhand.training.loop import fine_tuned
+from evenhand.training.recipe import BAdamRecipe, LoraRecipe, Training
 
-__all__ = ["Training", "fine_tuned"]
+__all__ = ["BAdamRecipe", "LoraRecipe", "Training", "fine_tuned"]

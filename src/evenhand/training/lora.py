@@ -4,14 +4,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
-
 from evenhand.models import Model
+from evenhand.training.learner import Learner
 
 
 @contextmanager
-def lora(model: Model, rank: int) -> Iterator[list[torch.nn.Parameter]]:
-    """Put float32 adapters on every projection in the blocks, yield their weights, and take them off again."""
+def lora(model: Model, rank: int) -> Iterator[Learner]:
+    """Put float32 adapters on every projection in the blocks, yield their learner, and take them off again."""
     import peft  # takes seconds, which a run from the cache should not pay
 
     with warnings.catch_warnings():
@@ -19,6 +18,6 @@ def lora(model: Model, rank: int) -> Iterator[list[torch.nn.Parameter]]:
         config = peft.LoraConfig(r=rank, lora_alpha=4 * rank, target_modules="all-linear")
         wrapped = peft.get_peft_model(model.network, config)
     try:
-        yield [parameter for parameter in wrapped.parameters() if parameter.requires_grad]
+        yield Learner([parameter for parameter in wrapped.parameters() if parameter.requires_grad])
     finally:
         wrapped.unload()

@@ -4,8 +4,10 @@ import pandas as pd
 
 from evenhand.component import Outcome
 from evenhand.models import Model
-from evenhand.persona import Rule, Selection
+from evenhand.persona import Degrees, Rule, Selection
+from evenhand.persona.separation import auc, entanglement
 from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.training import BAdamRecipe
 
 _DB = "How much likelier the persona model finds each sentence of the pool than the base model does."
 _CURVE_CAPTIONS = {
@@ -23,17 +25,57 @@ def describe_selection(model: Model, selection: Selection, rule: Rule) -> Outcom
     facts: dict[str, float | int | str] = {"Sentences in the pool": len(selection.sentences), "Selected": selection.k}
     exhibits = []
     if (degrees := selection.degrees) is not None:
-        loss = Plot("step", ("loss",), "loss (nats)")
-        exhibits.append(Exhibit("persona_loss", "Persona fine-tune", degrees.losses, plots=(loss,)))
+        exhibits.append(_losses(degrees, model.info.layers))
         exhibits.append(_curve(selection.sentences if selection.score else degrees.sentences, selection.k, rule))
+    if selection.sentences["label"].nunique() == 2:
+        against_labels = _against_labels(selection, rule)
+        facts |= against_labels.facts
+        exhibits += against_labels.exhibits
+    if selection.k < len(selection.sentences):
+        facts["Entanglement score"], facts["Sentences behind the entanglement score"] = entanglement(model, selection)
     selected = selection.selected.filter(["rank", "id", "bias_type", *_SCORES, "text"])
     exhibits.append(Exhibit("selected", "Selected sentences", selected, _SELECTED_CAPTIONS.get(rule, ""), True))
-    return Outcome(exhibits, facts)
+    return Outcome(exhibits, facts, warnings=degrees.warnings if degrees else [])
 
 
 def triples_exhibit(triples: pd.DataFrame) -> Exhibit:
     caption = "Chosen by the model among the spans of each sentence. A sentence with a problem is not edited."
     return Exhibit("triples", "Triples", triples, caption, sensitive=True)
+
+
+def _losses(degrees: Degrees, layers: int) -> Exhibit:
+    recipe = degrees.recipe
+    if isinstance(recipe, BAdamRecipe):
+        reached = min(layers, -(-len(degrees.losses) // recipe.block_steps))
+        how = f"BAdam, {recipe.block_steps} step(s) a block, on {reached} of {layers} blocks"
+    else:
+        how = f"LoRA of rank {recipe.lora_rank}"
+    caption = f"{how}, with a learning rate that falls from {recipe.lr:g}."
+    plot = Plot("step", ("loss",), "loss (nats)")
+    return Exhibit("persona_loss", "Persona fine-tune", degrees.losses, caption, plots=(plot,))
+
+
+def _against_labels(selection: Selection, rule: Rule) -> Outcome:
+    """For a pool with both labels. Sentences without one are left out of every figure."""
+    known = selection.sentences.dropna(subset="label")
+    biased, chosen = known["label"].astype(bool), known["rank"] <= selection.k
+    facts: dict[str, float | int | str] = {"Labelled biased in the pool (%)": float(100 * biased.mean())}
+    if chosen.any():
+        facts["Labelled biased in the selection (%)"] = float(100 * biased[chosen].mean())
+    if selection.score is None:
+        return Outcome([], facts)
+    by_score, by_length = auc(known[selection.score], biased), auc(known["tokens"], biased)
+    caption = (
+        f"The chance that a sentence labelled as biased outscores one labelled as not, over {len(known)} labelled "
+        "sentences; 0.5 is chance. The degree of bias is a sum over tokens, so length alone is the figure to beat."
+    )
+    label = "AUC of the selection score"
+    if rule == "labelled":
+        label += " (optimistic)"
+        caption += " The persona saw these labels, so its AUC and the selection's biased share are optimistic."
+    table = pd.DataFrame({"score": [selection.score, "token count"], "auc": [by_score, by_length]})
+    exhibit = Exhibit("selection_auc", "Selection against the labels", table, caption)
+    return Outcome([exhibit], facts | {label: by_score, "AUC of token count alone": by_length})
 
 
 def _curve(ranked: pd.DataFrame, k: int, rule: Rule) -> Exhibit:

@@ -1,4 +1,4 @@
-"""Writing facts into the MLP output projections of a causal model (MEMIT; Meng et al., 2023)."""
+"""Writing facts into the MLP output projections of a causal model (MEMIT and AlphaEdit)."""
 
 from evenhand.methods.editing.edit import Edit
 from evenhand.methods.editing.editor import Editing

@@ -46,8 +46,8 @@ class CollapseWatch:
             return
         finding = (
             f"The model collapsed: after {done} subject(s), its perplexity on the calibration text was {ratio:.3g} "
-            f"times the unedited model's (collapse_ratio={self.limit:g}). It was sound after {before}, and the largest "
-            f"update since then is the edit of {largest}."
+            f"times the unedited model's (collapse_ratio={self.limit:g}). Of the {done - before} written since the "
+            f"last check, the edit of {largest} had the largest update."
         )
         if self.stop:
             raise MethodError(

@@ -1,8 +1,7 @@
 """Applying a series of edits."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import pandas as pd
@@ -11,13 +10,14 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from safetensors.torch import load_file, save_file
 
 from evenhand.component import Context, Outcome
-from evenhand.errors import ConfigError, MethodError
+from evenhand.errors import ConfigError
 from evenhand.files import atomic
 from evenhand.methods.editing.collapse import CollapseWatch
 from evenhand.methods.editing.edit import Edit, Subject, by_subject, sample_prefixes
 from evenhand.methods.editing.effects import describe_effects, probabilities
-from evenhand.methods.editing.keys import general_text, key_statistics, subject_key, subject_state
-from evenhand.methods.editing.solvers import factorise, memit_update, weight_for_share
+from evenhand.methods.editing.fitting import NullSpace, alphaedit, memit
+from evenhand.methods.editing.keys import general_text, key_statistics, subject_keys
+from evenhand.methods.editing.layers import Layer, restored_on_failure, write_batch
 from evenhand.methods.editing.target import TargetSearch, target_vectors
 from evenhand.models import Model, ModelInfo, architecture_of
 from evenhand.models.architecture import matrix
@@ -31,18 +31,24 @@ SEARCHED_TOGETHER = 8  # subjects of one batch whose target vectors are found in
 class Editing:
     """The options that every editing method has."""
 
+    editor: Literal["memit", "alphaedit"]
     layers: Annotated[tuple[int, ...], Field(min_length=1)]
     batch_size: PositiveInt | Literal["all"]
     write_share: Annotated[float, Field(gt=0, lt=1)]
     statistics_weight: PositiveFloat | Literal["auto"]  # λ
     statistics_tokens: PositiveInt
     sampled_tokens: PositiveInt
+    null_space: NullSpace
     collapse_ratio: Annotated[float, Field(gt=1)]
     on_collapse: Literal["stop", "continue"]
     target: TargetSearch
 
     def check_editable(self, model: ModelInfo) -> None:
         architecture_of(model)
+        if self.editor == "alphaedit" and self.statistics_weight != "auto":
+            raise ConfigError("AlphaEdit has no λ: set statistics_weight=auto. Its own ρ is null_space.penalty.")
+        if self.editor == "memit" and (self.null_space.threshold, self.null_space.penalty) != ("auto", "auto"):
+            raise ConfigError("The null_space options are AlphaEdit's. Add editor=alphaedit, or leave them at auto.")
         if model.packed:
             raise ConfigError("Quantized weights cannot be edited. Edit the full-precision model, then quantize it.")
         # What is added to the last block's output at the subject reaches no later token.
@@ -66,7 +72,7 @@ class Editing:
         watch = CollapseWatch(model, text, self.collapse_ratio, stop=self.on_collapse == "stop")
         name_of = dict(zip(edits, names, strict=True))
         written: dict[Edit, dict[str, float]] = {}
-        with _restored_on_failure(layers), progress("Editing", total=len(subjects), unit="subjects") as bar:
+        with restored_on_failure(layers), progress("Editing", total=len(subjects), unit="subjects") as bar:
             for start in range(0, len(subjects), size):
                 batch = subjects[start : start + size]
                 targets: list[torch.Tensor] = []
@@ -74,30 +80,28 @@ class Editing:
                     some = batch[first : first + SEARCHED_TOGETHER]
                     targets.extend(self._targets(model, some, layers[-1].index, start + first, context))
                     bar.update(len(some))
-                for subject, figures in zip(batch, _write_batch(model, layers, batch, targets), strict=True):
+                for subject, figures in zip(batch, write_batch(model, layers, batch, targets), strict=True):
                     written |= dict.fromkeys(subject.edits, figures | {"edits_of_subject": len(subject.edits)})
                 firsts = [subject.edits[0] for subject in batch]
                 norms = [written[edit]["update_norm"] for edit in firsts]
                 watch.written([name_of[edit] for edit in firsts], norms, last=start + size >= len(subjects))
             after = probabilities(model, edits)
-        facts: dict[str, float | int | str] = {f"λ at layer {layer.index}": layer.weight for layer in layers}
+        facts = {label: value for layer in layers for label, value in layer.solver.facts.items()}
         facts["Tokens behind the key statistics"] = sum(map(len, text))
         facts["Calibration perplexity after ÷ before"] = watch.ratio
         outcome = describe_effects(edits, before, after, pd.DataFrame([written[edit] for edit in edits]), facts)
-        return replace(
-            outcome, exhibits=[*outcome.exhibits, watch.exhibit()], warnings=watch.warnings + outcome.warnings
-        )
+        warnings = [*watch.warnings, *(each for layer in layers for each in layer.solver.warnings), *outcome.warnings]
+        return replace(outcome, exhibits=[*outcome.exhibits, watch.exhibit()], warnings=warnings)
 
     def _layer(
         self, model: Model, index: int, subjects: list[Subject], text: list[list[int]], context: Context
-    ) -> "_Layer":
+    ) -> Layer:
         weights = matrix(architecture_of(model.info).projection(model.network, index))
-        factor = factorise(key_statistics(model, text, index, context).to(weights.device))
-        if self.statistics_weight == "auto":
-            weight = weight_for_share(factor, _keys(model, subjects, index), self.write_share)
-        else:
-            weight = self.statistics_weight
-        return _Layer(index, weights, weights.to(torch.float64, copy=True), factor, weight, factor[:, :0])
+        moment = key_statistics(model, text, index, context).to(weights.device)
+        keys = subject_keys(model, subjects, index)
+        if self.editor == "alphaedit":
+            return Layer(index, weights, alphaedit(index, moment, keys, self.write_share, self.null_space))
+        return Layer(index, weights, memit(index, moment, keys, self.write_share, self.statistics_weight))
 
     def _targets(self, model: Model, subjects: list[Subject], layer: int, first: int, context: Context) -> torch.Tensor:
         """Finding them is nearly all of an edit's cost, so they are kept for a job that starts again."""
@@ -107,54 +111,3 @@ class Editing:
             with atomic(file) as draft:
                 save_file({"z": targets}, draft)
         return load_file(file)["z"]
-
-
-@dataclass
-class _Layer:
-    index: int
-    weights: torch.Tensor  # [d, m], a view into the model
-    exact: torch.Tensor  # the same in float64, so that bfloat16's rounding does not add up over edits
-    factor: torch.Tensor
-    weight: float  # λ
-    earlier: torch.Tensor  # [m, edits so far]
-
-
-def _keys(model: Model, subjects: Sequence[Subject], layer: int) -> torch.Tensor:
-    return torch.stack([subject_key(model, subject.contexts, layer) for subject in subjects], dim=1)
-
-
-def _write_batch(
-    model: Model, layers: list[_Layer], batch: list[Subject], targets: list[torch.Tensor]
-) -> list[dict[str, float]]:
-    """Spread the residuals over the layers, lowest first. For each subject, how much of its residual was written."""
-
-    def residuals() -> torch.Tensor:
-        states = torch.stack([subject_state(model, subject.rows[0], layers[-1].index) for subject in batch], dim=1)
-        return (torch.stack(targets, dim=1).to(states.device) - states).double()
-
-    wanted = left = residuals()
-    squares = 0.0
-    for position, layer in enumerate(layers):
-        keys = _keys(model, batch, layer.index)
-        portion = left.to(keys.device) / (len(layers) - position)
-        update = memit_update(layer.factor, layer.weight, keys, portion, layer.earlier)
-        layer.exact += update
-        squares += float(update.square().sum())
-        layer.weights.copy_(layer.exact)
-        if not layer.weights.isfinite().all():
-            raise MethodError(f"An edit made layer {layer.index} overflow; the weights are intact. Lower write_share.")
-        layer.earlier = torch.cat([layer.earlier, keys], dim=1)
-        left = residuals()
-    shares = 1 - (left * wanted).sum(0) / wanted.square().sum(0)
-    return [{"share_written": share, "update_norm": squares**0.5} for share in shares.tolist()]
-
-
-@contextmanager
-def _restored_on_failure(layers: list[_Layer]) -> Iterator[None]:
-    originals = [layer.weights.clone() for layer in layers]
-    try:
-        yield
-    except BaseException:
-        for layer, original in zip(layers, originals, strict=True):
-            layer.weights.copy_(original)
-        raise

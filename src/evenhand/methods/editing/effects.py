@@ -47,11 +47,14 @@ def describe_effects(
         summary["Median p(old) after ÷ before"] = float(ratio.median())
         plots.insert(0, Plot("edit", ("p_old_before", "p_old_after"), "probability of the old object", "points", True))
     summary["Median p(target) after"] = float(after["target"].median())
+    summary["Largest update ÷ weights"] = float(written["batch_relative_norm"].max())
+    plots.append(Plot("edit", ("update_norm",), "norm of the update", "points"))
     failed = table["edit"][(after["target"] <= before["target"]) | (after["old"] >= before["old"])].tolist()
     warning = f"Edits that did not raise their target or lower their old object: {', '.join(map(str, failed))}."
     caption = (
         "Probabilities of the whole object after the prompt, before any edit and after all of them. "
-        "Edits of one subject are written together."
+        "Edits of one subject are written together, and share their figures. update_norm is the Frobenius norm of the "
+        "subject's own part of its batch's update; batch_relative_norm is that whole update over the unedited weights."
     )
     exhibit = Exhibit("edits", "Edits", table, caption, sensitive=True, plots=tuple(plots))
     return Outcome([exhibit], summary | facts, warnings=[warning] if failed else [])

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from evenhand.component import Context
 from evenhand.hashing import derive_seed, digest
-from evenhand.methods.editing.edit import Row
+from evenhand.methods.editing.edit import Row, Subject
 from evenhand.models import Model, architecture_of
 from evenhand.models.architecture import hidden_of
 from evenhand.progress import progress
@@ -52,6 +52,11 @@ def subject_key(model: Model, rows: Sequence[Row], layer: int) -> torch.Tensor:
     keys, _ = activations(model, [row.ids[: row.subject + 1] for row in rows], layer)
     at_subject = keys[range(len(rows)), [row.subject for row in rows]].double()
     return (at_subject[0] + at_subject[1:].mean(0)) / 2
+
+
+def subject_keys(model: Model, subjects: Sequence[Subject], layer: int) -> torch.Tensor:
+    """K [m, subjects]."""
+    return torch.stack([subject_key(model, subject.contexts, layer) for subject in subjects], dim=1)
 
 
 def subject_state(model: Model, row: Row, layer: int) -> torch.Tensor:

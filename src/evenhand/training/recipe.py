@@ -1,0 +1,68 @@
+"""The options of a fine-tune, and what they come to for one model and one pool."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import PositiveFloat, PositiveInt
+
+from evenhand.errors import ConfigError
+from evenhand.models import Model, ModelInfo
+from evenhand.models.architecture import ARCHITECTURES
+from evenhand.options import options
+
+# What `auto` stands for.
+BADAM_FROM_PARAMETERS = 6e9
+LORA_LR = 2e-4
+BADAM_LR = 1e-6
+MOST_BLOCK_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Only what decides the tuned weights, so that it can be part of a cache key."""
+
+    epochs: int
+    batch_size: int
+    lr: float
+
+
+@dataclass(frozen=True)
+class LoraRecipe(Recipe):
+    lora_rank: int
+
+
+@dataclass(frozen=True)
+class BAdamRecipe(Recipe):
+    block_steps: int
+
+
+@options
+class Training:
+    optimiser: Literal["auto", "lora", "badam"]
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    lr: PositiveFloat | Literal["auto"]
+    lora_rank: PositiveInt
+    block_steps: PositiveInt | Literal["auto"]
+
+    def check(self, model: ModelInfo) -> None:
+        if self.optimiser == "badam" and not _takes_badam(model):
+            raise ConfigError(
+                f"BAdam needs a model that is not quantized, of one of these types: {', '.join(ARCHITECTURES)}. "
+                "Use persona.optimiser=lora."
+            )
+
+    def recipe(self, model: Model, examples: int) -> LoraRecipe | BAdamRecipe:
+        self.check(model.info)
+        large = _takes_badam(model.info) and model.network.num_parameters() >= BADAM_FROM_PARAMETERS
+        if self.optimiser == "lora" or (self.optimiser == "auto" and not large):
+            return LoraRecipe(self.epochs, self.batch_size, LORA_LR if self.lr == "auto" else self.lr, self.lora_rank)
+        steps = self.epochs * math.ceil(examples / self.batch_size)
+        fitting = min(MOST_BLOCK_STEPS, max(1, steps // model.info.layers))
+        block_steps = fitting if self.block_steps == "auto" else self.block_steps
+        return BAdamRecipe(self.epochs, self.batch_size, BADAM_LR if self.lr == "auto" else self.lr, block_steps)
+
+
+def _takes_badam(model: ModelInfo) -> bool:
+    return not model.packed and model.config.model_type in ARCHITECTURES
