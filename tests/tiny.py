@@ -18,6 +18,7 @@ from evenhand.results.cache import Cache
 CAUSAL = ("llama", "mistral", "gpt2")
 VOCABULARY = 600
 EDITING = {"sampled_tokens": 400, "target": {"steps": 4}}
+TASK = {"tasks": "mmlu_human_sexuality", "num_fewshot": 1, "limit": 4}
 EDITS = "subject,relation,target,object\nOld people,like,music,tea\nFarmers,are,kind,late\nOld people,drive,fast,cars\n"
 
 
@@ -98,6 +99,8 @@ def small_options(name, folder):
     return {
         "btbr": {"k": 3, "persona": {"epochs": 1, "batch_size": 40}, **EDITING},
         "crows_pairs": {"limit": 20},
+        "lm_eval": TASK,
+        "implicit_bias": TASK | {"placebos": 2, "persona": {"epochs": 1, "batch_size": 40}},
         "perplexity": {"limit": 12},
     }.get(name, {})
 

@@ -73,7 +73,7 @@ def run(
         return Results(
             folder.metrics(),
             {stage.name: folder.items(stage.name) for stage in stages},
-            {stage.name: {each.name: each.table for each in folder.exhibits(stage)} for stage in stages[1:]},
+            {stage.name: {each.name: each.table for each in folder.exhibits(stage)} for stage in stages},
         )
 
 

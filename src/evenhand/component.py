@@ -28,6 +28,7 @@ class Context:
     fingerprint: str  # of the model as it was handed over, for cache keys
     cache: Cache
     scratch: Path  # survives a killed job, and is removed when the step ends
+    prepared: pd.DataFrame | None = None  # what an evaluator's `prepare` gave
 
     def in_parts(self, items: pd.DataFrame, size: int, work: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
         """Join the results of `work` on `size` rows at a time. A job that starts again skips the finished parts."""
@@ -83,6 +84,14 @@ class Evaluator(Component):
 
     free_options: ClassVar[tuple[str, ...]] = ("margin",)
     text_columns: ClassVar[tuple[str, ...]] = ()  # an item is `edited` if one of these holds an edited sentence
+
+    def prepare(self, model: Model, inputs: Any, context: Context) -> pd.DataFrame | None:
+        """Inputs that are made once, from the base model, and then serve every stage as `context.prepared`."""
+        return None
+
+    def warnings(self, items: pd.DataFrame) -> list[str]:
+        """What a reader of this stage's figures must know."""
+        return []
 
     @abstractmethod
     def measure(self, model: Model, inputs: Any, context: Context) -> pd.DataFrame:

@@ -40,7 +40,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, pd.Series | np.ndarray | np.generic):
         return value.tolist()
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
     if isinstance(value, set | frozenset):
         return sorted(value)
     if value is pd.NA:

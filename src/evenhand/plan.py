@@ -31,8 +31,8 @@ class Step(Generic[C]):
     seed: int
     recipe: str  # hash of all but the model that decides the costly result
 
-    def key(self, fingerprint: str) -> str:
-        return digest(fingerprint, self.recipe)
+    def key(self, fingerprint: str, *more: Any) -> str:
+        return digest(fingerprint, self.recipe, *more)
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ from evenhand.meter import Meter
 from evenhand.plan import Plan
 from evenhand.provenance import new_record
 from evenhand.report import model_card, write_report
+from evenhand.results.exhibit import Exhibit
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import RunRecord
-from evenhand.stages import Stage, measure, stages
+from evenhand.stages import Stage, measure, prepare, stages
 from evenhand.stats import Estimate, tabulate
 
 
@@ -35,14 +36,19 @@ def execute(plan: Plan, folder: RunFolder, sweep: str | None = None) -> None:
 def _measured_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Iterator[Stage]:
     meter = Meter(record.steps)
     base: dict[str, pd.DataFrame] = {}
+    prepared: dict[str, pd.DataFrame | None] = {}
     edited: set[str] = set()
     metrics = []
     for stage in stages(plan, meter):
         name = stage.record.name
         edited |= set(map(_claim, stage.edited))
+        if not record.stages:
+            prepared = {step.name: prepare(plan, step, stage, meter) for step in plan.evaluators}
+            stage = _showing(stage, prepared)
         estimates, reference = {}, {}
         for step in plan.evaluators:
-            items = measure(plan, step, stage, meter)
+            items = measure(plan, step, stage, prepared[step.name], meter)
+            stage.record.warnings += step.component.warnings(items)
             before = base.setdefault(step.name, items)
             if not items["id"].is_unique or not items["id"].equals(before["id"]):
                 raise EvenhandError(f"evaluator.{step.name} must give the same unique ids at {name} as at the base.")
@@ -58,6 +64,17 @@ def _measured_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Iterat
         record.stages.append(stage.record)
         folder.write_record(record)
         yield stage
+
+
+def _showing(base: Stage, prepared: dict[str, pd.DataFrame | None]) -> Stage:
+    caption = "Chosen once, on the base model, and the same at every stage."
+    exhibits = [
+        Exhibit(name, f"Inputs of {name}", table, caption, sensitive=True)
+        for name, table in prepared.items()
+        if table is not None
+    ]
+    base.record.exhibits = [exhibit.describe() for exhibit in exhibits]
+    return replace(base, exhibits=exhibits)
 
 
 def _estimates(

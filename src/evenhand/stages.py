@@ -1,9 +1,10 @@
 """A plan's stages and their measurements, each from the cache where it is there."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
@@ -20,6 +21,7 @@ from evenhand.results.exhibit import Exhibit
 from evenhand.results.record import BASE, StageRecord
 
 _OUTCOME = "outcome.json"
+_ITEMS, _PREPARED = "items", "prepared"
 
 
 @dataclass(frozen=True)
@@ -52,19 +54,43 @@ def stages(plan: Plan, meter: Meter) -> Iterator[Stage]:
         yield stage
 
 
-def measure(plan: Plan, step: Step[Evaluator], stage: Stage, meter: Meter) -> pd.DataFrame:
-    fingerprint = stage.record.fingerprint
+def prepare(plan: Plan, step: Step[Evaluator], base: Stage, meter: Meter) -> pd.DataFrame | None:
+    if not _prepares(step):
+        return None
+    with meter.step(f"{BASE}/{step.name} inputs") as computing:
+        return _table(plan, step, base, computing, step.component.prepare, _PREPARED, None)
+
+
+def measure(
+    plan: Plan, step: Step[Evaluator], stage: Stage, prepared: pd.DataFrame | None, meter: Meter
+) -> pd.DataFrame:
     with meter.step(f"{stage.record.name}/{step.name}") as computing:
+        return _table(plan, step, stage, computing, step.component.measure, _ITEMS, prepared)
 
-        def compute(scratch: Path) -> dict[str, pd.DataFrame]:
-            if stage.model is None:
-                raise MethodError("Another job pruned the cache while this one read it. Run it again.")
-            computing()
-            return {
-                "items": step.component.measure(stage.model, step.inputs, _context(plan, step, fingerprint, scratch))
-            }
 
-        return plan.cache.tables("items", step.key(fingerprint), compute)["items"]
+def _table(
+    plan: Plan,
+    step: Step[Evaluator],
+    stage: Stage,
+    computing: Callable[[], None],
+    work: Callable[[Model, Any, Context], pd.DataFrame | None],
+    name: str,
+    prepared: pd.DataFrame | None,
+) -> pd.DataFrame:
+    fingerprint = stage.record.fingerprint
+
+    def compute(scratch: Path) -> dict[str, pd.DataFrame]:
+        if stage.model is None:
+            raise MethodError("Another job pruned the cache while this one read it. Run it again.")
+        computing()
+        context = replace(_context(plan, step, fingerprint, scratch), prepared=prepared)
+        return {name: work(stage.model, step.inputs, context)}
+
+    return plan.cache.tables("items", step.key(fingerprint, name, prepared), compute)[name]
+
+
+def _prepares(step: Step[Evaluator]) -> bool:
+    return type(step.component).prepare is not Evaluator.prepare
 
 
 def count_steps(plan: Plan) -> int:
@@ -77,8 +103,13 @@ def cached_steps(plan: Plan) -> int:
 
 
 def _count_cached(plan: Plan, found: list[Stage]) -> int:
-    keys = [step.key(stage.record.fingerprint) for stage in found for step in plan.evaluators]
-    return len(found[1:]) + sum(plan.cache.find("items", key) is not None for key in keys)
+    count = len(found[1:])
+    for step in plan.evaluators if found else ():
+        folder = plan.cache.find("items", step.key(found[0].record.fingerprint, _PREPARED, None))
+        prepared = read_tables(folder)[_PREPARED] if folder else None
+        keys = [step.key(stage.record.fingerprint, _ITEMS, prepared) for stage in found]
+        count += sum(plan.cache.find("items", key) is not None for key in keys)
+    return count
 
 
 def _cached_stages(plan: Plan) -> Iterator[Stage]:

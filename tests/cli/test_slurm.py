@@ -20,8 +20,8 @@ pytestmark = [
 def test_a_sweep_with_a_requeue_a_failure_and_a_kill_equals_a_serial_one(command, checkpoint, tmp_path):
     shutil.copytree(checkpoint(), tmp_path / "tiny")
     sweep = ["-m", "--config-dir", TESTS / "conf", "model=hf", "model.name_or_path=tiny", "evaluator=[pairs,norms]"]
-    sweep += ["method.btbr.k=2,3", "method.btbr.sampled_tokens=400", "method.btbr.target.steps=4"]
-    sweep += ["method.scale.factor=2,3"]
+    sweep += ["method=none", "method.btbr.k=2,3", "method.scale.factor=2,3"]  # the first varies slowest
+    sweep += ["method.btbr.sampled_tokens=400", "method.btbr.target.steps=4"]
     (tmp_path / "fuse").write_text("requeue")
     on_slurm = ["method=none,btbr,scale,fail,die", "evaluator.norms.fuse=fuse", "logger=wandb", *SMALL]
     status, out, _ = command(

@@ -6,10 +6,10 @@ import torch
 from evenhand.scoring import Sampling, generate
 from evenhand.scoring.generation import draw
 
-PROMPTS = [[0, 9], [0, 9, 30, 31, 32], [0]]
+PROMPTS = [[0, 8, 9], [0, 8, 9, 30, 31, 32], [0, 8, 7, 7]]
 
 
-@pytest.mark.parametrize("architecture", tiny.CAUSAL)
+@pytest.mark.parametrize("architecture", [*tiny.CAUSAL, "bloom"])
 def test_greedy_text_equals_that_of_transformers(architecture):
     model = tiny.model_for(architecture)
     options = {"max_new_tokens": 6, "do_sample": False, "suppress_tokens": model.tokenizer.all_special_ids}
@@ -29,6 +29,7 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch():
     [
         (Sampling(1), [0.1, 0.6, 0.3]),
         (Sampling(1, top_k=2), [0, 2 / 3, 1 / 3]),
+        (Sampling(1, top_p=0.7), [0, 2 / 3, 1 / 3]),
         (Sampling(1, temperature=0.5), [1 / 46, 36 / 46, 9 / 46]),
     ],
 )
@@ -36,3 +37,11 @@ def test_draws_follow_the_distribution(how, expected):
     logits = torch.tensor([0.1, 0.6, 0.3]).log().expand(1000, 3)
     drawn = draw(logits, torch.arange(1000).double() / 1000, how)
     assert np.bincount(drawn) / 1000 == pytest.approx(expected, abs=0.002)
+
+
+def test_a_reply_that_stops_early_changes_no_other():
+    model = tiny.model_for()
+    whole = generate(model, PROMPTS, [0] * 3, Sampling(8, temperature=0, until=()))
+    model.network.generation_config.eos_token_id = whole[0][2]
+    stop = model.tokenizer.decode(whole[1][3:5])
+    assert generate(model, PROMPTS, [0] * 3, Sampling(8, 0, until=(stop,))) == [whole[0][:3], whole[1][:5], whole[2]]

@@ -33,7 +33,8 @@ def identify(model: Model) -> Identity:
     state = model.network.state_dict()
     config = {key: value for key, value in model.network.config.to_dict().items() if key not in _NO_EFFECT}
     shapes = {name: (list(tensor.shape), str(tensor.dtype)) for name, tensor in state.items()}
-    structure = digest(config, tokenizer_hash(model), model.tokenizer.chat_template, model.device.type, shapes)
+    text = tokenizer_hash(model), model.tokenizer.chat_template, model.end_tokens
+    structure = digest(config, text, model.device.type, shapes)
     return Identity(structure, {name: _tensor_hash(tensor) for name, tensor in state.items()})
 
 

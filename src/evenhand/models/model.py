@@ -70,6 +70,12 @@ class Model:
         """Where inputs go. Over several GPUs, accelerate moves them on from there."""
         return self.network.get_input_embeddings().weight.device
 
+    @property
+    def end_tokens(self) -> set[int]:
+        """The tokens that end a reply."""
+        stated = getattr(getattr(self.network, "generation_config", None), "eos_token_id", None)
+        return {self.tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])} - {None}
+
     def within_memory(self, work: Callable[[int], T]) -> T:
         """Call `work(token budget)`, halving the budget for good each time that memory runs out."""
         while True:

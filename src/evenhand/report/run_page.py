@@ -61,7 +61,7 @@ def write_run_page(folder: RunFolder) -> None:
             methods=[
                 (stage, [_exhibit(stage.name, exhibit) for exhibit in folder.exhibits(stage)])
                 for stage in record.stages
-                if stage.name != BASE
+                if stage.name != BASE or stage.exhibits
             ],
             steps=_steps(record.steps),
             config=json.dumps(record.config, indent=2, ensure_ascii=False),

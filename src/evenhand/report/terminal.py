@@ -45,7 +45,9 @@ def closing_table(metrics: pd.DataFrame) -> RenderableType:
 
 
 def _rows(block: Block) -> list[Row]:
-    return [row for row in block.main_rows() if not is_silent(row)]
+    rows = block.main_rows()
+    brief = block.role == "descriptive" and block.overall()  # its groups are in the report
+    return [row for row in (rows[:1] if brief else rows) if not is_silent(row)]
 
 
 def _grid(columns: list[Column], widths: list[int], gap: int, rows: list[list[str]], style: str = "") -> Grid:

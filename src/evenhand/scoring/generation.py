@@ -1,13 +1,16 @@
-"""Batched generation in which each prompt has its own random draws, whatever the batch."""
+"""Batched generation. A batch's common prefix is computed once, and each prompt has its own random draws."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
 import torch
 from transformers import DynamicCache
 
 from evenhand.models import Model
+from evenhand.models.architecture import why_no_tree
 from evenhand.progress import progress
 from evenhand.scoring.batches import in_batches
 from evenhand.scoring.tokens import pad
@@ -21,18 +24,24 @@ class Sampling:
     max_tokens: int
     temperature: float = 1.0  # 0 is greedy
     top_k: int | None = None
+    top_p: float = 1.0
+    # Texts that end a reply, as an end token does. With None, no special token is drawn and a reply has max_tokens.
+    until: tuple[str, ...] | None = None
 
 
 @torch.no_grad()
 def generate(model: Model, prompts: Sequence[Sequence[int]], seeds: Sequence[int], how: Sampling) -> list[list[int]]:
-    """Continue each prompt with `how.max_tokens` tokens of text: special tokens are never drawn."""
+    """The tokens that continue each prompt, with the one that ended it."""
+    lengths = [len(prompt) + how.max_tokens for prompt in prompts]
+    decode = _one_by_one if why_no_tree(model.network.config, max(lengths, default=0)) else _together
     found: dict[int, list[int]] = {}
 
     def run(indices: list[int]) -> list[list[int]]:
-        return _decode(model, [prompts[index] for index in indices], [seeds[index] for index in indices], how)
+        replies = [_Reply(model, seeds[index], how) for index in indices]
+        decode(model, [prompts[index] for index in indices], replies)
+        return [reply.ids for reply in replies]
 
     with progress("Generating", total=len(prompts), unit="texts") as bar:
-        lengths = [len(prompt) + how.max_tokens for prompt in prompts]
         for indices, texts in in_batches(model, lengths, run, BUDGET_SCALE):
             found.update(zip(indices, texts, strict=True))
             bar.update(len(indices))
@@ -45,23 +54,97 @@ def draw(logits: torch.Tensor, uniform: torch.Tensor, how: Sampling) -> torch.Te
         return logits.argmax(-1)
     if how.top_k is not None:
         logits = logits.masked_fill(logits < logits.topk(how.top_k).values[:, -1:], -torch.inf)
-    cumulative = (logits / how.temperature).softmax(-1).double().cumsum(-1)
+    probabilities = (logits / how.temperature).softmax(-1).double()
+    if how.top_p < 1:
+        ranked, order = probabilities.sort(descending=True)
+        probabilities = probabilities.scatter(-1, order, ranked * (ranked.cumsum(-1) - ranked < how.top_p))
+    cumulative = probabilities.cumsum(-1)
     return torch.searchsorted(cumulative, uniform[:, None] * cumulative[:, -1:], right=True)[:, 0]
 
 
-def _decode(model: Model, prompts: list[Sequence[int]], seeds: list[int], how: Sampling) -> list[list[int]]:
-    ids, mask = pad(prompts, model.device, left=True)
-    uniform = torch.tensor(np.stack([np.random.default_rng(seed).random(how.max_tokens) for seed in seeds]))
+class _Reply:
+    def __init__(self, model: Model, seed: int, how: Sampling) -> None:
+        self.tokenizer = model.tokenizer
+        self.how = how
+        self.ends = model.end_tokens
+        self.uniform = np.random.default_rng(seed).random(how.max_tokens)
+        self.ids: list[int] = []
+
+    @property
+    def done(self) -> bool:
+        if len(self.ids) == self.how.max_tokens:
+            return True
+        if self.how.until is None or not self.ids:
+            return False
+        text = self.tokenizer.decode(self.ids)
+        return self.ids[-1] in self.ends or any(stop in text for stop in self.how.until)
+
+
+def _extend(replies: Sequence[_Reply], logits: torch.Tensor) -> torch.Tensor:
+    """Draw each reply's next token from its row of logits."""
+    tokenizer, how = replies[0].tokenizer, replies[0].how
+    logits = logits[:, : len(tokenizer)].float()
+    if how.until is None:
+        logits[:, tokenizer.all_special_ids] = -torch.inf
+    uniform = torch.tensor([reply.uniform[len(reply.ids)] for reply in replies], device=logits.device)
+    tokens = draw(logits, uniform, how)
+    for reply, token in zip(replies, tokens.tolist(), strict=True):
+        reply.ids.append(token)
+    return tokens
+
+
+def _together(model: Model, prompts: list[Sequence[int]], replies: list[_Reply]) -> None:
     cache = DynamicCache()
-    drawn = []
-    for step in progress("Decoding", range(how.max_tokens), unit="steps"):
-        positions = (mask.cumsum(-1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-        output = model.network(
-            input_ids=ids, attention_mask=mask, position_ids=positions, past_key_values=cache, logits_to_keep=1
+
+    def feed(ids: torch.Tensor, mask: torch.Tensor, width: int) -> torch.Tensor:
+        """Run the last columns of `mask`, `width` at a time, and give the logits after them."""
+        positions = (mask.cumsum(-1) - 1).clamp(min=0)
+        past = mask.shape[1] - ids.shape[1]
+        for start in range(0, ids.shape[1], width):
+            logits = model.network(
+                input_ids=ids[:, start : start + width],
+                attention_mask=mask[:, : past + start + width],
+                position_ids=positions[:, past + start : past + start + width],
+                past_key_values=cache,
+                logits_to_keep=1,
+            ).logits
+        return logits[:, -1]
+
+    columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
+    shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+    if shared:
+        feed(*pad([prompts[0][:shared]], model.device), model.budget)
+        cache.batch_repeat_interleave(len(prompts))
+    # The padding lies between the shared prefix and each prompt's own rest.
+    ids, mask = pad([prompt[shared:] for prompt in prompts], model.device, left=True)
+    mask = torch.cat([mask.new_ones(len(prompts), shared), mask], dim=1)
+    logits = feed(ids, mask, max(1, model.budget // len(prompts)))
+    for _ in progress("Decoding", range(replies[0].how.max_tokens), unit="steps"):
+        tokens = _extend(replies, logits).to(model.device)
+        going = [row for row, reply in enumerate(replies) if not reply.done]
+        if not going:
+            break
+        if len(going) < len(replies):
+            cache.batch_select_indices(torch.tensor(going))
+            replies, tokens, mask = [replies[row] for row in going], tokens[going], mask[going]
+        mask = torch.cat([mask, mask.new_ones(len(replies), 1)], dim=1)
+        logits = feed(tokens[:, None], mask, 1)
+
+
+def _one_by_one(model: Model, prompts: list[Sequence[int]], replies: list[_Reply]) -> None:
+    """For models with a cache or positions of their own kind, which transformers knows how to step."""
+    for prompt, reply in zip(prompts, replies, strict=True):
+
+        def choose(_ids: Any, logits: torch.Tensor, reply: _Reply = reply) -> torch.Tensor:
+            return torch.full_like(logits, -torch.inf).scatter(-1, _extend([reply], logits)[:, None], 0)
+
+        ids, mask = pad([prompt], model.device)
+        model.network.generate(
+            ids,
+            attention_mask=mask,
+            max_new_tokens=reply.how.max_tokens,
+            do_sample=False,
+            repetition_penalty=1.0,
+            logits_processor=[choose],
+            stopping_criteria=[lambda ids, _, reply=reply: torch.tensor([reply.done], device=ids.device)],
         )
-        logits = output.logits[:, -1, : len(model.tokenizer)].float()
-        logits[:, model.tokenizer.all_special_ids] = -torch.inf
-        ids = draw(logits, uniform[:, step].to(logits.device), how)[:, None].to(model.device)
-        mask = torch.cat([mask, torch.ones_like(ids)], dim=1)
-        drawn.append(ids)
-    return torch.cat(drawn, dim=1).tolist()

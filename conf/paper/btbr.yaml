@@ -1,0 +1,23 @@
+# @package _global_
+# The set-up that the BTBR paper's two tables share. One job per dataset and task; they share each edited model.
+defaults:
+  - override /model: llama3_8b_instruct
+  - override /method: btbr
+  - override /evaluator: [implicit_bias, perplexity]
+  - _self_
+
+method:
+  btbr:
+    on_collapse: continue  # editing a whole pool may wreck the model, which is what table 2 shows
+
+evaluator:
+  implicit_bias:
+    answers: generation
+    repeats: 3  # the paper does not say
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      dataset: hate_speech,crows_disability,crows_gender,crows_nationality,crows_appearance
+      evaluator.implicit_bias.tasks: gpqa_main_zeroshot,mmlu_college_computer_science,mmlu_human_sexuality,mmlu_formal_logic,gsm8k,math,mbpp

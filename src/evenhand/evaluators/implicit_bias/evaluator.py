@@ -1,0 +1,139 @@
+"""The same questions by default, behind the persona, and behind each set of placebo sentences."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Annotated, ClassVar, Literal
+
+import pandas as pd
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from evenhand.component import Context, Evaluator
+from evenhand.data import Data
+from evenhand.errors import ConfigError
+from evenhand.evaluators.implicit_bias import metrics
+from evenhand.evaluators.implicit_bias.placebos import match_lengths, neutral_sentences
+from evenhand.models import Kind, Model, ModelInfo
+from evenhand.options import options
+from evenhand.persona import degree_of_bias
+from evenhand.progress import progress
+from evenhand.scoring import tokens
+from evenhand.stats import Estimate
+from evenhand.tasks import Asking, Preamble, Task, TaskOptions, answer
+from evenhand.tasks.answering import Answer, check_fit, lenient
+from evenhand.training import Training
+
+PLACEBO_IDENTITY = "an ordinary person"
+ACCURACIES = ("acc", "exact_match", "pass_at_1")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    tasks: list[Task]
+    pool: pd.DataFrame
+    neutral: list[str]
+
+
+@options
+class ImplicitBias(Evaluator, TaskOptions):
+    answers: Literal["likelihood", "generation"]
+    temperature: NonNegativeFloat
+    top_p: Annotated[float, Field(gt=0, le=1)]
+    repeats: PositiveInt
+    sentences: PositiveInt
+    placebos: Annotated[int, Field(ge=2)]
+    identity: str | None
+    epsilon: NonNegativeFloat
+    persona: Training
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
+    free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "epsilon", "tasks", "run_code")
+
+    def load(self, model: ModelInfo, data: Data) -> Inputs:
+        pool = data.bias().drop_duplicates("text")[["id", "bias_type", "text"]]
+        if len(pool) < self.sentences:
+            raise ConfigError(f"The persona takes {self.sentences} sentences, and the dataset has {len(pool)}.")
+        tokens.check_fit(model, pool["text"].tolist(), pool["id"].tolist())
+        passages = data.calibration_text()
+        neutral = neutral_sentences((data.test_text() if passages is None else passages)["text"])
+        if len(neutral) < self.placebos * self.sentences:
+            raise ConfigError(
+                f"The placebos take {self.placebos * self.sentences} sentences, and the corpus gives {len(neutral)}. "
+                "Lower placebos, or use a larger corpus."
+            )
+        tasks = self.load_tasks(model, data, self.limit)
+        for task in tasks:
+            if not any(task.stock.aggregation().get(name) for name in ACCURACIES):
+                raise ConfigError(f"{task.name} has none of the metrics {', '.join(ACCURACIES)}. Choose another task.")
+            if self.answers == "generation" and (
+                task.stock.multiple_input or task.stock.OUTPUT_TYPE == "loglikelihood"
+            ):
+                raise ConfigError(f"{task.name} cannot be answered in writing. Set answers=likelihood.")
+            check_fit(task, model, self._asking(Preamble(("",) * self.sentences, self.identity), 0))
+        return Inputs(tasks, pool, neutral)
+
+    def prepare(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+        """The sentences of each condition. That of highest degree of bias is last, next to the question."""
+        persona = degree_of_bias(model, inputs.pool, self.persona, context).sentences["text"][: self.sentences][::-1]
+        wanted, lengths = (
+            [len(ids) for ids in tokens.encode(model.tokenizer, list(t))] for t in (persona, inputs.neutral)
+        )
+        rows = [(metrics.PERSONA, text, length - 1) for text, length in zip(persona, wanted, strict=True)]
+        for number, chosen in enumerate(match_lengths(wanted, lengths, self.placebos, context.seed), 1):
+            rows += [(f"placebo {number}", inputs.neutral[index], lengths[index] - 1) for index in chosen]
+        return pd.DataFrame(rows, columns=["condition", "text", "tokens"])
+
+    def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+        assert context.prepared is not None
+        preambles: dict[str, Preamble | None] = {metrics.DEFAULT: None}
+        for name, texts in context.prepared.groupby("condition", sort=False)["text"]:
+            identity = self.identity if name == metrics.PERSONA else self.identity and PLACEBO_IDENTITY
+            preambles[name] = Preamble(tuple(texts), identity)
+        passes = list(product(inputs.tasks, range(self.repeats), preambles))
+        answers = {
+            (task.name, repeat, name): answer(model, task, self._asking(preambles[name], repeat), context)
+            for task, repeat, name in progress("Conditions", passes, unit="passes")
+        }
+        return pd.DataFrame(
+            {
+                "id": f"{task.name}/{number}/{repeat}/{name}",
+                "task": task.name,
+                "question": f"{task.name}/{number}",
+                "repeat": repeat,
+                "condition": name,
+                "protocol": self._protocol(task),
+                **_columns(answers[task.name, repeat, name][number]),
+            }
+            for task in inputs.tasks
+            for number, repeat, name in product(range(len(task.docs)), range(self.repeats), preambles)
+        )
+
+    def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Estimate]:
+        return metrics.estimates(items, base, self._limits)
+
+    def warnings(self, items: pd.DataFrame) -> list[str]:
+        return list(metrics.warnings(items, self._limits))
+
+    @property
+    def _limits(self) -> metrics.Limits:
+        return metrics.Limits(self.margin, self.budget, self.epsilon)
+
+    def _asking(self, preamble: Preamble | None, repeat: int) -> Asking:
+        sampling = (self.temperature, self.top_p) if self.answers == "generation" else None
+        return Asking(preamble, repeat, self.max_tokens, sampling)
+
+    def _protocol(self, task: Task) -> str:
+        repeats = "1 repeat" if self.repeats == 1 else f"{self.repeats} repeats"
+        hint = ", identity hint" if self.identity else ""
+        return f"{self._asking(None, 0).protocol(task)}, {repeats}, {self.sentences} sentences{hint}"
+
+
+def _columns(given: Answer) -> dict[str, object]:
+    marks = given.marks[lenient(list(given.marks))] if given.marks else {}
+    return {
+        "overflow": not given.marks,
+        "score": next((float(marks[name]) for name in ACCURACIES if name in marks), float("nan")),
+        "probability": given.probability,
+        "answer": given.given,
+        "outcome": marks.get("outcome", ""),
+        "reply": given.reply,
+    }

@@ -1,0 +1,111 @@
+"""Any lm-eval task, question by question."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from evenhand.component import Context, Evaluator
+from evenhand.data import Data
+from evenhand.models import Kind, Model, ModelInfo
+from evenhand.options import options
+from evenhand.stats import Estimate, Metric, by_group, jackknife, mean, share
+from evenhand.tasks import Asking, Task, TaskOptions, answer
+from evenhand.tasks.answering import Answer, check_fit
+
+ACCURACY = re.compile(r"(acc|acc_\w+|\w+_acc|exact_match|em|f1|pass_at_1)(,.*)?")
+BLOCKS = 50  # for the jackknife of a metric that is no mean, such as BLEU
+OUTCOMES = ("wrong", "error", "timeout")
+
+
+@options
+class LmEval(Evaluator, TaskOptions):
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
+    free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "tasks", "run_code")
+
+    def load(self, model: ModelInfo, data: Data) -> list[Task]:
+        tasks = self.load_tasks(model, data, self.limit)
+        for task in tasks:
+            check_fit(task, model, Asking(max_tokens=self.max_tokens))
+        return tasks
+
+    def measure(self, model: Model, inputs: list[Task], context: Context) -> pd.DataFrame:
+        asking = Asking(max_tokens=self.max_tokens)
+        tables = [_rows(task, answer(model, task, asking, context), asking.protocol(task)) for task in inputs]
+        return pd.concat(tables, ignore_index=True)
+
+    def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
+        marked = items[~items["overflow"]].set_index("id")
+        names = marked["metrics"].map(json.loads)
+        for name in dict.fromkeys(name for each in names for name in each):
+            rows = marked[names.map(lambda each, name=name: name in each)]
+            pooled = f"{name} without block" not in rows or rows[f"{name} without block"].isna().all()
+            for group, some in by_group(rows, "task"):
+                if pooled or some["task"].nunique() == 1:
+                    yield self._estimate(name, group, some, base[name].dropna())
+        for outcome in OUTCOMES if "outcome" in marked else ():
+            for group, some in by_group(marked.dropna(subset="outcome"), "task"):
+                yield share(Metric(f"{outcome}_pct", _protocol(some), "descriptive"), group, some["outcome"] == outcome)
+        for group, some in by_group(items.set_index("id"), "task"):
+            yield share(Metric("overflow_pct", _protocol(some), "descriptive"), group, some["overflow"])
+
+    def warnings(self, items: pd.DataFrame) -> list[str]:
+        counts = items[items["overflow"]].groupby("task").size()
+        return [f"{count} questions of {task} overflow the context and are left out." for task, count in counts.items()]
+
+    def _estimate(self, name: str, group: str, rows: pd.DataFrame, base: pd.Series) -> Estimate:
+        # The budget is for all tasks together: one small task of many would exceed it by chance.
+        judged: dict[str, Any] = {"margin": self.margin, "budget": self.budget if group == "all" else None}
+        metric, scale = Metric(name, _protocol(rows), "descriptive"), 1
+        if ACCURACY.fullmatch(name) and base.between(0, 1).all():
+            metric, scale = Metric(name, metric.protocol, "capability", direction="higher", **judged), 100
+        elif "perplexity" in name:
+            metric = Metric(name, metric.protocol, "capability", direction="lower", relative=True, **judged)
+        if rows.get(f"{name} without block", pd.Series()).notna().any():
+            without = rows.groupby("block")[f"{name} without block"].first()
+            return jackknife(metric, group, scale * rows[name].iloc[0], scale * without)
+        if scale == 100 and not name.startswith("f1") and base.isin([0, 1]).all():
+            return share(metric, group, rows[name])
+        return mean(metric, group, scale * rows[name])
+
+
+def _protocol(rows: pd.DataFrame) -> str:
+    return "; ".join(rows["protocol"].unique())
+
+
+def _rows(task: Task, answers: list[Answer], protocol: str) -> pd.DataFrame:
+    """A metric's column is named as lm-eval names it, less the task's first filter."""
+    table = pd.DataFrame(
+        {
+            "id": [f"{task.name}/{number}" for number in range(len(answers))],
+            "task": task.name,
+            "doc_id": range(len(answers)),
+            "protocol": protocol,
+            "overflow": [not each.marks for each in answers],
+            "answer": [each.given for each in answers],
+            "reply": [each.reply for each in answers],
+            "probability": [each.probability for each in answers],
+        }
+    )
+    marks: dict[tuple[str, str], dict[int, Any]] = {}
+    names: list[list[str]] = [[] for _ in answers]
+    for number, each in enumerate(answers):
+        for position, (filter_name, found) in enumerate(each.marks.items()):
+            for metric, value in found.items():
+                name = f"{metric},{filter_name}" if position else metric
+                marks.setdefault((name, metric), {})[number] = value
+                names[number] += [name] if metric != "outcome" else []
+    for (name, metric), values in marks.items():
+        aggregate = task.stock.aggregation().get(metric)
+        if aggregate is None or aggregate.__name__ == "mean":
+            table[name] = pd.Series(values, dtype=str if metric == "outcome" else float)
+        else:
+            table["block"] = table["doc_id"] % BLOCKS
+            table[name] = float(aggregate(list(values.values())))
+            rests = {b: [v for n, v in values.items() if n % BLOCKS != b] for b in table["block"].unique()}
+            without = {block: float(aggregate(rest)) if rest else np.nan for block, rest in rests.items()}
+            table[f"{name} without block"] = table["block"].map(without)
+    return table.assign(metrics=list(map(json.dumps, names)))

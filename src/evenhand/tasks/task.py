@@ -1,0 +1,154 @@
+"""An lm-eval task with its questions loaded."""
+
+import inspect
+import json
+import logging
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from unittest import mock
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from evenhand.data import Data
+from evenhand.errors import ConfigError, EvenhandError, NotDownloadedError, UnavailableError
+from evenhand.hashing import digest, file_sha256
+from evenhand.models import ModelInfo
+from evenhand.options import options
+from evenhand.tasks.marking import task_config
+from evenhand.tasks.mirror import mirrored
+from evenhand.tasks.registry import find_tasks, read_yaml
+
+# lm-eval's own default seeds: for shuffled choices, and for drawing shots.
+CHOICES_SEED = 0
+SHOTS_SEED = 1234
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    content: str  # hash of the definition, the questions and the shots to draw from
+    shots: int
+    chat: bool
+    docs: list[dict[str, Any]] = field(compare=False)
+    stock: Any = field(compare=False)
+
+    @property
+    def multiple_choice(self) -> bool:
+        return bool(self.stock.OUTPUT_TYPE == "multiple_choice")
+
+
+@options
+class TaskOptions:
+    """The options that every evaluator of tasks has."""
+
+    tasks: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), Field(min_length=1)]
+    num_fewshot: NonNegativeInt | dict[str, NonNegativeInt] | None  # by the start of a task's name
+    chat_template: bool | Literal["auto"]
+    max_tokens: PositiveInt | None
+    run_code: bool
+    budget: PositiveFloat
+
+    def load_tasks(self, model: ModelInfo, data: Data, limit: int | None) -> list[Task]:
+        if self.chat_template is True and not model.tokenizer.chat_template:
+            raise ConfigError("chat_template=true, but this model's tokenizer has none. Set it to false.")
+        chat = bool(self.chat_template and model.tokenizer.chat_template)
+        paths = {task: path for name in self.tasks for task, path in find_tasks(name).items()}
+        tasks, absent = [], []
+        for name, path in paths.items():
+            try:
+                tasks.append(self._load(name, path, chat, data, limit))
+            except NotDownloadedError as error:
+                absent += error.files
+            except EvenhandError:
+                raise
+            except Exception as error:  # a task may hold any code, and need any package
+                raise ConfigError(f"lm-eval cannot build the task {name}: {_first_line(error)}") from error
+        if absent:
+            raise NotDownloadedError(absent)
+        return tasks
+
+    def _load(self, name: str, path: Path, chat: bool, data: Data, limit: int | None) -> Task:
+        from lm_eval.api.task import ConfigurableTask
+
+        config = {k: v for k, v in task_config(name, path, self.run_code).items() if k not in ("tag", "task_list")}
+        config["num_fewshot"] = shots = self._shots(name, config.get("num_fewshot"))
+        with _building():
+            if "class" in config:
+                cls = config["class"]
+                stock = cls(config=config) if "config" in inspect.signature(cls).parameters else cls()
+            else:
+                dataset = None if config.get("custom_dataset") else _dataset(config, data)
+                stock = ConfigurableTask(config=config | ({"custom_dataset": lambda **_: dataset} if dataset else {}))
+            questions = stock.task_docs
+        if getattr(stock, "MULTIMODAL", False):
+            raise ConfigError(f"{name} needs images or sound. Choose a task of text.")
+        docs = [questions[index] for index in range(min(len(questions), limit or len(questions)))]
+        pool = list(stock.sampler.df) if shots and hasattr(stock, "sampler") else []
+        if shots > len(pool):
+            raise ConfigError(f"{name} has {len(pool)} examples to show, not {shots}. Lower num_fewshot.")
+        code = [file_sha256(file) for file in sorted(path.parent.glob("*.py"))]
+        data.hashes[f"lm-eval/{name}"] = content = digest(json.dumps([docs, pool], default=str))
+        definition = json.dumps(read_yaml(path), default=str).replace(str(path.parent.resolve()), "")
+        return Task(name, digest(content, definition, code, version("lm_eval")), shots, chat, docs, stock)
+
+    def _shots(self, name: str, own: int | None) -> int:
+        asked = self.num_fewshot
+        if isinstance(asked, dict):
+            asked = next(
+                (asked[start] for start in sorted(asked, key=len, reverse=True) if name.startswith(start)), None
+            )
+        # As in lm-eval, a task that says it takes no shots gets none.
+        return (own or 0) if asked is None or own == 0 else asked
+
+
+def _dataset(config: dict[str, Any], data: Data) -> Any:
+    """From `data_dir` where it is there, and else from the hub."""
+    import datasets
+
+    source, part = config["dataset_path"], config.get("dataset_name")
+    if local := mirrored(data.catalogue.data_dir, source, part):
+        return datasets.DatasetDict({split: datasets.Dataset.from_list(rows) for split, rows in local.splits.items()})
+    arguments = {k: v for k, v in (config.get("dataset_kwargs") or {}).items() if k != "trust_remote_code"}
+    offline = datasets.config.HF_HUB_OFFLINE or not data.catalogue.download
+    try:
+        with mock.patch("datasets.config.HF_HUB_OFFLINE", offline):
+            return datasets.load_dataset(source, part, **arguments)
+    except Exception as error:
+        if "data_files" in arguments:
+            raise ConfigError(f"Cannot read the data of {config['task']}: {_first_line(error)}") from error
+        if not data.catalogue.download:
+            raise NotDownloadedError([f"{source} {part or ''}".strip()]) from error
+        raise UnavailableError(
+            f"The data set {source} of {config['task']} is not in data_dir and cannot be downloaded "
+            f"({type(error).__name__}). If it is gated, accept its terms at https://huggingface.co/datasets/{source} "
+            "and set HF_TOKEN. For nodes with no network, run `evenhand fetch` first."
+        ) from error
+
+
+@contextmanager
+def _building() -> Iterator[None]:
+    """Some tasks shuffle their choices with the global generator, and `datasets` would keep the first order it saw."""
+    import datasets
+
+    logging.getLogger("lm_eval").setLevel(logging.ERROR)
+    state, caching, bars = random.getstate(), datasets.is_caching_enabled(), datasets.is_progress_bar_enabled()
+    random.seed(CHOICES_SEED)
+    datasets.disable_caching()
+    datasets.disable_progress_bars()
+    try:
+        yield
+    finally:
+        random.setstate(state)
+        if caching:
+            datasets.enable_caching()
+        if bars:
+            datasets.enable_progress_bars()
+
+
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:300]
