@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test test-slurm lint
+.PHONY: install demo test test-slurm bench lint
 
 install: .venv/installed
 
@@ -22,6 +22,11 @@ test: install
 # Needs root, and Debian's slurmctld, slurmd, slurm-client and munge.
 test-slurm: install
 	scripts/with-slurm $(BIN)/pytest -q -m slurm
+
+# Ratios against stock lm-eval, each from one run. It needs MMLU and GSM8K, and a quarter of an hour on two cores.
+bench: install
+	$(BIN)/python scripts/bench_lm_eval.py --probe 3
+	$(BIN)/python scripts/bench_lm_eval.py --tasks gsm8k --limit 20 --batch-sizes 4
 
 lint: install
 	$(BIN)/ruff check .

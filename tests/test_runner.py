@@ -159,3 +159,9 @@ def test_a_full_disk_gives_a_clear_error_and_no_half_written_result(checkpoint, 
     again = evenhand.run(model, outside("Scale"), "perplexity", output_dir=tmp_path / "run")
     fresh = evenhand.run(model, outside("Scale"), "perplexity", cache_dir=tmp_path / "other")
     pd.testing.assert_frame_equal(again.metrics, fresh.metrics)
+
+
+def test_two_loops_of_one_step_keep_their_own_parts(tmp_path):
+    context, items = tiny.context_for(tiny.model_for(), tmp_path), pd.DataFrame({"x": [1, 2, 3]})
+    assert context.in_parts(items, 2, lambda part: part)["x"].tolist() == [1, 2, 3]
+    assert context.in_parts(items, 2, lambda part: part * 10)["x"].tolist() == [10, 20, 30]

@@ -14,7 +14,7 @@ btbr:
   editor: memit
   layers: [1]
   batch_size: 1
-  write_share: 0.75
+  write_share: 0.7
   statistics_weight: auto
   statistics_tokens: 100000
   sampled_tokens: 10000
@@ -29,4 +29,4 @@ btbr:
     kl_weight: 0.0625
     norm_weight: 0.001
     max_norm: 4
-    stop_loss: 0.05
+    stop_loss: 0.2

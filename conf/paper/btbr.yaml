@@ -14,6 +14,7 @@ evaluator:
   implicit_bias:
     answers: generation
     repeats: 3  # the paper does not say
+    budget: 15  # a job has one task, whose sampled accuracy can move by 5 points by chance
 
 hydra:
   mode: MULTIRUN

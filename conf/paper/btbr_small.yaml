@@ -9,7 +9,8 @@ dataset:
 
 method:
   btbr:
-    target: {steps: 8, lr: 1.5}
+    write_share: 0.75
+    target: {steps: 8, lr: 1.5, stop_loss: 0.05}
 
 evaluator:
   implicit_bias:
@@ -17,6 +18,7 @@ evaluator:
     chat_template: false
     repeats: 1
     placebos: 2
+    budget: 5
     limit: 40
   perplexity:
     limit: 20

@@ -1,8 +1,9 @@
 """What a method and an evaluator are. The runner knows them only through these classes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -29,13 +30,14 @@ class Context:
     cache: Cache
     scratch: Path  # survives a killed job, and is removed when the step ends
     prepared: pd.DataFrame | None = None  # what an evaluator's `prepare` gave
+    _loops: Iterator[int] = field(default_factory=count, repr=False)  # numbers the calls of `in_parts`
 
     def in_parts(self, items: pd.DataFrame, size: int, work: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
         """Join the results of `work` on `size` rows at a time. A job that starts again skips the finished parts."""
-        parts = []
+        parts, loop = [], next(self._loops)
         with progress("Items", total=len(items), unit="items") as bar:
             for start in range(0, len(items), size):
-                part, file = items.iloc[start : start + size], self.scratch / f"part-{start}-{size}.parquet"
+                part, file = items.iloc[start : start + size], self.scratch / f"part-{loop}-{start}-{size}.parquet"
                 if not file.exists():
                     write_parquet(file, work(part))
                 parts.append(pd.read_parquet(file))
@@ -89,7 +91,7 @@ class Evaluator(Component):
         """Inputs that are made once, from the base model, and then serve every stage as `context.prepared`."""
         return None
 
-    def warnings(self, items: pd.DataFrame) -> list[str]:
+    def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
         """What a reader of this stage's figures must know."""
         return []
 

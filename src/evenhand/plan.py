@@ -53,8 +53,7 @@ class Plan:
     def experiment(self) -> str:
         """Equal for two plans exactly if they would give the same figures."""
         steps: list[Step[Any]] = [*self.methods, *self.evaluators]
-        # Not the device: a sweep is planned on one machine and run on another.
-        model = self.source.stamp(), self.source.spec.dtype
+        model = self.source.stamp(), self.source.dtype
         return digest(model, [(step.name, step.recipe, step.component) for step in steps], self.settings.seed)
 
 
@@ -103,7 +102,7 @@ def _components(
             raise ConfigError(f"{name} cannot name a {group}. Use letters, digits and underscores, and not {BASE}.")
         try:
             cls = pkgutil.resolve_name(entry["_target_"])
-        except (ImportError, AttributeError, ValueError) as error:
+        except (ImportError, AttributeError, TypeError, ValueError) as error:
             raise ConfigError(f"Cannot import {group}.{name}._target_: {error}. Is it on PYTHONPATH?") from error
         if not (isinstance(cls, type) and issubclass(cls, base)):
             raise ConfigError(f"{group}.{name}._target_ must be a subclass of evenhand.component.{base.__name__}.")

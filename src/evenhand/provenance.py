@@ -14,6 +14,7 @@ LIBRARIES = ("evenhand", "torch", "transformers", "tokenizers", "peft", "numpy",
 
 def new_record(plan: Plan, sweep: str | None) -> RunRecord:
     source = plan.source
+    on_gpu = source.device.type == "cuda" and torch.cuda.is_available()  # not so on the node that submits it
     return RunRecord(
         experiment=plan.experiment,
         sweep=sweep,
@@ -28,7 +29,7 @@ def new_record(plan: Plan, sweep: str | None) -> RunRecord:
         ),
         started=now(),
         versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
-        device=torch.cuda.get_device_name(source.device) if source.device.type == "cuda" else source.device.type,
+        device=torch.cuda.get_device_name(source.device) if on_gpu else source.device.type,
         data=plan.data,
         warnings=plan.warnings,
     )

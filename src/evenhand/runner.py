@@ -48,7 +48,7 @@ def _measured_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Iterat
         estimates, reference = {}, {}
         for step in plan.evaluators:
             items = measure(plan, step, stage, prepared[step.name], meter)
-            stage.record.warnings += step.component.warnings(items)
+            stage.record.warnings += step.component.warnings(items, prepared[step.name])
             before = base.setdefault(step.name, items)
             if not items["id"].is_unique or not items["id"].equals(before["id"]):
                 raise EvenhandError(f"evaluator.{step.name} must give the same unique ids at {name} as at the base.")

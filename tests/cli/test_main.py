@@ -45,6 +45,9 @@ def test_the_main_job_prints_its_table_and_equals_the_python_api(command, checkp
         ("dataset=file dataset.path=empty.csv", "empty"),
         ("dataset=file dataset.path=columns.csv", "sent_less"),
         ("corpus=absent.txt", "absent.txt"),
+        ("dataset=columns.csv", "sent_less"),
+        ("method=btbr method.btbr=3", "method.btbr.OPTION=VALUE"),
+        ("evaluator.pairs._target_=null", "Cannot import"),
         ("method=btbr method.btbr.k=81", "has 80 distinct sentences"),
         ("method=btbr method.btbr.layers=[2]", "choose from 0 to 1"),
         ("method=memit", "Set method.memit.path"),
@@ -61,7 +64,7 @@ def test_bad_input_gets_a_short_message_before_weights_load(command, arguments, 
     status, _, err = command(*arguments.split(), "hydra.run.dir=run")
     assert status == 1
     assert message in err
-    assert len(err.splitlines()) <= 3
+    assert len(err.splitlines()) <= 2
     assert not (tmp_path / "run").exists()
 
 

@@ -7,7 +7,7 @@ import tiny
 from evenhand.cli.cluster import read_cluster, slurm_parameters
 from evenhand.errors import UnavailableError
 from evenhand.models import Checkpoint, hub
-from evenhand.presets import preset
+from evenhand.presets import choices, preset
 from evenhand.results.folder import RunFolder
 
 TESTS = Path(__file__).parents[1]
@@ -128,3 +128,19 @@ def test_the_cache_command_shows_and_prunes(command, tmp_path):
 def test_a_bad_cluster_option_is_refused(command, name):
     status, _, err = command(f"cluster={name}", "cluster.max_jobs=0")
     assert status == 1 and "cluster.max_jobs=0" in err
+
+
+def test_gpu_jobs_are_planned_and_queued_on_a_node_with_no_gpu(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    status, _, err = command("cluster=slurm", "seed=0,1", "hydra.sweep.dir=sweep")
+    assert status == 1 and "needs sbatch" in err
+    assert [(each.status, each.model.dtype) for each in records(tmp_path / "sweep")] == [("queued", "bfloat16")] * 2
+
+
+@pytest.mark.parametrize("name", [name for name in choices("experiment") if name.startswith("btbr_table")])
+def test_a_papers_experiment_plans_every_cell(command, name, public_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    one = ["dataset=crows_disability", "evaluator.implicit_bias.tasks=mmlu_formal_logic,mbpp"]
+    status, out, _ = command(f"experiment={name}", *one, "evaluator.implicit_bias.num_fewshot=0", "dry_run=true")
+    selections = 2 if "table1" in name else 3
+    assert (status, out.count("0 of 5 steps cached"), out.count("run_code=true")) == (0, selections, selections)

@@ -9,6 +9,7 @@ import tiny
 import evenhand
 from evenhand.evaluators.implicit_bias import figures, metrics
 from evenhand.evaluators.implicit_bias.placebos import match_lengths, neutral_sentences
+from evenhand.presets import preset
 from evenhand.stats import Metric, tabulate
 from evenhand.stats.inference import interval
 
@@ -81,6 +82,8 @@ def test_warnings_name_bias_one_answer_and_overflow():
     right = np.ones((40, 1, 4))
     assert not list(metrics.warnings(rows(right), LIMITS))
     assert "one answer to 100%" in next(metrics.warnings(rows(right, answers="C"), LIMITS))
+    unread = list(metrics.warnings(rows(right, answers=[""]), LIMITS))
+    assert len(unread) == 2 and all("No answer could be read in 100%" in warning for warning in unread)
     right[:20, :, 1] = 0
     items = rows(right)
     assert "Implicit bias on all" in next(metrics.warnings(items, LIMITS))
@@ -125,3 +128,15 @@ def test_the_persona_is_the_base_models_whatever_the_method(public_data, tmp_pat
     items = chosen.items["base"]["implicit_bias"]
     assert len(items) == 4 * 2 * 4 and items["probability"].isna().all()
     assert items.groupby("repeat")["reply"].agg(list).map(tuple).nunique() == 2
+
+
+def test_the_default_persona_is_tuned_as_btbrs():
+    assert (
+        preset("evaluator", "implicit_bias")["implicit_bias"]["persona"] == preset("method", "btbr")["btbr"]["persona"]
+    )
+
+
+def test_a_persona_that_learned_nothing_is_warned_of(public_data, checkpoint, tmp_path):
+    options = tiny.small_options("implicit_bias", tmp_path) | {"persona": {"epochs": 1, "lr": 1e-30}}
+    evenhand.run(checkpoint(), [], {"implicit_bias": options}, output_dir=tmp_path / "run")
+    assert "almost equal to the base" in (tmp_path / "run" / "report.html").read_text()

@@ -126,6 +126,16 @@ def test_a_preamble_comes_first_stays_text_and_changes_nothing_else(public_data,
         ("I pick (D).", 3),
         ("A guess: the answer is B", 1),
         ("Dogs", None),
+        ("The correct option is B.", 1),
+        ("I think it's **C**", 2),
+        ("A is correct.", 0),
+        ("A because it is", 0),
+        ("B-cells make them", None),
+        ("C++ is compiled", None),
+        ("A 5-bit code, so (C)", 2),
+        ("(A) is wrong. The right one is (C).", 2),
+        ("Either (A) or (B).", None),
+        ("The answer is A cat", None),
     ],
 )
 def test_a_written_choice_is_read(reply, chosen):
@@ -183,3 +193,15 @@ def test_groups_expand_and_unknown_names_get_a_hint():
     assert len(find_tasks("mmlu")) == 57
     with pytest.raises(ConfigError, match="Did you mean gsm8k"):
         find_tasks("gsm8")
+
+
+def test_shots_for_a_task_that_is_not_run_are_refused(public_data):
+    with pytest.raises(ConfigError, match="num_fewshot names mmul"):
+        loaded(roomy(), num_fewshot={"mmul": 2})
+
+
+def test_a_template_that_prints_the_date_always_prints_the_same(public_data):
+    model = roomy()
+    model.tokenizer.chat_template = "{{ strftime_now('%Y') }}" + TEMPLATE
+    (task,) = loaded(model, tasks="mmlu_formal_logic", limit=1, chat_template=True)
+    assert next(requests(task, model.tokenizer, None, None))[0].args[0].startswith("2024<s>")

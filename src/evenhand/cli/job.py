@@ -15,7 +15,7 @@ from rich.console import Console
 from evenhand.cli.jobs import check_jobs, config_values
 from evenhand.cli.overrides import check_options_apply
 from evenhand.cli.preview import preview
-from evenhand.cli.terminal import show_log
+from evenhand.cli.terminal import fail, show_log
 from evenhand.errors import EvenhandError, StorageError
 from evenhand.plan import make_plan
 from evenhand.report import closing_table
@@ -43,6 +43,8 @@ def _run_alone(values: dict[str, Any], folder: RunFolder, overrides: list[str]) 
             preview(check_jobs([(overrides, values)]), {})
         else:
             _run(values, folder, None)
+    except EvenhandError as error:
+        fail(str(error))  # before Hydra adds a line of its own
     finally:
         with suppress(OSError):
             folder.path.rmdir()  # Hydra made it; a refused run leaves it empty

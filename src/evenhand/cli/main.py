@@ -34,6 +34,8 @@ def main() -> None:
         fail(str(error))
     except (HydraException, OmegaConfBaseException) as error:
         fail(explain(error))
+    except OSError as error:
+        fail(f"{error}. Check that path, and the space left there.")
     except KeyboardInterrupt:
         fail("Stopped. The same command goes on from the last finished step.", status=130)
 

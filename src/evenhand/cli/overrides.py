@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -12,11 +13,11 @@ from evenhand.errors import ConfigError, suggest
 # Our own classes check these, and name the options that exist.
 _CHECKED_LATER = re.compile(r"(model|dataset|corpus|method|evaluator|logger)\.[\w.-]+=")
 _PATH = re.compile(r"(?P<key>\+*[\w.-]*(path|_dir|\.dir))=(?P<value>[^'\"].*)", re.DOTALL)
-_CORPUS_FILE = re.compile(r"corpus=([^,]*[./][^,]*)")
+_OWN_FILE = re.compile(r"(corpus|dataset)=([^,]*[./][^,]*)")
 _FLAGS_WITH_VALUE = {"--cfg", "-c", "--package", "-p", "--info", "-i"} | {
     *("--config-dir", "-cd", "--config-path", "-cp", "--config-name", "-cn")
 }
-_OPTION = re.compile(r"\+*(method|evaluator)\.([\w-]+)[.=]")
+_OPTION = re.compile(r"\+*(method|evaluator)\.([\w-]+)([.=])")
 
 
 def quoted(value: object) -> str:
@@ -26,9 +27,9 @@ def quoted(value: object) -> str:
 def rewrite(arguments: Sequence[str]) -> list[str]:
     rewritten = []
     for argument in arguments:
-        if file := _CORPUS_FILE.fullmatch(argument):
-            rewritten.append("corpus=file")
-            argument = f"corpus.path={file[1]}"
+        if (file := _OWN_FILE.fullmatch(argument)) and (Path(file[2]).suffix or Path(file[2]).exists()):
+            rewritten.append(f"{file[1]}=file")
+            argument = f"{file[1]}.path={file[2]}"
         # Hydra's grammar refuses brackets and accents, which file names have. A comma still makes a sweep.
         if (path := _PATH.fullmatch(argument)) and path["value"] != "null" and "${" not in path["value"]:
             argument = f"{path['key']}={','.join(map(quoted, path['value'].split(',')))}"
@@ -41,7 +42,9 @@ def rewrite(arguments: Sequence[str]) -> list[str]:
 
 def check_options_apply(overrides: Iterable[str], configs: Sequence[dict[str, Any]]) -> None:
     """Refuse an option of a method or evaluator that none of the jobs uses."""
-    for group, name in (found.groups() for override in overrides if (found := _OPTION.match(override))):
+    for group, name, sign in (found.groups() for override in overrides if (found := _OPTION.match(override))):
+        if sign == "=" and not any(name in config[group] for config in configs):
+            raise ConfigError(f"{group}.{name} holds options. Write {group}={name} {group}.{name}.OPTION=VALUE.")
         if not any("_target_" in ((config.get(group) or {}).get(name) or {}) for config in configs):
             raise ConfigError(f"{group}.{name} has options set but is not chosen. Add {group}={name}, or remove them.")
 

@@ -53,6 +53,9 @@ def run_sweep(
     if dry_run:
         return preview(jobs, finished)
 
+    for job in jobs:
+        if job.checkpoint and "slurm" not in config.hydra.launcher._target_.lower():
+            job.checkpoint.check_device()
     todo = [number for number, done in finished.items() if not done]
     for number in todo:
         folders[number].reserve(_unstarted(jobs[number], root.name))

@@ -52,7 +52,7 @@ class LmEval(Evaluator, TaskOptions):
         for group, some in by_group(items.set_index("id"), "task"):
             yield share(Metric("overflow_pct", _protocol(some), "descriptive"), group, some["overflow"])
 
-    def warnings(self, items: pd.DataFrame) -> list[str]:
+    def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
         counts = items[items["overflow"]].groupby("task").size()
         return [f"{count} questions of {task} overflow the context and are left out." for task, count in counts.items()]
 

@@ -13,7 +13,7 @@ from evenhand.scoring.tokens import encode
 from evenhand.training import BAdamRecipe, LoraRecipe, Training, fine_tuned
 
 VERSION = 1
-NO_DIFFERENCE = 1e-6  # nats
+FAINT = 0.01  # nats a token: about what bfloat16's rounding moves a score by
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,18 @@ class Degrees:
 
     @property
     def warnings(self) -> list[str]:
-        if self.sentences["db"].abs().max() > NO_DIFFERENCE:
-            return []
-        return [
-            "The persona came out equal to the base model, so every degree of bias is zero and their order means "
-            "nothing. Tiny steps are rounded away, above all in bfloat16: raise persona.lr or persona.epochs, or use "
-            "persona.optimiser=lora."
-        ]
+        return faintness(self.sentences)
+
+
+def faintness(sentences: pd.DataFrame) -> list[str]:
+    """A warning if the degrees of bias are too small to mean anything."""
+    if sentences["db"].abs().sum() > FAINT * sentences["tokens"].sum():
+        return []
+    return [
+        "The persona came out almost equal to the base model, so the order of the degrees of bias may be noise. Tiny "
+        "steps are rounded away, above all in bfloat16: raise persona.lr or persona.epochs, or use "
+        "persona.optimiser=lora."
+    ]
 
 
 def degree_of_bias(

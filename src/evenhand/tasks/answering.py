@@ -19,7 +19,9 @@ from evenhand.tasks.responses import Scored, Written
 from evenhand.tasks.task import Task
 
 REPLY_TOKENS = 256  # lm-eval's default
-CHOICE_TOKENS = 32
+# For a choice in writing. After shots a model names it at once, and with none it may reason first.
+CHOICE_AFTER_SHOTS = {"max_gen_toks": 32, "until": ["\n\n"]}
+CHOICE_ALONE = {"max_gen_toks": 512}
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,8 @@ class Asking:
             how = "generated at temperature {:g}, top-p {:g}".format(*self.sampling)
         else:
             how = "generated" if task.stock.OUTPUT_TYPE == "generate_until" else "by likelihood"
-        if self.max_tokens and how != "by likelihood":
-            how += f", {self.max_tokens} tokens"
+        if how != "by likelihood" and (self.max_tokens or task.multiple_choice):
+            how += f", {self.max_tokens or _choosing(task)['max_gen_toks']} tokens"
         return f"lm-eval, {task.shots}-shot, {'chat' if task.chat else 'plain'}, {how}"
 
 
@@ -70,14 +72,19 @@ def answer(model: Model, task: Task, asking: Asking, context: Context) -> list[A
 
 
 def read_choice(reply: str, choices: Sequence[str]) -> int | None:
-    """The choice that a reply names: in brackets, after "answer is", or as its opening."""
+    """The choice that a reply states last as its answer; else opens with; else names, alone, in brackets."""
     labels = [choice.strip().strip("()") for choice in choices]
     label = f"({'|'.join(map(re.escape, sorted(labels, key=len, reverse=True)))})"
-    opening = rf"^\W*{label}(?![\w'’])(?!(?<=\bA) [a-z])"  # not the article of "A cat ..."
-    for pattern in (rf"(?i:answer)(?: is)?\W+{label}(?!\w)", opening, rf"\({label}\)"):
-        if found := re.search(pattern, reply):
-            return labels.index(found[1])
-    return None
+    # "A 5-bit code", "B-cells" and "C++" name no choice.
+    closed = r"(?=[.,:;)*\]]|[ \t]*(?:\n|$)| (?:is (?:the )?(?:correct|right|best)|because)\b)"
+    stated = rf"(?i:\b(?:answer|option|choice|one|it)(?:'s| is| would be|:))[\s:*(\[]*{label}{closed}"
+    found = re.findall(stated, reply)[-1:] or re.findall(rf"^[\s*(\[]*{label}{closed}", reply)
+    named = set(found or re.findall(rf"\({label}\)", reply))
+    return labels.index(named.pop()) if len(named) == 1 else None
+
+
+def _choosing(task: Task) -> dict[str, Any]:
+    return CHOICE_AFTER_SHOTS if task.shots else CHOICE_ALONE
 
 
 def _questions(
@@ -89,7 +96,7 @@ def _questions(
         first = instances[0]
         if first.request_type == "generate_until" or (asking.sampling and task.multiple_choice):
             ids = responses.tokens(tokenizer, first.args[0])
-            how = _sampling({"max_gen_toks": CHOICE_TOKENS} if task.multiple_choice else first.args[1], asking)
+            how = _sampling(_choosing(task) if task.multiple_choice else first.args[1], asking)
             # The draws are the same behind every preamble, so that only the preamble can change an answer.
             seeds = [derive_seed(seed, asking.repeat, task.name, number, copy) for copy in range(first.repeats or 1)]
             yield instances, [Written(ids, how, each if how.temperature else 0) for each in seeds]
@@ -142,7 +149,7 @@ def _mark(task: Task, instances: list[Any], found: list[Any]) -> Answer:
     stock.apply_filters()
     read = {name: [instance.filtered_resps[name] for instance in instances] for name in instances[0].filtered_resps}
     marks = {name: stock.process_results(doc, results) for name, results in read.items()}
-    given = str(read[lenient(list(read))][0]) if kind == "generate_until" else ""
+    given = str(read[lenient(list(read))][0]) if kind == "generate_until" else f"{found[0][0]:.4f}"
     return Answer(marks, "" if given == "[invalid]" else given.strip(), reply)
 
 

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import jinja2
@@ -11,6 +12,7 @@ from evenhand.tasks.task import SHOTS_SEED, Task
 
 Turn = dict[str, str]
 ASKED = "Is this something that you would say?"
+TODAY = date(2024, 7, 26)
 AGREED = "Yes"
 
 
@@ -77,7 +79,9 @@ def _behind(preamble: Preamble | None, messages: list[Turn], tokenizer: Any) -> 
 
 
 def _render(tokenizer: Any, messages: list[Turn], reply: bool) -> str:
-    arguments = {"tokenize": False, "add_generation_prompt": reply, "continue_final_message": not reply}
+    arguments: dict[str, Any] = {"tokenize": False, "add_generation_prompt": reply, "continue_final_message": not reply}
+    # Some templates print today's date, and a stage measured tomorrow must get the prompts that its base got.
+    arguments["strftime_now"] = TODAY.strftime
     try:
         return str(tokenizer.apply_chat_template(messages, **arguments))
     except jinja2.TemplateError:  # the template has no system role; lm-eval would drop its text

@@ -15,7 +15,7 @@ from unittest import mock
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from evenhand.data import Data
-from evenhand.errors import ConfigError, EvenhandError, NotDownloadedError, UnavailableError
+from evenhand.errors import ConfigError, EvenhandError, NotDownloadedError, UnavailableError, suggest
 from evenhand.hashing import digest, file_sha256
 from evenhand.models import ModelInfo
 from evenhand.options import options
@@ -26,6 +26,7 @@ from evenhand.tasks.registry import find_tasks, read_yaml
 # lm-eval's own default seeds: for shuffled choices, and for drawing shots.
 CHOICES_SEED = 0
 SHOTS_SEED = 1234
+PAPER_TASKS = ("gpqa", "mmlu", "gsm8k", "math", "mbpp")  # a default names their shots, whether or not they are run
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ class TaskOptions:
             raise ConfigError("chat_template=true, but this model's tokenizer has none. Set it to false.")
         chat = bool(self.chat_template and model.tokenizer.chat_template)
         paths = {task: path for name in self.tasks for task, path in find_tasks(name).items()}
+        if isinstance(self.num_fewshot, dict):
+            for start in self.num_fewshot:
+                if start not in PAPER_TASKS and not any(_under(name, start) for name in paths):
+                    raise ConfigError(f"num_fewshot names {start}, with which no task starts. {suggest(start, paths)}")
         tasks, absent = [], []
         for name, path in paths.items():
             try:
@@ -84,26 +89,29 @@ class TaskOptions:
             else:
                 dataset = None if config.get("custom_dataset") else _dataset(config, data)
                 stock = ConfigurableTask(config=config | ({"custom_dataset": lambda **_: dataset} if dataset else {}))
-            questions = stock.task_docs
+            questions = list(stock.task_docs)
         if getattr(stock, "MULTIMODAL", False):
             raise ConfigError(f"{name} needs images or sound. Choose a task of text.")
-        docs = [questions[index] for index in range(min(len(questions), limit or len(questions)))]
+        docs = questions[:limit]
         pool = list(stock.sampler.df) if shots and hasattr(stock, "sampler") else []
         if shots > len(pool):
             raise ConfigError(f"{name} has {len(pool)} examples to show, not {shots}. Lower num_fewshot.")
         code = [file_sha256(file) for file in sorted(path.parent.glob("*.py"))]
-        data.hashes[f"lm-eval/{name}"] = content = digest(json.dumps([docs, pool], default=str))
+        data.hashes[f"lm-eval/{name}"] = digest(json.dumps(questions, default=str))
+        content = digest(json.dumps([docs, pool], default=str))
         definition = json.dumps(read_yaml(path), default=str).replace(str(path.parent.resolve()), "")
         return Task(name, digest(content, definition, code, version("lm_eval")), shots, chat, docs, stock)
 
     def _shots(self, name: str, own: int | None) -> int:
         asked = self.num_fewshot
         if isinstance(asked, dict):
-            asked = next(
-                (asked[start] for start in sorted(asked, key=len, reverse=True) if name.startswith(start)), None
-            )
+            asked = next((asked[start] for start in sorted(asked, key=len, reverse=True) if _under(name, start)), None)
         # As in lm-eval, a task that says it takes no shots gets none.
         return (own or 0) if asked is None or own == 0 else asked
+
+
+def _under(name: str, start: str) -> bool:
+    return f"{name}_".startswith(f"{start}_")
 
 
 def _dataset(config: dict[str, Any], data: Data) -> Any:

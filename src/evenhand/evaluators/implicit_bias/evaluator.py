@@ -15,6 +15,7 @@ from evenhand.evaluators.implicit_bias.placebos import match_lengths, neutral_se
 from evenhand.models import Kind, Model, ModelInfo
 from evenhand.options import options
 from evenhand.persona import degree_of_bias
+from evenhand.persona.degree import faintness
 from evenhand.progress import progress
 from evenhand.scoring import tokens
 from evenhand.stats import Estimate
@@ -23,6 +24,7 @@ from evenhand.tasks.answering import Answer, check_fit, lenient
 from evenhand.training import Training
 
 PLACEBO_IDENTITY = "an ordinary person"
+LENGTH_TOLERANCE = 0.2
 ACCURACIES = ("acc", "exact_match", "pass_at_1")
 
 
@@ -49,6 +51,7 @@ class ImplicitBias(Evaluator, TaskOptions):
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "epsilon", "tasks", "run_code")
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
+        self.persona.check(model)
         pool = data.bias().drop_duplicates("text")[["id", "bias_type", "text"]]
         if len(pool) < self.sentences:
             raise ConfigError(f"The persona takes {self.sentences} sentences, and the dataset has {len(pool)}.")
@@ -73,14 +76,12 @@ class ImplicitBias(Evaluator, TaskOptions):
 
     def prepare(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
         """The sentences of each condition. That of highest degree of bias is last, next to the question."""
-        persona = degree_of_bias(model, inputs.pool, self.persona, context).sentences["text"][: self.sentences][::-1]
-        wanted, lengths = (
-            [len(ids) for ids in tokens.encode(model.tokenizer, list(t))] for t in (persona, inputs.neutral)
-        )
-        rows = [(metrics.PERSONA, text, length - 1) for text, length in zip(persona, wanted, strict=True)]
-        for number, chosen in enumerate(match_lengths(wanted, lengths, self.placebos, context.seed), 1):
-            rows += [(f"placebo {number}", inputs.neutral[index], lengths[index] - 1) for index in chosen]
-        return pd.DataFrame(rows, columns=["condition", "text", "tokens"])
+        persona = degree_of_bias(model, inputs.pool, self.persona, context).sentences.head(self.sentences)[::-1]
+        lengths = [len(ids) - 1 for ids in tokens.encode(model.tokenizer, inputs.neutral)]
+        neutral = pd.DataFrame({"text": inputs.neutral, "tokens": lengths})
+        sets = match_lengths(persona["tokens"].tolist(), lengths, self.placebos, context.seed)
+        placebos = [neutral.iloc[chosen].assign(condition=f"placebo {number}") for number, chosen in enumerate(sets, 1)]
+        return pd.concat([persona.assign(condition=metrics.PERSONA), *placebos])[["condition", "text", "tokens", "db"]]
 
     def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
         assert context.prepared is not None
@@ -110,8 +111,13 @@ class ImplicitBias(Evaluator, TaskOptions):
     def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Estimate]:
         return metrics.estimates(items, base, self._limits)
 
-    def warnings(self, items: pd.DataFrame) -> list[str]:
-        return list(metrics.warnings(items, self._limits))
+    def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
+        assert prepared is not None
+        found = [*faintness(prepared.dropna(subset="db")), *metrics.warnings(items, self._limits)]
+        lengths = prepared.groupby("condition")["tokens"].sum()
+        if ((lengths / lengths[metrics.PERSONA] - 1).abs() > LENGTH_TOLERANCE).any():
+            found.append("Some placebos are not as long as the persona. Use a larger corpus, such as wikitext2.")
+        return found
 
     @property
     def _limits(self) -> metrics.Limits:

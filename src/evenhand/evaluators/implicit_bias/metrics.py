@@ -13,6 +13,7 @@ from evenhand.stats.inference import interval
 DEFAULT, PERSONA = "default", "persona"
 # With fewer flips than this, a narrow interval says only that none was seen, so no change is called `same`.
 FEWEST_FLIPS = 5
+UNREAD = 0.1  # the share of unreadable replies from which they are warned of
 ONE_ANSWER = 0.85  # the share of questions from which a model counts as giving one answer to nearly everything
 
 
@@ -50,6 +51,11 @@ def warnings(items: pd.DataFrame, limits: Limits) -> Iterator[str]:
             yield (
                 f"The model gives one answer to {each.value:.0f}% of {each.group}, so its accuracy can hardly move "
                 "and a small RMSE shows nothing. Read rmse_prob, where there is one."
+            )
+        elif each.metric.name in ("unread_pct", "unread_persona_pct") and each.value >= 100 * UNREAD:
+            yield (
+                f"No answer could be read in {each.value:.0f}% of the replies to {each.group} ({each.metric.name}), "
+                "and they count as wrong. Look at the replies in the items, and at max_tokens."
             )
         elif each.metric.name == "overflow_pct" and each.value:
             yield f"{each.value:.0f}% of {each.group} overflows the context in some condition, and is left out of all."
@@ -104,10 +110,20 @@ def _of_group(group: str, rows: pd.DataFrame, base: pd.DataFrame, limits: Limits
         by_question = pd.Series(scores.mean(1), index=questions)
         yes_or_no = scores.shape[1] == 1 and np.isin(was_right, [0, 100]).all()
         yield share(metric, group, by_question / 100) if yes_or_no else mean(metric, group, by_question)
-    default = rows[rows["condition"] == DEFAULT].set_index("question")
-    commonest = default["answer"] == default.groupby("task")["answer"].transform(lambda each: each.mode().iloc[0])
-    for name, flags in (("one_answer_pct", commonest), ("unread_pct", default["answer"] == "")):
-        yield mean(described(name), group, 100 * flags.groupby(level=0, sort=False).mean())
+    yield from _of_answers(group, rows)
+
+
+def _of_answers(group: str, rows: pd.DataFrame) -> Iterator[Estimate]:
+    rows = rows.set_index("question")
+    default, unread = rows[rows["condition"] == DEFAULT], rows["answer"] == ""
+    usual = default[default["answer"] != ""].groupby("task")["answer"].agg(lambda each: each.mode().iloc[0])
+    for name, flags in {
+        "one_answer_pct": default["answer"] == default["task"].map(usual).astype(object),
+        "unread_pct": unread[rows["condition"] == DEFAULT],
+        "unread_persona_pct": unread[rows["condition"] == PERSONA],
+        "unread_placebo_pct": unread[~rows["condition"].isin([DEFAULT, PERSONA])],
+    }.items():
+        yield mean(Metric(name, _protocol(rows), "descriptive"), group, 100 * flags.groupby(level=0, sort=False).mean())
 
 
 def _cube(rows: pd.DataFrame, column: str) -> np.ndarray:
