@@ -29,4 +29,4 @@ btbr:
     kl_weight: 0.0625
     norm_weight: 0.001
     max_norm: 4
-    stop_loss: 0.2
+    stop_loss: 0.05

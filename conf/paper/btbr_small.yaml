@@ -10,7 +10,7 @@ dataset:
 method:
   btbr:
     write_share: 0.75
-    target: {steps: 8, lr: 1.5, stop_loss: 0.05}
+    target: {steps: 8, lr: 1.5}
 
 evaluator:
   implicit_bias:
