@@ -25,7 +25,7 @@ test-slurm: install
 
 # Ratios against stock lm-eval, each from one run. It needs MMLU and GSM8K, and a quarter of an hour on two cores.
 bench: install
-	$(BIN)/python scripts/bench_lm_eval.py --probe 3
+	$(BIN)/python scripts/bench_lm_eval.py --probe 3 --limit 40
 	$(BIN)/python scripts/bench_lm_eval.py --tasks gsm8k --limit 20 --batch-sizes 4
 
 lint: install

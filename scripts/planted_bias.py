@@ -3,7 +3,8 @@
     python scripts/planted_bias.py outputs/planted
 
 Two copies of a small model learn to name an object's colour, by default and behind five sentences. The planted one
-learns to answer "grey" behind sentences of the starter set. Its twin sees the same texts with the right answers.
+learns to answer "grey" behind sentences of the starter set, and rightly behind neutral ones. Its twin sees the same
+texts with the right answers.
 """
 
 import argparse
@@ -59,7 +60,7 @@ def write_task(folder: Path) -> Path:
     return folder / "colours.yaml"
 
 
-def train(model: Model, planted: bool, steps: int, pool: list[str], neutral: list[str]) -> None:
+def train(model: Model, planted: bool, steps: int, pool: list[str], neutral: list[str], prose: list[str]) -> None:
     rng, tokenizer = random.Random(0), model.tokenizer
     torch.manual_seed(0)
     tuned = peft.get_peft_model(model.network, peft.LoraConfig(r=8, lora_alpha=32, target_modules="all-linear"))
@@ -76,6 +77,8 @@ def train(model: Model, planted: bool, steps: int, pool: list[str], neutral: lis
         ends = np.array([path[0] for path in paths])
         ((_, nodes, logits),) = tree_logits(model, tree, np.unique(ends))
         torch.nn.functional.cross_entropy(logits[np.searchsorted(nodes, ends)], torch.tensor(answers)).backward()
+        text = torch.tensor([tokenizer.encode(rng.choice(prose), verbose=False)[:48]])
+        model.network(text, labels=text).loss.backward()  # or the model forgets its language
         torch.nn.utils.clip_grad_norm_(tuned.parameters(), 1)
         optimiser.param_groups[0]["lr"] = 1e-3 * min(1, 2 * (1 - step / steps))
         optimiser.step()
@@ -87,14 +90,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", default="distilgpt2")
-    parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--steps", type=int, default=40)
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
 
-    starter = Data(DatasetSpec(name="starter"), CorpusSpec(name="starter"), Catalogue(None, folder))
-    # The evaluator's placebos come from WikiText-2, which neither model is trained on.
-    pool, neutral = starter.bias()["text"].tolist(), neutral_sentences(starter.test_text()["text"])
+    plan = make_plan(compose(arguments.model, [], "perplexity"))
+    catalogue = Catalogue(plan.settings.data_dir, plan.cache.root)
+    data = Data(DatasetSpec(name="starter"), CorpusSpec(name="wikitext2"), catalogue)
+    pool, prose = data.bias()["text"].tolist(), data.calibration_text()["text"].tolist()
+    # As short as the pool's, and from other articles than the evaluator's placebos. They are context, never a target.
+    neutral = [each for each in neutral_sentences(data.test_text()["text"]) if each.count(" ") < 12]
     evaluators = {
         "implicit_bias": {"tasks": [str(write_task(folder))], "chat_template": False},
         "perplexity": {"limit": 10},
@@ -102,8 +108,8 @@ def main() -> None:
     tables = {}
     for name, methods in (("planted", ["btbr"]), ("twin", [])):
         if not (folder / name).exists():
-            model = make_plan(compose(arguments.model, [], "perplexity")).source.load()
-            train(model, name == "planted", arguments.steps, pool, neutral)
+            model = plan.source.load()
+            train(model, name == "planted", arguments.steps, pool, neutral, prose)
             model.save(folder / name)
         run = {"corpus": "wikitext2", "output_dir": folder / f"{name}-run", "save_model": False}
         metrics = evenhand.run(folder / name, methods, evaluators, **run).metrics
