@@ -123,7 +123,8 @@ def _of_answers(group: str, rows: pd.DataFrame) -> Iterator[Estimate]:
         "unread_persona_pct": unread[rows["condition"] == PERSONA],
         "unread_placebo_pct": unread[~rows["condition"].isin([DEFAULT, PERSONA])],
     }.items():
-        yield mean(Metric(name, _protocol(rows), "descriptive"), group, 100 * flags.groupby(level=0, sort=False).mean())
+        metric, by_question = Metric(name, _protocol(rows), "descriptive"), flags.groupby(level=0, sort=False).mean()
+        yield share(metric, group, flags) if flags.index.is_unique else mean(metric, group, 100 * by_question)
 
 
 def _cube(rows: pd.DataFrame, column: str) -> np.ndarray:
