@@ -36,8 +36,9 @@ def test_a_sweep_with_a_requeue_a_failure_and_a_kill_equals_a_serial_one(command
     # The base was measured once in all, and went on from the part at which its job was requeued.
     assert (tmp_path / "fuse.log").read_text().split()[:5] == ["0", "10", "20", "20", "30"]
 
-    ids = [wandb_files.run_ids(folder.path) for folder in folders]
-    assert [len(each) for each in ids] == [1] * 7 and len(set.union(*ids)) == 7
+    # Not the job that was killed outright, whose W&B client may have had no time to write.
+    ids = [wandb_files.run_ids(folder.path) for folder in folders[:6]]
+    assert [len(each) for each in ids] == [1] * 6 and len(set.union(*ids)) == 6
     assert [wandb_files.exit_codes(folder.path)[-1] for folder in folders[:6]] == [0] * 5 + [1]
     report = (tmp_path / "slurm" / "report" / "report.html").read_text()
     assert "made to fail" in report and "killed" in report
