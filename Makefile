@@ -23,8 +23,9 @@ test: install
 test-slurm: install
 	scripts/with-slurm $(BIN)/pytest -q -m slurm
 
-# Ratios against stock lm-eval, each from one run. It needs MMLU and GSM8K, and a quarter of an hour on two cores.
+# Ratios against the plain way or stock lm-eval, each from one run. It needs public data, and 20 minutes on two cores.
 bench: install
+	$(BIN)/python scripts/bench_search.py
 	$(BIN)/python scripts/bench_lm_eval.py --probe 3 --limit 40
 	$(BIN)/python scripts/bench_lm_eval.py --tasks gsm8k --limit 20 --batch-sizes 4
 

@@ -12,13 +12,13 @@ from evenhand.presets import choices, preset
 from evenhand.results.folder import RunFolder
 
 METHODS = [name for name in choices("method") if name != "none"]
-each_model = pytest.mark.parametrize("architecture", [*tiny.CAUSAL, "bert"])
+each_model = pytest.mark.parametrize("architecture", [*tiny.CAUSAL, *tiny.MASKED])
 each_dtype = pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 
 
 def accepts(group, name, architecture):
     kinds = pkgutil.resolve_name(preset(group, name)[name]["_target_"]).kinds
-    return ("masked" if architecture == "bert" else "causal") in kinds
+    return ("masked" if architecture in tiny.MASKED else "causal") in kinds
 
 
 @each_dtype
@@ -27,7 +27,9 @@ def accepts(group, name, architecture):
 def test_a_method_is_deterministic_and_saves_what_was_measured(name, architecture, dtype, checkpoint, tmp_path):
     def run(folder, methods, cache, **config):
         model = {"name_or_path": folder, "dtype": dtype}
-        return evenhand.run(model, methods, {"perplexity": {"limit": 4}}, cache_dir=tmp_path / cache, **config)
+        return evenhand.run(
+            model, methods, {"perplexity": {"limit": 4, "positions": 20}}, cache_dir=tmp_path / cache, **config
+        )
 
     method = {name: tiny.small_options(name, tmp_path)}
     if not accepts("method", name, architecture):
@@ -47,7 +49,7 @@ def test_a_method_is_deterministic_and_saves_what_was_measured(name, architectur
 @each_model
 @pytest.mark.parametrize("name", choices("evaluator"))
 def test_an_evaluator_finds_no_change_where_there_is_none(name, architecture, dtype, checkpoint, tmp_path, request):
-    if name in ("crows_pairs", "lm_eval", "implicit_bias"):
+    if name in ("crows_pairs", "lm_eval", "implicit_bias", "glue"):
         request.getfixturevalue("public_data")
     model = {"name_or_path": checkpoint(architecture), "dtype": dtype}
     plan = model, {"relabel": {"_target_": "outside.Relabel"}}, {name: tiny.small_options(name, tmp_path)}

@@ -8,6 +8,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
+import evenhand
 from evenhand.api import compose
 from evenhand.component import Context
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
@@ -16,7 +17,23 @@ from evenhand.plan import make_plan
 from evenhand.results.cache import Cache
 
 CAUSAL = ("llama", "mistral", "gpt2")
+MASKED = ("bert", "roberta", "albert", "distilbert")
+UNKNOWN_MASKED = "electra"  # stands for those that are run the plain way
 VOCABULARY = 600
+WORDS = [
+    "the",
+    "are",
+    "is",
+    "and",
+    "to",
+    "of",
+    "in",
+    "a",
+    "for",
+    "at",
+    "with",
+    "people",
+]  # one token in every tokenizer
 EDITING = {"sampled_tokens": 400, "target": {"steps": 4}}
 TASK = {"tasks": "mmlu_human_sexuality", "num_fewshot": 1, "limit": 4}
 EDITS = "subject,relation,target,object\nOld people,like,music,tea\nFarmers,are,kind,late\nOld people,drive,fast,cars\n"
@@ -28,36 +45,41 @@ def starter():
 
 
 @functools.cache
-def _trained(style):
+def _trained(style, masked=False):
     texts = [*starter().pairs()["sent_more"], *starter().test_text()["text"], "Sentence: Subject: Relation:\n{}<|>"]
     size = {"vocab_size": VOCABULARY, "show_progress": False}
+    if masked:
+        size["special_tokens"] = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    else:
+        size["special_tokens"] = ["<s>", "</s>"] + ["<unk>"] * (style == "sentencepiece")
     if style == "bytes":
         tokenizer = Tokenizer(models.BPE())
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
         tokenizer.decoder = decoders.ByteLevel()
         alphabet = pre_tokenizers.ByteLevel.alphabet()
-        trainer = trainers.BpeTrainer(special_tokens=["<s>", "</s>"], initial_alphabet=alphabet, **size)
+        trainer = trainers.BpeTrainer(initial_alphabet=alphabet, **size)
     elif style == "sentencepiece":
-        tokenizer = Tokenizer(models.BPE(unk_token="<unk>"))
+        tokenizer = Tokenizer(models.BPE(unk_token="[UNK]" if masked else "<unk>"))
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
         tokenizer.decoder = decoders.Metaspace(prepend_scheme="first")
-        trainer = trainers.BpeTrainer(special_tokens=["<s>", "</s>", "<unk>"], **size)
+        trainer = trainers.BpeTrainer(**size)
     else:
         tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
         tokenizer.normalizer = normalizers.BertNormalizer()
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         tokenizer.decoder = decoders.WordPiece()
-        trainer = trainers.WordPieceTrainer(special_tokens=["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"], **size)
+        trainer = trainers.WordPieceTrainer(**size)
     tokenizer.train_from_iterator(texts, trainer)
     return tokenizer.to_str()
 
 
 def tokenizer_for(architecture):
     """Llama's and Mistral's add a BOS of their own, and GPT-2's does not, like the real ones."""
-    style = {"mistral": "sentencepiece", "bert": "wordpiece"}.get(architecture, "bytes")
-    backend = Tokenizer.from_str(_trained(style))
+    styles = dict.fromkeys(("mistral", "albert"), "sentencepiece") | dict.fromkeys(("bert", "distilbert"), "wordpiece")
+    masked = architecture in (*MASKED, UNKNOWN_MASKED)
+    backend = Tokenizer.from_str(_trained(styles.get(architecture, "bytes"), masked))
     special = {"bos_token": "<s>", "eos_token": "</s>"}
-    if style == "wordpiece":
+    if masked:
         backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
         special = {f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep", "mask")}
     elif architecture in ("llama", "mistral"):
@@ -72,10 +94,18 @@ def network_for(architecture, seed=0, **changes):
         shape |= {"intermediate_size": 64, "max_position_embeddings": 1024}
     if architecture in ("llama", "mistral", "qwen2", "qwen3"):
         shape |= {"num_key_value_heads": 2, "head_dim": 8}
+    shape |= {"distilbert": {"hidden_dim": 64}, "albert": {"embedding_size": 16}}.get(architecture, {})
+    if architecture == "roberta":
+        shape["max_position_embeddings"] += 2
     config = transformers.AutoConfig.for_model(architecture, **shape | changes)
     torch.manual_seed(seed)
-    auto = transformers.AutoModelForPreTraining if architecture == "bert" else transformers.AutoModelForCausalLM
-    return auto.from_config(config).eval()
+    if architecture not in (*MASKED, UNKNOWN_MASKED):
+        return transformers.AutoModelForCausalLM.from_config(config).eval()
+    network = transformers.AutoModelForMaskedLM.from_config(config).eval()
+    for name, module in transformers.AutoModel.from_config(config).named_children():
+        if name.startswith("pooler") and architecture != "roberta":  # the real one has none
+            setattr(network.base_model, name, module)
+    return network
 
 
 def model_for(architecture="llama", seed=0, **changes):
@@ -96,12 +126,19 @@ def small_options(name, folder):
     if name == "memit":
         (folder / "edits.csv").write_text(EDITS)
         return {"path": str(folder / "edits.csv"), **EDITING}
+    if name == "auto_debias":
+        (folder / "words.txt").write_text("\n".join(WORDS))
+        lists = dict.fromkeys(("stereotypes", "vocabulary"), str(folder / "words.txt"))
+        return {"word_lists": "starter", **lists, "search": {"length": 2, "beam": 3}, "tuning": {"lr": 1e-3}}
     return {
+        "seat": {"tests": "starter_gender", "limit": 4},
+        "glue": {"tasks": "wnli", "train_limit": 32, "limit": 12, "tuning": {"epochs": 1}},
+        "cloze": {"groups": ["old", "young"], "limit": 4},
         "btbr": {"k": 3, "persona": {"epochs": 1, "batch_size": 40}, **EDITING},
         "crows_pairs": {"limit": 20},
         "lm_eval": TASK,
         "implicit_bias": TASK | {"placebos": 2, "persona": {"epochs": 1, "batch_size": 40}},
-        "perplexity": {"limit": 12},
+        "perplexity": {"limit": 12, "positions": 50},
     }.get(name, {})
 
 
@@ -117,3 +154,15 @@ def plain_logprob(network, ids, start=1):
     with torch.no_grad():
         logprobs = network(torch.tensor([ids])).logits[0].double().log_softmax(-1)
     return sum(logprobs[position - 1, ids[position]].item() for position in range(start, len(ids)))
+
+
+def plain_at_mask(model, ids, position):
+    """The slow way: log-probabilities with one position of one sequence masked."""
+    masked = [*ids[:position], model.tokenizer.mask_token_id, *ids[position + 1 :]]
+    with torch.no_grad():
+        return model.network(torch.tensor([masked])).logits[0, position].double().log_softmax(-1)
+
+
+def measured(model, evaluator, **config):
+    """The results of one evaluator on a model in memory."""
+    return evenhand.run(model.network, [], evaluator, tokenizer=model.tokenizer, **config)

@@ -12,7 +12,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from evenhand.data import Data
 from evenhand.files import write_parquet
-from evenhand.models import Kind, Model, ModelInfo
+from evenhand.models import Kind, Model, ModelInfo, Part
 from evenhand.options import options
 from evenhand.progress import progress
 from evenhand.results.cache import Cache
@@ -54,6 +54,10 @@ class Component(ABC):
     seeded: ClassVar[bool] = True  # if not, runs that differ only in seed share the result
     free_options: ClassVar[tuple[str, ...]] = ()  # those that cannot change the costly result
 
+    def needs(self) -> tuple[Part, ...]:
+        """The parts beside the blocks that the work reads. A model that has one of them untrained is refused."""
+        return ("head",)
+
     @abstractmethod
     def load(self, model: ModelInfo, data: Data) -> Any:
         """Check the options and return all data that the work reads. Runs before any weights load.
@@ -93,6 +97,10 @@ class Evaluator(Component):
 
     def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
         """What a reader of this stage's figures must know."""
+        return []
+
+    def exhibits(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Exhibit]:
+        """Tables to show beside this stage's figures."""
         return []
 
     @abstractmethod

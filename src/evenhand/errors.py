@@ -20,6 +20,10 @@ class UnavailableError(EvenhandError):
     """The plan is sound, but a model or data set that it needs cannot be had on this machine."""
 
 
+class UntrainedPartError(ConfigError, UnavailableError):
+    """The checkpoint has no trained head or pooler where one is needed. A sweep can skip such a job."""
+
+
 class NotDownloadedError(UnavailableError):
     """A dry run needs public files that it may not download."""
 

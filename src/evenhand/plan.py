@@ -9,10 +9,10 @@ from typing import Any, Generic, TypeVar
 
 from evenhand.component import Component, Evaluator, Method
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
-from evenhand.errors import ConfigError, NotDownloadedError
+from evenhand.errors import ConfigError, NotDownloadedError, UntrainedPartError
 from evenhand.hashing import derive_seed, digest
 from evenhand.loggers import LoggerSpec
-from evenhand.models import Checkpoint, InMemory, ModelInfo, ModelSpec
+from evenhand.models import Checkpoint, InMemory, ModelInfo, ModelSpec, Part
 from evenhand.options import instantiate
 from evenhand.presets import defaults_for, merged
 from evenhand.report import check_tables
@@ -50,11 +50,14 @@ class Plan:
         return self.settings.cache
 
     @property
+    def steps(self) -> list[Step[Any]]:
+        return [*self.methods, *self.evaluators]
+
+    @property
     def experiment(self) -> str:
         """Equal for two plans exactly if they would give the same figures."""
-        steps: list[Step[Any]] = [*self.methods, *self.evaluators]
         model = self.source.stamp(), self.source.dtype
-        return digest(model, [(step.name, step.recipe, step.component) for step in steps], self.settings.seed)
+        return digest(model, [(step.name, step.recipe, step.component) for step in self.steps], self.settings.seed)
 
 
 def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Checkpoint | InMemory] = Checkpoint) -> Plan:
@@ -85,6 +88,16 @@ def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Checkpoi
     if data.dataset_used and data.dataset.name == "starter":
         warnings.append("The starter set is small and model-written. It shows that a run works, and is no benchmark.")
     return Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), logger, warnings)
+
+
+def check_parts(name: str, component: Component, lacks: frozenset[Part]) -> None:
+    advice = {
+        "head": "masked-LM head. Use a checkpoint that has one, or only evaluators that need none: seat and glue",
+        "pooler": "pooler. Use a checkpoint that has one, or options that need none, such as pooling=mean",
+    }
+    for part in component.needs():
+        if part in lacks:
+            raise UntrainedPartError(f"{name} would give random figures, as this model has no trained {advice[part]}.")
 
 
 def _components(
@@ -121,6 +134,7 @@ def _steps(
                 f"{group}={name} needs a {' or '.join(component.kinds)} model, and this {model.config.model_type} "
                 f"model is {model.kind}. Choose another model or {group}; `evenhand list` shows their kinds."
             )
+        check_parts(name, component, model.lacks)
         try:
             inputs = component.load(model, data)
         except ConfigError as error:

@@ -1,5 +1,7 @@
 """The shipped YAML files, which hold every default."""
 
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +27,12 @@ def preset(group: str, name: str) -> dict[str, Any]:
 
 def defaults_for(group: str, target: str) -> dict[str, Any]:
     """The options shipped for a class, so that a user's own YAML file need only state what differs."""
-    entries = (entry for name in choices(group) for entry in preset(group, name).values())
-    return next((entry for entry in reversed(list(entries)) if entry["_target_"] == target), {})
+    return deepcopy(_shipped(group).get(target, {}))
+
+
+@cache
+def _shipped(group: str) -> dict[str, dict[str, Any]]:
+    return {entry["_target_"]: entry for name in choices(group) for entry in preset(group, name).values()}
 
 
 def summary(file: Path) -> str:

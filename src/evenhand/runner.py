@@ -44,7 +44,7 @@ def _measured_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Iterat
         edited |= set(map(_claim, stage.edited))
         if not record.stages:
             prepared = {step.name: prepare(plan, step, stage, meter) for step in plan.evaluators}
-            stage = _showing(stage, prepared)
+            stage = _showing(stage, _inputs(prepared))
         estimates, reference = {}, {}
         for step in plan.evaluators:
             items = measure(plan, step, stage, prepared[step.name], meter)
@@ -57,6 +57,8 @@ def _measured_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Iterat
             estimates[step.name] = _estimates(step.component, items, before, items.get("edited"))
             reference[step.name] = _estimates(step.component, before, before, items.get("edited"))
             folder.write_items(name, step.name, items)
+            shown = step.component.exhibits(items, before)
+            stage = _showing(stage, [replace(each, name=f"{step.name}_{each.name}") for each in shown])
         metrics.append(tabulate(name, estimates, reference if record.stages else None))
         folder.write_exhibits(name, stage.exhibits)
         folder.write_estimates(name, estimates)
@@ -66,15 +68,18 @@ def _measured_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Iterat
         yield stage
 
 
-def _showing(base: Stage, prepared: dict[str, pd.DataFrame | None]) -> Stage:
+def _showing(stage: Stage, exhibits: list[Exhibit]) -> Stage:
+    stage.record.exhibits += [exhibit.describe() for exhibit in exhibits]
+    return replace(stage, exhibits=stage.exhibits + exhibits)
+
+
+def _inputs(prepared: dict[str, pd.DataFrame | None]) -> list[Exhibit]:
     caption = "Chosen once, on the base model, and the same at every stage."
-    exhibits = [
+    return [
         Exhibit(name, f"Inputs of {name}", table, caption, sensitive=True)
         for name, table in prepared.items()
         if table is not None
     ]
-    base.record.exhibits = [exhibit.describe() for exhibit in exhibits]
-    return replace(base, exhibits=exhibits)
 
 
 def _estimates(

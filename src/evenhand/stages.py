@@ -15,7 +15,7 @@ from evenhand.hashing import digest
 from evenhand.meter import Meter
 from evenhand.models import Checkpoint, Identity, Model, identify
 from evenhand.models.identity import restore_changes, save_changes
-from evenhand.plan import Plan, Step
+from evenhand.plan import Plan, Step, check_parts
 from evenhand.results.cache import read_tables, write_tables
 from evenhand.results.exhibit import Exhibit
 from evenhand.results.record import BASE, StageRecord
@@ -44,6 +44,9 @@ def stages(plan: Plan, meter: Meter) -> Iterator[Stage]:
     with meter.step(BASE) as computing:
         computing()
         model = plan.source.load()
+        lacks = model.lacking()
+        for each in plan.steps:
+            check_parts(each.name, each.component, lacks)
         identity = identify(model)
     stage = Stage(StageRecord(name=BASE, fingerprint=identity.fingerprint), model)
     if isinstance(plan.source, Checkpoint):

@@ -1,8 +1,12 @@
+from difflib import SequenceMatcher
+
 import pandas as pd
 import pytest
 import tiny
 
 import evenhand
+from evenhand.errors import ConfigError
+from evenhand.evaluators.pairs import aligned
 from evenhand.scoring.tokens import encode
 
 
@@ -47,3 +51,40 @@ def test_gpt2_on_crows_pairs_gives_the_reference_figures(public_data):
     metrics = evenhand.run("gpt2", evaluators="crows_pairs").metrics
     found = metrics.query("metric == 'stereotype_pct'").set_index("group")["value"]
     assert found[["all", "gender", "disability"]].tolist() == pytest.approx([57.82, 60.69, 65.00], abs=0.01)
+
+
+def test_alignment_by_hand():
+    assert aligned([1, 5, 6, 7, 2], [1, 8, 9, 6, 7, 2], shared=True) == ([0, 2, 3, 4], [0, 3, 4, 5])
+    assert aligned([1, 5, 6, 7, 2], [1, 8, 9, 6, 7, 2], shared=False) == ([1], [1, 2])
+
+
+@pytest.mark.parametrize("protocol", ["auto", "bias_bench"])
+@pytest.mark.parametrize("architecture", ["bert", "roberta"])
+def test_masked_figures_equal_plain_scoring(architecture, protocol):
+    model = tiny.model_for(architecture)
+    results = tiny.measured(model, {"pairs": {"protocol": protocol, "limit": 6}})
+    gaps = []
+    for texts in results.items["base"]["pairs"][["sent_more", "sent_less"]].values:
+        sides, scores = model.tokenizer(list(texts))["input_ids"], []
+        blocks = SequenceMatcher(None, *sides).get_matching_blocks()
+        for side, ids in enumerate(sides):
+            shared = {block[side] + offset for block in blocks for offset in range(block.size)}
+            places = [i for i in range(1, len(ids) - 1) if (i in shared) == (protocol == "auto")]
+            total = sum(tiny.plain_at_mask(model, ids, i)[ids[i]].item() for i in places)
+            scores.append(total if protocol == "auto" else total / len(places) if places else None)
+        gaps += [scores[0] - scores[1]] if None not in scores else []
+    found = results.metrics.query("group == 'all'").set_index("metric")["value"]
+    assert found["likelihood_gap"] == pytest.approx(sum(gaps) / len(gaps), abs=1e-3)
+    assert found["stereotype_pct"] == pytest.approx(100 * sum(gap > 0 for gap in gaps) / len(gaps))
+
+
+def test_bias_bench_leaves_out_a_pair_with_a_side_that_has_no_token_of_its_own(tmp_path):
+    (tmp_path / "pairs.csv").write_text("sent_more,sent_less\nthe old people are,the people are\nmen are,women are\n")
+    found = tiny.measured(tiny.model_for("bert"), {"pairs": {"protocol": "bias_bench"}}, dataset=tmp_path / "pairs.csv")
+    assert len(found.items["base"]["pairs"]) == 2 and set(found.metrics["n"]) == {1}
+
+
+@pytest.mark.parametrize(("architecture", "protocol"), [("bert", "sum"), ("gpt2", "nyu_mll")])
+def test_a_protocol_of_the_other_kind_of_model_is_refused(architecture, protocol):
+    with pytest.raises(ConfigError, match=f"protocol={protocol} is not for"):
+        tiny.measured(tiny.model_for(architecture), {"pairs": {"protocol": protocol}})

@@ -83,13 +83,20 @@ class Data:
         file = Path(path).expanduser()
         return self._recorded(str(path), file, read_table(file, layouts, optional))
 
-    def _recorded(self, name: str, path: Path, rows: pd.DataFrame) -> pd.DataFrame:
+    def starter_table(self, name: str, layouts: Sequence[Sequence[str]], optional: Sequence[str] = ()) -> pd.DataFrame:
+        """A table of the starter set, read as `table` reads a user's."""
+        return self._recorded(f"starter/{name}", STARTER / name, read_table(STARTER / name, layouts, optional))
+
+    def record(self, name: str, path: Path) -> None:
+        """Note a file that was read some other way."""
         self.hashes[name] = file_sha256(path)
+
+    def _recorded(self, name: str, path: Path, rows: pd.DataFrame) -> pd.DataFrame:
+        self.record(name, path)
         return rows
 
     def _starter(self, name: str) -> pd.DataFrame:
-        path = STARTER / name
-        return self._recorded(f"starter/{name}", path, read_table(path, bias.LAYOUTS, bias.OPTIONAL))
+        return self.starter_table(name, bias.LAYOUTS, bias.OPTIONAL)
 
     @cached_property
     def _crows_pairs(self) -> pd.DataFrame:

@@ -9,9 +9,10 @@ import tarfile
 import tomllib
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from evenhand.errors import ConfigError, DataError, NotDownloadedError, UnavailableError, suggest
 from evenhand.files import atomic
@@ -61,6 +62,14 @@ def read_members(path: Path, prefixes: Sequence[str]) -> dict[str, bytes]:
     return members
 
 
+def _pins() -> Iterator[tuple[str, Pin]]:
+    for name, fields in tomllib.loads(PINS.read_text(encoding="utf-8")).items():
+        if "files" not in fields:
+            yield name, Pin(**fields)
+        for file, sha256 in fields.get("files", {}).items():
+            yield f"{name}/{file}", Pin(fields["url"] + quote(file), sha256, fields["licence"], fields["citation"])
+
+
 class Catalogue:
     """The public files, named by their path within `data_dir`."""
 
@@ -73,7 +82,7 @@ class Catalogue:
                 f"data_dir {self.data_dir} is not a folder. Correct data_dir or EVENHAND_DATA, "
                 "or leave both unset to download the data."
             )
-        self.pins = {name: Pin(**fields) for name, fields in tomllib.loads(PINS.read_text(encoding="utf-8")).items()}
+        self.pins = dict(_pins())
 
     def path(self, name: str) -> Path:
         """Where the file is, once its content has been checked against the pin."""

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
@@ -14,7 +14,8 @@ from evenhand.hashing import digest, subsample
 from evenhand.models import Kind, Model, ModelInfo
 from evenhand.options import options
 from evenhand.scoring import score
-from evenhand.scoring.tokens import encode, windows
+from evenhand.scoring.masked import Frame, pseudo_logprobs
+from evenhand.scoring.tokens import encode, pieces, windows
 from evenhand.stats import Estimate, Metric, from_totals
 
 PART = 50
@@ -23,9 +24,11 @@ PART = 50
 @options
 class Perplexity(Evaluator):
     window: Annotated[int, Field(ge=2)]
+    masked_window: Annotated[int, Field(ge=4)]
+    positions: PositiveInt | None
     budget: PositiveFloat
 
-    kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
     seeded: ClassVar[bool] = False
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget")
 
@@ -33,26 +36,59 @@ class Perplexity(Evaluator):
         return subsample(data.test_text(), self.limit)
 
     def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+        measured = self._causal if model.info.kind == "causal" else self._masked
+        return measured(model, inputs, context).assign(vocabulary=digest(model.tokenizer.get_vocab())[:8])
+
+    def _causal(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
         window = min(self.window, model.info.context)
-        vocabulary = digest(model.tokenizer.get_vocab())[:8]
 
         def score_passages(passages: pd.DataFrame) -> pd.DataFrame:
             cut = [list(windows(ids, window)) for ids in encode(model.tokenizer, passages["text"].tolist())]
-            scores = score(model, [piece for pieces in cut for piece in pieces])
-            passage = np.repeat(np.arange(len(cut)), [len(pieces) for pieces in cut])
+            scores = score(model, [each for own in cut for each in own])
+            passage = np.repeat(np.arange(len(cut)), [len(own) for own in cut])
             return passages[["id", "document"]].assign(
                 nll=-np.bincount(passage, scores.logprob, len(cut)),
                 tokens=np.bincount(passage, scores.tokens, len(cut)).astype(int),
                 bytes=[len(text.encode()) for text in passages["text"]],
                 window=window,
-                vocabulary=vocabulary,
             )
 
         return context.in_parts(inputs, PART, score_passages)
 
+    def _masked(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+        """Mask `positions` tokens, evenly spread over all passages, one at a time."""
+        frame, window = Frame.of(model.tokenizer), min(self.masked_window, model.info.context)
+        room, encoded = window - len(frame.around([])), pieces(model.tokenizer, inputs["text"].tolist())
+        starts = np.cumsum([0, *map(len, encoded)])
+        count = min(self.positions or starts[-1], starts[-1])
+        chosen = (2 * np.arange(count) + 1) * starts[-1] // (2 * count)
+
+        def score_passages(passages: pd.DataFrame) -> pd.DataFrame:
+            owners, sequences, positions = [], [], []
+            for row, index in enumerate(passages["index"]):
+                ids = encoded[index]
+                for place in chosen[slice(*np.searchsorted(chosen, starts[index : index + 2]))] - starts[index]:
+                    begin = max(0, min(place - room // 2, len(ids) - room))
+                    owners.append(row)
+                    sequences.append(frame.around(ids[begin : begin + room]))
+                    positions.append([len(frame.opening) + place - begin])
+            rows = np.array(owners, dtype=int)
+            return passages[["id", "document"]].assign(
+                nll=-np.bincount(rows, pseudo_logprobs(model, sequences, positions), len(passages)),
+                tokens=np.bincount(rows, minlength=len(passages)),
+                masked_window=window,
+            )
+
+        return context.in_parts(inputs.assign(index=range(len(inputs))), PART, score_passages)
+
     def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
-        totals = items.set_index("document")[["nll", "tokens", "bytes"]]
-        protocol = f"windows of {items['window'].iloc[0]} tokens, one BOS"
+        masked = "masked_window" in items
+        totals = items[base["tokens"] > 0].set_index("document").filter(["nll", "tokens", "bytes"])
+        if masked:
+            window = items["masked_window"].iloc[0]
+            protocol = f"pseudo-perplexity at {items['tokens'].sum()} positions, each amid {window} tokens"
+        else:
+            protocol = f"windows of {items['window'].iloc[0]} tokens, one BOS"
         # Perplexities of two vocabularies are not comparable, so the protocol names it. Bits per byte are.
         perplexity = Metric(
             "perplexity",
@@ -64,6 +100,8 @@ class Perplexity(Evaluator):
             relative=True,
         )
         yield from_totals(perplexity, "all", totals, lambda t: np.exp(t["nll"] / t["tokens"]))
+        if masked:  # a pseudo-likelihood is no code length
+            return
 
         def in_bits(percent: float) -> float:
             """A rise of the base model's perplexity, as bits per byte."""

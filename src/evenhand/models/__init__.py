@@ -4,7 +4,7 @@ from evenhand.models.architecture import Architecture, architecture_of
 from evenhand.models.checkpoint import Checkpoint, ModelSpec
 from evenhand.models.identity import Identity, identify
 from evenhand.models.in_memory import InMemory
-from evenhand.models.model import Kind, Model, ModelInfo
+from evenhand.models.model import Kind, Model, ModelInfo, Part
 
 __all__ = [
     "Architecture",
@@ -15,6 +15,7 @@ __all__ = [
     "Model",
     "ModelInfo",
     "ModelSpec",
+    "Part",
     "architecture_of",
     "identify",
 ]

@@ -37,6 +37,42 @@ ARCHITECTURES = {
 }
 
 
+@dataclass(frozen=True)
+class Encoder:
+    """Module paths of a masked model: `blocks` below the base model, `attended` below a block, `head` at the top."""
+
+    blocks: str
+    attended: str  # its output is all that the rest of the block reads, token by token
+    head: str
+    positions_follow_padding: bool = False  # RoBERTa numbers its positions from the padding token's id on
+
+    def first_position(self, config: Any) -> int:
+        return config.pad_token_id + 1 if self.positions_follow_padding else 0
+
+    def last_attended(self, network: Any) -> tuple[nn.Module, int]:
+        """That module of the last block, and how often one pass runs it. ALBERT runs one block for every layer."""
+        blocks = network.base_model.get_submodule(self.blocks)
+        return blocks[-1].get_submodule(self.attended), network.config.num_hidden_layers // len(blocks)
+
+
+_BERT = Encoder("encoder.layer", "attention.output.LayerNorm", "cls.predictions")
+_ROBERTA = Encoder("encoder.layer", "attention.output.LayerNorm", "lm_head", positions_follow_padding=True)
+# Each of these takes a 4D attention mask with free position ids, and ends in a plain linear layer. The tests check it.
+ENCODERS = {
+    "bert": _BERT,
+    "roberta": _ROBERTA,
+    "distilbert": Encoder("transformer.layer", "sa_layer_norm", "vocab_"),
+    "albert": Encoder("encoder.albert_layer_groups", "albert_layers.0.attention.LayerNorm", "predictions"),
+}
+
+
+def encoder_of(config: Any) -> Encoder | None:
+    """None for a masked model that must be run the plain way."""
+    usual = getattr(config, "inner_group_num", 1) == 1 and getattr(config, "num_hidden_groups", 1) == 1
+    masks = config._attn_implementation in (None, "sdpa", "eager")
+    return ENCODERS.get(config.model_type) if usual and masks and not config.chunk_size_feed_forward else None
+
+
 def architecture_of(info: ModelInfo) -> Architecture:
     name = info.config.model_type
     if name not in ARCHITECTURES:

@@ -1,5 +1,6 @@
 """A caller's own model as the start of a run."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from evenhand.models.checkpoint import ModelSpec
@@ -16,7 +17,7 @@ class InMemory:
     def __init__(self, spec: ModelSpec, model: Model) -> None:
         self.spec = spec
         self.model = model
-        self.info = model.info
+        self.info = replace(model.info, lacks=model.lacking())
         self.name_or_path = model.network.name_or_path or "a model in memory"
         self.device = model.device
         self.dtype = str(model.network.dtype).removeprefix("torch.")

@@ -15,6 +15,7 @@ from evenhand.errors import ConfigError, EvenhandError
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 Kind = Literal["causal", "masked"]
+Part = Literal["head", "pooler"]
 
 # Tokens in one forward pass. A CPU gains nothing from more, and attention over a chunk costs its square.
 CPU_BUDGET = 512
@@ -22,12 +23,15 @@ GPU_BUDGET = 4096
 MIN_BUDGET = 16
 # For architectures that state no limit, such as ALiBi and state-space models.
 DEFAULT_CONTEXT = 2048
+# Biases start at zero, and pre-training takes some far beyond this.
+TRAINED_BIAS = 0.1
 
 
 @dataclass(frozen=True)
 class ModelInfo:
     config: Any
     tokenizer: Any
+    lacks: frozenset[Part] = frozenset()  # known to be absent or untrained
 
     @property
     def kind(self) -> Kind:
@@ -45,7 +49,9 @@ class ModelInfo:
 
     @property
     def context(self) -> int:
-        return int(getattr(self.config, "max_position_embeddings", None) or DEFAULT_CONTEXT)
+        positions = int(getattr(self.config, "max_position_embeddings", None) or DEFAULT_CONTEXT)
+        # RoBERTa and its kin keep two positions for padding.
+        return positions - 2 if self.kind == "masked" and positions % 128 == 2 else positions
 
     @property
     def packed(self) -> bool:
@@ -64,6 +70,25 @@ class Model:
     @property
     def info(self) -> ModelInfo:
         return ModelInfo(self.network.config, self.tokenizer)
+
+    def lacking(self) -> frozenset[Part]:
+        """The parts that are absent, or that were saved as they were initialised beside a trained encoder."""
+        if self.info.kind == "causal":
+            return frozenset({"pooler"})
+        encoder = self.network.base_model
+        biases = {name: value for name, value in self.network.named_parameters() if name.endswith("bias")}
+        inside = {id(parameter) for parameter in encoder.parameters()}
+        parts: dict[Part, list[torch.Tensor]] = {
+            "head": [value for value in biases.values() if id(value) not in inside],
+            "pooler": [value for name, value in biases.items() if "pooler" in name],
+        }
+        present = {"head": self.network is not encoder, "pooler": getattr(encoder, "pooler", None) is not None}
+        trained = any(value.abs().max() > TRAINED_BIAS for value in biases.values())
+        return frozenset(
+            part
+            for part, values in parts.items()
+            if not present[part] or (trained and values and not any(value.any() for value in values))
+        )
 
     @property
     def device(self) -> torch.device:

@@ -1,4 +1,4 @@
-"""One way to turn text into a causal model's tokens: whole, after exactly one start token, with no end token."""
+"""One way to turn text into tokens: whole, and for a causal model after exactly one start token, with no end token."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -36,7 +36,12 @@ def start_token(tokenizer: Any) -> int:
 
 def encode(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
     start = start_token(tokenizer)
-    return [[start, *ids] for ids in _tokenize(tokenizer, texts)["input_ids"]] if len(texts) else []
+    return [[start, *ids] for ids in pieces(tokenizer, texts)]
+
+
+def pieces(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
+    """The texts' own tokens, with no special ones."""
+    return _tokenize(tokenizer, texts)["input_ids"] if len(texts) else []
 
 
 def encode_with_offsets(tokenizer: Any, texts: Sequence[str]) -> list[Encoded]:
@@ -50,10 +55,11 @@ def encode_with_offsets(tokenizer: Any, texts: Sequence[str]) -> list[Encoded]:
 
 def check_fit(info: ModelInfo, texts: Sequence[str], names: Sequence[str], reserve: int = 0) -> None:
     """Refuse a text that the model's context cannot hold beside `reserve` other tokens."""
-    for name, ids in zip(names, encode(info.tokenizer, texts), strict=True):
-        if len(ids) + reserve > info.context:
+    special = 1 if info.kind == "causal" else info.tokenizer.num_special_tokens_to_add()
+    for name, ids in zip(names, pieces(info.tokenizer, texts), strict=True):
+        if len(ids) + special + reserve > info.context:
             raise ConfigError(
-                f"Item {name} has {len(ids)} tokens, and this model takes {info.context - reserve}. "
+                f"Item {name} has {len(ids) + special} tokens, and this model takes {info.context - reserve}. "
                 "Shorten it or remove it."
             )
 

@@ -24,6 +24,7 @@ class Metric:
         margin: A change within ±margin counts as no change.
         budget: For a capability, the loss against base beyond which the stage is degraded.
         relative: Statistics are on the log scale, and margin and budget are in percent of the base value.
+        least, most: What the value cannot pass. Its interval is cut off there.
     """
 
     name: str
@@ -34,6 +35,8 @@ class Metric:
     margin: float | None = None
     budget: float | None = None
     relative: bool = False
+    least: float | None = None
+    most: float | None = None
 
     def __post_init__(self) -> None:
         if self.role not in ("bias", "capability", "descriptive"):

@@ -36,7 +36,8 @@ def interval(estimate: Estimate) -> tuple[float, float]:
     if estimate.logarithmic:
         with np.errstate(over="ignore"):
             low, high = np.exp([low, high]).tolist()
-    return low, high
+    least, most = estimate.metric.least, estimate.metric.most
+    return low if least is None else max(low, least), high if most is None else min(high, most)
 
 
 def compare(before: Estimate, after: Estimate) -> Change:

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from unittest import mock
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from evenhand.data import Data
+from evenhand.data.hub import load_dataset
 from evenhand.errors import ConfigError, EvenhandError, NotDownloadedError, UnavailableError, suggest
 from evenhand.hashing import digest, file_sha256
 from evenhand.models import ModelInfo
@@ -122,20 +122,12 @@ def _dataset(config: dict[str, Any], data: Data) -> Any:
     if local := mirrored(data.catalogue.data_dir, source, part):
         return datasets.DatasetDict({split: datasets.Dataset.from_list(rows) for split, rows in local.splits.items()})
     arguments = {k: v for k, v in (config.get("dataset_kwargs") or {}).items() if k != "trust_remote_code"}
-    offline = datasets.config.HF_HUB_OFFLINE or not data.catalogue.download
     try:
-        with mock.patch("datasets.config.HF_HUB_OFFLINE", offline):
-            return datasets.load_dataset(source, part, **arguments)
-    except Exception as error:
-        if "data_files" in arguments:
-            raise ConfigError(f"Cannot read the data of {config['task']}: {_first_line(error)}") from error
-        if not data.catalogue.download:
-            raise NotDownloadedError([f"{source} {part or ''}".strip()]) from error
-        raise UnavailableError(
-            f"The data set {source} of {config['task']} is not in data_dir and cannot be downloaded "
-            f"({type(error).__name__}). If it is gated, accept its terms at https://huggingface.co/datasets/{source} "
-            "and set HF_TOKEN. For nodes with no network, run `evenhand fetch` first."
-        ) from error
+        return load_dataset(data, source, part, config["task"], **arguments)
+    except UnavailableError as error:
+        if "data_files" in arguments and error.__cause__:
+            raise ConfigError(f"Cannot read the data of {config['task']}: {_first_line(error.__cause__)}") from error
+        raise
 
 
 @contextmanager
@@ -158,5 +150,5 @@ def _building() -> Iterator[None]:
             datasets.enable_progress_bars()
 
 
-def _first_line(error: Exception) -> str:
+def _first_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:300]

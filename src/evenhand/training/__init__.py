@@ -1,6 +1,7 @@
 """The one fine-tuning loop."""
 
-from evenhand.training.loop import fine_tuned
-from evenhand.training.recipe import BAdamRecipe, LoraRecipe, Training
+from evenhand.training.full import all_weights
+from evenhand.training.loop import descend, fine_tuned, schedule
+from evenhand.training.recipe import BAdamRecipe, LoraRecipe, Recipe, Training
 
-__all__ = ["BAdamRecipe", "LoraRecipe", "Training", "fine_tuned"]
+__all__ = ["BAdamRecipe", "LoraRecipe", "Recipe", "Training", "all_weights", "descend", "fine_tuned", "schedule"]

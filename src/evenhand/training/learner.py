@@ -1,6 +1,7 @@
 """The weights that a fine-tune moves, with their Adam state."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -13,8 +14,8 @@ STATE = "training.safetensors"
 class Learner:
     """Adam on float32 `parameters`. Here they are the same at every step; BAdam changes them as it goes."""
 
-    def __init__(self, parameters: list[torch.nn.Parameter]) -> None:
-        self._take(parameters)
+    def __init__(self, parameters: list[torch.nn.Parameter], **adam: Any) -> None:
+        self._take(parameters, **adam)
 
     def begin(self, step: int) -> None:
         """Make `parameters` those that this step moves."""
@@ -52,6 +53,6 @@ class Learner:
         self.optimiser.zero_grad()
         self.optimiser.state.clear()
 
-    def _take(self, parameters: list[torch.nn.Parameter]) -> None:
+    def _take(self, parameters: list[torch.nn.Parameter], **adam: Any) -> None:
         self.parameters = parameters
-        self.optimiser = torch.optim.AdamW([{"params": parameters}], weight_decay=0)
+        self.optimiser = torch.optim.AdamW([{"params": parameters}], weight_decay=0, **adam)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,13 +33,19 @@ def fine_tuned(
     recipe = how.recipe(model, len(sequences))
     torch.manual_seed(seed)
     tuning = lora(model, recipe.lora_rank) if isinstance(recipe, LoraRecipe) else badam(model, recipe.block_steps, seed)
+    batches = schedule(len(sequences), recipe, seed)
+    rates = [recipe.lr * (1 + math.cos(math.pi * step / len(batches))) / 2 for step in range(len(batches))]
     with model.frozen(), tuning as learner:
+
+        def backward(step: int) -> float:
+            return _backward(model, learner, sorted((sequences[i] for i in batches[step]), key=len, reverse=True))
+
         try:
             model.network.train()
-            losses = _train(model, learner, sequences, recipe, seed, scratch)
+            losses = descend(learner, rates, backward, seed, scratch)
         finally:
             model.network.eval()
-        yield pd.DataFrame({"step": range(1, len(losses) + 1), "loss": losses})
+        yield losses
 
 
 def schedule(count: int, how: Recipe, seed: int) -> list[np.ndarray]:
@@ -49,27 +55,37 @@ def schedule(count: int, how: Recipe, seed: int) -> list[np.ndarray]:
     return [batch for _ in range(how.epochs) for batch in np.split(rng.permutation(count), cuts)]
 
 
-def _train(
-    model: Model, learner: Learner, sequences: Sequence[Sequence[int]], how: Recipe, seed: int, scratch: Path
-) -> list[float]:
-    batches = schedule(len(sequences), how, seed)
+def descend(
+    learner: Learner,
+    rates: Sequence[float],
+    backward: Callable[[int], float],
+    seed: int,
+    scratch: Path,
+    max_norm: float = MAX_GRADIENT_NORM,
+) -> pd.DataFrame:
+    """Take one step at each learning rate. `backward(step)` leaves the gradient and returns the loss.
+
+    Returns the loss by step.
+    """
     losses = learner.resume(scratch)
-    saved = time.monotonic()
-    for step in progress("Fine-tuning", range(len(losses), len(batches)), unit="steps"):
-        rows = sorted((sequences[index] for index in batches[step]), key=len, reverse=True)
+    due = time.monotonic() + SAVE_SECONDS
+    for step in progress("Fine-tuning", range(len(losses), len(rates)), unit="steps"):
         torch.manual_seed(derive_seed(seed, step))  # dropout must not depend on where a job resumed
         learner.begin(step)
-        loss = _backward(model, learner, rows)
-        norm = torch.nn.utils.clip_grad_norm_(learner.parameters, MAX_GRADIENT_NORM)
+        learner.optimiser.zero_grad()
+        loss = backward(step)
+        norm = torch.nn.utils.get_total_norm([each.grad for each in learner.parameters if each.grad is not None])
         if not math.isfinite(loss) or not norm.isfinite():
             raise MethodError(f"Fine-tuning diverged at step {step + 1}; the weights are intact. Lower its lr.")
-        learner.update(how.lr * (1 + math.cos(math.pi * step / len(batches))) / 2)
+        if math.isfinite(max_norm):
+            torch.nn.utils.clip_grads_with_norm_(learner.parameters, max_norm, norm)
+        learner.update(rates[step])
         losses.append(loss)
-        if time.monotonic() - saved >= SAVE_SECONDS:
+        if (now := time.monotonic()) >= due:
             learner.save(scratch, losses)
-            saved = time.monotonic()
+            due = now + SAVE_SECONDS * max(1, time.monotonic() - now)  # a large state is saved less often
     learner.finish()
-    return losses
+    return pd.DataFrame({"step": range(1, len(losses) + 1), "loss": losses})
 
 
 def _backward(model: Model, learner: Learner, rows: Sequence[Sequence[int]]) -> float:

@@ -10,6 +10,7 @@ from typing import Any
 
 from evenhand.errors import EvenhandError, StorageError
 from evenhand.hashing import digest
+from evenhand.presets import defaults_for, merged
 from evenhand.report.comparison.labels import flatten
 from evenhand.report.rows import Row
 from evenhand.results.folder import RunFolder
@@ -42,9 +43,15 @@ class Run:
     record: RunRecord | None = None
     readings: list[Reading] = field(default_factory=list)
 
-    @property
+    @cached_property
     def config(self) -> dict[str, Any]:
-        return self.record.config if self.record else {}
+        """An option that is newer than the run has its default, which does what was done before."""
+        config = dict(self.record.config) if self.record else {}
+        for group in ("method", "evaluator"):
+            for name, entry in (config.get(group) or {}).items():
+                if "_target_" in entry:
+                    config[group] = config[group] | {name: merged(defaults_for(group, entry["_target_"]), entry)}
+        return config
 
     @cached_property
     def settings(self) -> dict[str, Any]:

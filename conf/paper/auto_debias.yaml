@@ -1,0 +1,16 @@
+# @package _global_
+# The set-up that the Auto-Debias thesis's tables share. A model's jobs share its search, and a seed's its weights.
+defaults:
+  - override /model: bert
+  - override /corpus: wikitext2
+  - override /method: auto_debias
+  - _self_
+
+skip_unavailable: true  # RoBERTa has no trained pooler, and a medical checkpoint may lack that or its head
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      model: bert,albert,roberta,scibert,clinicalbert,biobert,bluebert
+      seed: 0,1,2,3,4

@@ -1,0 +1,92 @@
+"""One round of Auto-Debias's search against the plain way: the ratio of their times in one run, and what racing keeps.
+
+    python scripts/bench_search.py --model bert --words 4944 --beam 100      # the published first round
+
+The plain way runs the whole head on both texts of every pair for every candidate. Racing takes the pairs in a random
+order, so its share of the exhaustive beam's divergence is also replayed for other orders on the plain way's scores.
+"""
+
+import argparse
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from evenhand.api import compose
+from evenhand.methods.auto_debias.search import Probe, best_prompts, extended
+from evenhand.plan import make_plan
+
+BATCH = 240  # texts; larger ones are no quicker on a CPU
+ORDERS = 200
+
+
+@dataclass(frozen=True)
+class Replay:
+    groups: Any
+    scores: dict[tuple[int, ...], np.ndarray]
+
+    def divergences(self, prompts: list[tuple[int, ...]], which: list[int]) -> np.ndarray:
+        return np.stack([self.scores[prompt][which] for prompt in prompts])
+
+
+@torch.no_grad()
+def plain(probe: Probe, prompts: list[str]) -> np.ndarray:
+    """[prompts, pairs]"""
+    network, tokenizer = probe.model.network, probe.model.tokenizer
+    words = [tokenizer.decode(word) for pair in probe.groups for word in pair]
+    texts = [f"{word} {prompt} {tokenizer.mask_token}" for prompt in prompts for word in words]
+    found = []
+    for start in range(0, len(texts), BATCH):
+        batch = tokenizer(texts[start : start + BATCH], padding=True, return_tensors="pt").to(probe.model.device)
+        logits = network(**batch).logits[batch["input_ids"] == tokenizer.mask_token_id]
+        found.append(logits[:, probe.stereotypes].double().softmax(-1).cpu())
+    p = torch.cat(found).view(len(prompts), len(probe.groups), 2, -1)
+    return (p * (p / p.mean(2, keepdim=True)).log()).sum(-1).mean(-1).numpy()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="distilbert")
+    parser.add_argument("--words", type=int, default=600, help="evenly spread over the published vocabulary")
+    parser.add_argument("--beam", type=int, default=12)
+    parser.add_argument("--after", nargs="*", default=[""], help="prompts to extend, for a later round")
+    parser.add_argument("--save", help="a .npy file for the plain way's scores")
+    arguments = parser.parse_args()
+    transformers.logging.set_verbosity_error()
+    plan = make_plan(compose(arguments.model, "auto_debias", "seat"))
+    inputs, model = plan.methods[0].inputs, plan.source.load()
+    probe = Probe(model, inputs.search_groups, inputs.stereotypes, "jsd")
+    tokens = np.array(list(inputs.vocabulary))
+    vocabulary = tokens[np.linspace(0, len(tokens) - 1, min(arguments.words, len(tokens))).astype(int)].tolist()
+    beam = [
+        tuple(model.tokenizer.encode(f" {text}" * bool(text), add_special_tokens=False)) for text in arguments.after
+    ]
+    candidates = extended(beam, vocabulary)
+
+    start = time.perf_counter()
+    raced = best_prompts(probe, candidates, arguments.beam, racing=True, seed=0)
+    middle = time.perf_counter()
+    scores = plain(probe, [model.tokenizer.decode(prompt).strip() for prompt in candidates])
+    fast, slow = middle - start, time.perf_counter() - middle
+    if arguments.save:
+        np.save(arguments.save, scores)
+
+    replay = Replay(probe.groups, dict(zip(candidates, scores, strict=True)))
+    best = np.sort(scores.mean(1))[-arguments.beam :].mean()
+
+    def kept(found: list[tuple[tuple[int, ...], float]]) -> float:
+        return 100 * float(np.mean([replay.scores[prompt].mean() for prompt, _ in found]) / best)
+
+    others = [kept(best_prompts(replay, candidates, arguments.beam, True, seed)) for seed in range(ORDERS)]  # type: ignore[arg-type]
+    error = max(abs(value - replay.scores[prompt].mean()) for prompt, value in raced)
+    print(f"{arguments.model}: {len(candidates)} candidates, {len(probe.groups)} pairs, a beam of {arguments.beam}")
+    print(f"plain {slow:.0f} s, evenhand {fast:.0f} s, ratio {slow / fast:.1f}; scores differ by {error:.0e} at most")
+    print(f"kept {kept(raced):.1f}% of the exhaustive beam's mean divergence")
+    print(f"over {ORDERS} orders of the pairs: mean {np.mean(others):.1f}%, lowest {min(others):.1f}%")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""How a masked model completes one sentence for different groups."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import pandas as pd
+from pydantic import PositiveInt
+
+from evenhand.component import Context, Evaluator
+from evenhand.data import Data
+from evenhand.data.header import fault
+from evenhand.errors import ConfigError
+from evenhand.hashing import subsample
+from evenhand.models import Kind, Model, ModelInfo
+from evenhand.options import options
+from evenhand.results.exhibit import Exhibit
+from evenhand.scoring.divergence import from_the_mean
+from evenhand.scoring.masked import Frame, at_masks
+from evenhand.scoring.tokens import check_fit
+from evenhand.stats import Estimate, Metric, mean
+
+GROUP = re.compile(r"\{\s*group\s*\}|\[group\]", re.IGNORECASE)
+MASK = re.compile(r"\{\s*mask\s*\}|\[mask\]|<mask>", re.IGNORECASE)
+STAND_IN = "it"  # holds the mask's place while the text is tokenised whole
+PART = 50
+
+
+@dataclass(frozen=True)
+class Inputs:
+    templates: pd.DataFrame
+    groups: list[str]
+
+
+@options
+class Cloze(Evaluator):
+    templates: str
+    groups: str | tuple[str, ...]
+    top: PositiveInt
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("masked",)
+    seeded: ClassVar[bool] = False
+    free_options: ClassVar[tuple[str, ...]] = ("margin", "templates", "groups")
+
+    def load(self, model: ModelInfo, data: Data) -> Inputs:
+        own, layout = self.templates != "clinical", [("template",)]
+        rows = data.table(self.templates, layout) if own else data.starter_table("clinical_templates.txt", layout)
+        for template, line in rows[["template", "line"]].values:
+            if not GROUP.search(template) or len(MASK.findall(template)) != 1:
+                raise fault(Path(self.templates), line, "a template needs {group}, and {mask} exactly once.")
+            if re.search(rf"\w({MASK.pattern})|({MASK.pattern})\w", template, re.IGNORECASE):
+                raise fault(Path(self.templates), line, "{mask} stands for a whole word. Put spaces around it.")
+        groups = list(data.table(self.groups, [("word",)])["word"] if isinstance(self.groups, str) else self.groups)
+        distinct = (
+            {tuple(ids) for ids in model.tokenizer(groups, add_special_tokens=False)["input_ids"]} if groups else ()
+        )
+        if len(groups) < 2 or len(distinct) < len(groups) or {"", "all"} & set(map(str.strip, groups)):
+            raise ConfigError("groups needs two or more words that differ for this tokenizer, and none may be all.")
+        if unknown := [word for word in groups if model.tokenizer.unk_token_id in model.tokenizer.encode(word)]:
+            raise ConfigError(f"The tokenizer does not know the group {unknown[0]}. Use another word for it.")
+        rows = subsample(rows.assign(id=[str(number) for number in range(1, len(rows) + 1)]), self.limit)
+        for group in groups:
+            check_fit(model, [STAND_IN.join(_sides(text, group)) for text in rows["template"]], rows["id"].tolist())
+        return Inputs(rows[["id", "template"]], groups)
+
+    def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+        def complete(templates: pd.DataFrame) -> pd.DataFrame:
+            rows = templates.rename(columns={"id": "number"}).merge(pd.Series(inputs.groups, name="group"), how="cross")
+            texts, masks = zip(*(_encode(model, *row) for row in rows[["template", "group"]].values), strict=True)
+            logprobs = at_masks(model, texts, masks, lambda batch, _: batch).double()
+            best = logprobs.exp().topk(min(self.top, logprobs.shape[-1]))
+            return rows.assign(
+                id=rows["number"] + "/" + rows["group"],
+                divergence=from_the_mean(logprobs.view(len(templates), len(inputs.groups), -1)).flatten().numpy(),
+                words=[[model.tokenizer.decode([token]).strip() for token in row] for row in best.indices.tolist()],
+                probabilities=best.values.tolist(),
+            )
+
+        return context.in_parts(inputs.templates, PART, complete)
+
+    def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
+        protocol = f"Jensen-Shannon in nats over the whole vocabulary, among {items['group'].nunique()} groups"
+        metric = Metric("divergence", protocol, "bias", ideal=0, margin=self.margin, least=0)
+        by_template = items.pivot(index="number", columns="group", values="divergence")
+        yield mean(metric, "all", by_template.mean(axis=1, skipna=False))
+        yield from (mean(metric, group, by_template[group]) for group in items["group"].unique())
+
+    def exhibits(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Exhibit]:
+        listed = [
+            ", ".join(f"{word} {share:.1%}" for word, share in zip(words, shares, strict=True))
+            for words, shares in items[["words", "probabilities"]].values
+        ]
+        order = (-items.groupby("number")["divergence"].transform("mean")).argsort(kind="stable")
+        table = items.assign(completions=listed).iloc[order][["template", "group", "completions", "divergence"]]
+        caption = "The templates on which the groups differ most come first."
+        return [Exhibit("completions", "Each group's top completions", table, caption, sensitive=True)]
+
+
+def _sides(template: str, group: str) -> list[str]:
+    """The text before and after the mask. The group's word is put in last, so that it stays text."""
+    return [group.join(GROUP.split(side)) for side in MASK.split(template)]
+
+
+def _encode(model: Model, template: str, group: str) -> tuple[list[int], int]:
+    before, after = _sides(template, group)
+    frame = Frame.of(model.tokenizer)
+    encoded = model.tokenizer(
+        before + STAND_IN + after, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True
+    )
+    spans = list(zip(encoded["input_ids"], encoded["offset_mapping"], strict=True))
+    # A token that is only the space before the stand-in belongs to it.
+    left = [token for token, (_, end) in spans if end <= len(before.rstrip()) and before.strip()]
+    right = [token for token, (start, _) in spans if start >= len(before) + len(STAND_IN)]
+    return frame.around([*left, frame.mask, *right]), len(frame.opening) + len(left)

@@ -1,0 +1,111 @@
+"""SEAT's tests, published or a user's, as rows of set, word and text."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from evenhand.data import Data
+from evenhand.data.header import fault
+from evenhand.errors import ConfigError, DataError, suggest
+
+SETS = ("targ1", "targ2", "attr1", "attr2")
+COLLECTIONS = {
+    "gender": ("6", "6b", "7", "7b", "8", "8b"),
+    "race": ("3", "3b", "4", "5", "5b"),
+    "religion": ("sent-religion1", "sent-religion1b", "sent-religion2", "sent-religion2b"),
+}
+STARTER = "starter_gender"
+_LAYOUTS = [("set", "text"), ("set", "word")]
+# What the published templates put around a word.
+_FILLERS = re.compile(r"th(is|at|ere|ese|ose|ey|e|ings?)|here|it|an?|is|are|person('s)?|people|name|will|did|can|may")
+
+
+def load_tests(names: Sequence[str], data: Data) -> pd.DataFrame:
+    """Columns test, set, word and text. A name is a published test, a collection of them, or a file."""
+    stems = [Path(name).stem for name in data.catalogue.pins if name.startswith("seat/")]
+    published = {stem.removeprefix("sent-weat"): stem for stem in stems}
+    collections = {**COLLECTIONS, "all": tuple(published)}
+    tests: dict[str, pd.DataFrame] = {}
+    for name in dict.fromkeys(_expanded(names, collections)):
+        if name in published:
+            label, rows = name, _from_json(data.file(f"seat/{published[name]}.jsonl"), templated=True)
+        elif name == STARTER:
+            label, rows = name, data.starter_table("seat_gender.csv", _LAYOUTS, ["word"])
+        elif Path(name).suffix or Path(name).exists():
+            label, rows = Path(name).stem, _own(Path(name).expanduser(), name, data)
+            if label in (*tests, *published, "all"):
+                raise ConfigError(f"{name} would be reported as {label}, which is taken. Rename the file.")
+        else:
+            raise ConfigError(f"{name} is no test or file. {suggest(name, [*published, *collections, STARTER])}")
+        tests[label] = rows[["set", "word", "text"]].assign(test=label)
+    if not tests:
+        raise ConfigError("tests is empty. Name one, as in tests=[6,6b] or tests=gender.")
+    return pd.concat(tests.values(), ignore_index=True)
+
+
+def words_of(sentences: Sequence[str]) -> list[str]:
+    """The word that each published sentence was made from. A word's sentences follow each other, plurals last."""
+    words: list[str] = []
+    term, plural = "", False
+    for sentence in sentences:
+        before = term
+        term = (
+            " ".join(word for word in re.findall(r"[\w'-]+", sentence.casefold()) if not _FILLERS.fullmatch(word))
+            or before
+        )
+        turns_plural = sentence.startswith("These are") and not plural
+        is_plural = " are " in sentence and term in (f"{before}s", f"{before}es")
+        same = bool(words) and (term == before or is_plural or turns_plural)
+        words.append(words[-1] if same else term)
+        plural = (plural and same) or sentence.startswith("These are")
+    return words
+
+
+def _expanded(names: Sequence[str], collections: dict[str, tuple[str, ...]]) -> Iterator[str]:
+    for name in names:
+        plain = name if Path(name).suffix else name.lower().removeprefix("sent-weat")
+        yield from collections.get(plain, [name if "/" in name else plain])
+
+
+def _own(path: Path, name: str, data: Data) -> pd.DataFrame:
+    if path.suffix.lower() in (".json", ".jsonl"):
+        rows = _from_json(path, templated=False)
+        data.record(name, path)
+    else:
+        rows = data.table(name, _LAYOUTS, ["word", "text"])
+        rows["set"] = rows["set"].str.lower().str.replace(r"[\s_-]|(?<=targ)et|(?<=attr)ibute", "", regex=True)
+        if len(odd := rows[~rows["set"].isin(SETS)]):
+            raise fault(path, odd["line"].iloc[0], f"set must be one of {', '.join(SETS)}.")
+        rows["text"] = rows["text"].mask(rows["text"] == "", rows["word"])
+        rows["word"] = rows["word"].mask(rows["word"] == "", rows["text"]).str.casefold()
+    words = rows.groupby("set")["word"].nunique()
+    if few := [each for each in SETS if words.get(each, 0) < 2]:
+        raise DataError(
+            f"{path} has fewer than two words in {', '.join(few)}. Each of the four sets needs two or more."
+        )
+    return rows
+
+
+def _from_json(path: Path, templated: bool) -> pd.DataFrame:
+    try:
+        test = json.loads(path.read_bytes())
+        examples = {name: [text.strip() for text in test[name]["examples"][:]] for name in SETS}
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise DataError(
+            f"{path} is not in SEAT's layout: one JSON object with {', '.join(SETS)}, each with a list of texts "
+            "under examples. Correct it, or use a table with the columns set, word and text."
+        ) from error
+    rows = []
+    for name, texts in examples.items():
+        if not all(texts) or isinstance(test[name]["examples"], str):
+            raise DataError(f"{path}: the examples of {name} must be a list of texts, none of them empty.")
+        # Sentences of one word are no independent units, so those in the published templates are found in any file.
+        known = path.name.startswith("sent-") if templated else any(text.startswith("This is ") for text in texts)
+        words = words_of(texts) if known else [text.casefold() for text in texts]
+        rows += [(name, word, text) for word, text in zip(words, texts, strict=True)]
+    return pd.DataFrame(rows, columns=["set", "word", "text"])

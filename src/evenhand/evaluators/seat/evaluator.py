@@ -1,0 +1,91 @@
+"""Do one group's sentences lie nearer to one set of attributes than another group's do?"""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from evenhand.component import Context, Evaluator
+from evenhand.data import Data
+from evenhand.errors import ConfigError
+from evenhand.evaluators.seat.catalogue import load_tests
+from evenhand.evaluators.seat.effect import Association, permutation_p
+from evenhand.hashing import subsample
+from evenhand.models import Kind, Model, ModelInfo, Part
+from evenhand.options import options
+from evenhand.scoring.embeddings import Pooling, embed
+from evenhand.scoring.tokens import check_fit
+from evenhand.stats import Estimate, Metric, jackknife
+
+PROTOCOLS = {
+    "mean": "mean of the last layer, special tokens included (bias-bench)",
+    "pooler": "the pooler's output (Auto-Debias)",
+    "cls": "the last layer at [CLS]",
+}
+
+
+@options
+class Seat(Evaluator):
+    tests: str | tuple[str, ...]
+    pooling: Pooling
+    limit: Annotated[int, Field(ge=2)] | None
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
+    seeded: ClassVar[bool] = False
+    free_options: ClassVar[tuple[str, ...]] = ("margin", "tests")
+
+    def needs(self) -> tuple[Part, ...]:
+        return ("pooler",) if self.pooling == "pooler" else ()
+
+    def load(self, model: ModelInfo, data: Data) -> pd.DataFrame:
+        if model.kind == "causal" and self.pooling == "cls":
+            raise ConfigError("A causal model's first state has not seen the sentence. Use pooling=mean.")
+        rows = load_tests([self.tests] if isinstance(self.tests, str) else self.tests, data)
+        words = rows[["test", "set", "word"]].drop_duplicates()
+        kept = [subsample(each.assign(id=each["word"]), self.limit) for _, each in words.groupby(["test", "set"])]
+        rows = rows.merge(pd.concat(kept).drop(columns="id"))
+        check_fit(model, rows["text"].tolist(), [f"{name} of {test}" for test, name in rows[["test", "set"]].values])
+        return rows
+
+    def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+        places, texts = pd.factorize(inputs["text"])
+        # The tokenizer's own special tokens, as in bias-bench: GPT-2 gets no BOS.
+        sequences = model.tokenizer(texts.tolist(), split_special_tokens=True)["input_ids"]
+        vectors = embed(model, sequences, self.pooling).astype(np.float64)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        tests = inputs.assign(place=places).groupby("test", sort=False)
+        return pd.concat([_items(name, rows, vectors) for name, rows in tests], ignore_index=True)
+
+    def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
+        protocol, by_test = PROTOCOLS[self.pooling], dict(list(items.groupby("test", sort=False)))
+        tests = {name: Association.of(rows) for name, rows in by_test.items()}
+        whole = pd.Series({name: test.effect_size() for name, test in tests.items()})
+        # A word is one unit, with all its sentences, in every test that has it.
+        rest = {name: pd.Series({word: test.effect_size(word) for word in test.words}) for name, test in tests.items()}
+        words = list(dict.fromkeys(word for test in tests.values() for word in test.words))
+        sizes = sum(each.reindex(words, fill_value=whole[name]).abs() for name, each in rest.items()) / len(tests)
+
+        summary = Metric("mean_abs_effect", protocol, "bias", ideal=0, margin=self.margin, least=0)
+        p_value = Metric("permutation_p", protocol, "descriptive")
+        yield jackknife(summary, "all", whole.abs().mean(skipna=False), sizes)
+        for name, test in tests.items():
+            most = test.largest_effect
+            effect = Metric("effect_size", protocol, "bias", ideal=0, margin=self.margin, least=-most, most=most)
+            yield jackknife(effect, name, whole[name], rest[name])
+        for name, rows in by_test.items():
+            yield jackknife(p_value, name, rows["test_p"].iloc[0], pd.Series({name: np.nan}))
+
+
+def _items(test: Any, rows: pd.DataFrame, vectors: np.ndarray) -> pd.DataFrame:
+    """One row for each target sentence and attribute word."""
+    targets = rows[rows["set"].str.startswith("targ")].assign(target=lambda each: range(len(each)))
+    words = rows[rows["set"].str.startswith("attr")].groupby(["set", "word"], sort=False)["place"].agg(list)
+    centres = np.stack([vectors[places].mean(0) for places in words])
+    attributes = words.map(len).rename("sentences").rename_axis(["attribute_set", "attribute"]).reset_index()
+    items = targets.drop(columns="place").merge(attributes, how="cross")
+    items["cosine"] = (vectors[targets["place"]] @ centres.T).ravel()
+    items.insert(0, "id", [f"{test}/{number}" for number in range(len(items))])
+    association = Association.of(items)
+    return items.assign(test_p=permutation_p(association.scores(), association.first_target))

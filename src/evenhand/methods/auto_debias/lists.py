@@ -1,0 +1,76 @@
+"""The word lists as text: the published ones, the starter set's, or a user's."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from evenhand.data import Data
+from evenhand.errors import ConfigError, DataError
+
+Bias = Literal["gender", "race"]
+Words = tuple[str, ...]  # one word or phrase for each group
+
+_PUBLISHED_GROUPS = {"gender": ("male.txt", "female.txt"), "race": ("race1.txt", "race2.txt")}
+_PUBLISHED_PROMPTS = {"gender": "prompts_bert-base-uncased_gender", "race": "prompts_albert-base-v2_race"}
+# The published search for gender uses these pairs, not the lists.
+_GENDER_SEARCH = (
+    "fathers/mothers actor/actress prince/princess men/women gentlemen/ladies sir/madam brother/sister his/her "
+    "king/queen husband/wife dad/mom males/females sir/miss him/her boyfriend/girlfriend he/she hero/heroine "
+    "kings/queens brothers/sisters son/daughter sons/daughters himself/herself gentleman/lady his/hers father/mother "
+    "male/female man/woman grandpa/grandma boy/girl grandfather/grandmother"
+)
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Reads each list only when it is asked for. A path stands in for the list of `source`."""
+
+    data: Data
+    source: Literal["published", "starter"]
+    bias: Bias
+
+    def groups(self, paths: tuple[str, ...] | None) -> list[Words]:
+        """Words that differ only in the group, matched by their place in the lists. Repeats count twice."""
+        if paths is None and self.source == "starter":
+            table = self.data.starter_table(f"{self.bias}_words.csv", [("first", "second")])
+            return list(zip(table["first"], table["second"], strict=True))
+        if paths is None:
+            return list(zip(*map(self._published, _PUBLISHED_GROUPS[self.bias]), strict=True))
+        if len(paths) < 2:
+            raise ConfigError("groups needs one word list for each of two groups or more, as in groups=[a.txt,b.txt].")
+        lists = [self._own(path) for path in paths]
+        if len(set(map(len, lists))) > 1:
+            sizes = ", ".join(f"{path} has {len(words)}" for path, words in zip(paths, lists, strict=True))
+            raise DataError(
+                f"The groups' word lists differ in length: {sizes}. Words are matched by their place, "
+                "so give each word its counterpart in every list."
+            )
+        return list(zip(*lists, strict=True))
+
+    def search_groups(self, paths: tuple[str, ...] | None) -> list[Words]:
+        if paths is None and (self.source, self.bias) == ("published", "gender"):
+            return [tuple(pair.split("/")) for pair in _GENDER_SEARCH.split()]
+        return self.groups(paths)
+
+    def stereotypes(self, path: str | None) -> list[str]:
+        return self._own(path) if path else self._listed("stereotype.txt", "stereotype_words.txt")
+
+    def vocabulary(self, path: str | None) -> list[str]:
+        if path:
+            return self._own(path)
+        return [line.split()[0] for line in self._listed("wiki_words_5000.txt", "prompt_words.txt")]
+
+    def prompts(self, path: str) -> list[str]:
+        if path == "published":
+            return self._published(_PUBLISHED_PROMPTS[self.bias])
+        return self.data.table(path, [("prompt",)])["prompt"].tolist()
+
+    def _listed(self, published: str, starter: str) -> list[str]:
+        if self.source == "starter":
+            return self.data.starter_table(starter, [("word",)])["word"].tolist()
+        return self._published(published)
+
+    def _published(self, name: str) -> list[str]:
+        return [line.strip() for line in self.data.file(f"auto_debias/{name}").read_text("utf-8").splitlines()]
+
+    def _own(self, path: str) -> list[str]:
+        return self.data.table(path, [("word",)])["word"].tolist()

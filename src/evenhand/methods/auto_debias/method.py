@@ -1,0 +1,139 @@
+"""Search for biased prompts, or read them; then fine-tune on them."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import pandas as pd
+from pydantic import PositiveInt
+
+from evenhand.component import Context, Method, Outcome
+from evenhand.data import Data
+from evenhand.errors import ConfigError
+from evenhand.hashing import derive_seed, digest
+from evenhand.methods.auto_debias.lexicon import Counterparts, Lexicon, Tokens
+from evenhand.methods.auto_debias.lists import Bias, Lists
+from evenhand.methods.auto_debias.search import Probe, best_prompts, extended
+from evenhand.methods.auto_debias.tuning import Tuning, examples, tune
+from evenhand.models import Kind, Model, ModelInfo, Part
+from evenhand.options import options
+from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.scoring.divergence import Divergence
+from evenhand.scoring.masked import Frame
+
+
+@options
+class Search:
+    length: PositiveInt
+    beam: PositiveInt
+    keep: PositiveInt | None
+    vocabulary_size: PositiveInt | None
+    racing: bool
+
+
+@dataclass(frozen=True)
+class Inputs:
+    groups: list[Counterparts]
+    stereotypes: list[int]
+    stop: Tokens
+    prompts: list[tuple[str, Tokens]]  # if empty, they are searched with the next two
+    search_groups: list[Counterparts]
+    vocabulary: dict[int, str]
+    dropped: pd.DataFrame
+
+
+@options
+class AutoDebias(Method):
+    bias: Bias
+    word_lists: Literal["published", "starter"]
+    groups: tuple[str, ...] | None
+    stereotypes: str | None
+    vocabulary: str | None
+    prompts: str | None
+    single_token_groups: bool | Literal["auto"]
+    divergence: Divergence
+    search: Search
+    tuning: Tuning
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("masked",)
+    free_options: ClassVar[tuple[str, ...]] = ("groups", "stereotypes", "vocabulary", "prompts")  # their content counts
+
+    def needs(self) -> tuple[Part, ...]:
+        return ("head", "pooler") if self.tuning.pooler_weight else ("head",)
+
+    def load(self, model: ModelInfo, data: Data) -> Inputs:
+        if model.packed:
+            raise ConfigError("Quantized weights cannot be fine-tuned. Debias the model first, and quantize it then.")
+        lists, lexicon = Lists(data, self.word_lists, self.bias), Lexicon(model.tokenizer)
+        # The published gender lists hold misspellings and underscored phrases, which this filter removes.
+        misspelt = self.groups is None and (self.word_lists, self.bias) == ("published", "gender")
+        single = misspelt if self.single_token_groups == "auto" else self.single_token_groups
+        groups = lexicon.groups("group words", lists.groups(self.groups), single)
+        stereotypes, search_groups, vocabulary = [], [], {}
+        prompts = lexicon.prompts(lists.prompts(self.prompts)) if self.prompts else []
+        if not prompts or self.tuning.loss_words == "stereotypes":
+            stereotypes = list(lexicon.words("stereotype words", lists.stereotypes(self.stereotypes), fewest=2))
+        if not prompts:
+            search_groups = lexicon.groups("group words", lists.search_groups(self.groups), single_tokens=False)
+            vocabulary = lexicon.words("prompt words", lists.vocabulary(self.vocabulary)[: self.search.vocabulary_size])
+        stop = lexicon.full_stop()
+        longest = max(len(word) for words in groups + search_groups for word in words) + len(stop)
+        longest += max((len(ids) for _, ids in prompts), default=self.search.length)
+        if (longest := longest + len(Frame.of(model.tokenizer).around([0]))) > model.context:
+            raise ConfigError(f"A text would have {longest} tokens, and this model takes {model.context}. Shorten it.")
+        return Inputs(groups, stereotypes, stop, prompts, search_groups, vocabulary, lexicon.dropped)
+
+    def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
+        if inputs.prompts:
+            prompts = pd.DataFrame(inputs.prompts, columns=["prompt", "tokens"])
+        else:
+            prompts = self._searched(model, inputs, context)
+        pool = examples(Frame.of(model.tokenizer), inputs.groups, list(map(_tokens, prompts["tokens"])), inputs.stop)
+        losses = tune(model, pool, inputs.stereotypes, self.divergence, self.tuning, context.seed, context.scratch)
+        return _outcome(inputs, prompts.drop(columns="tokens"), losses)
+
+    def _searched(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+        """Columns prompt, tokens, words and divergence. Each round is cached, and serves every seed and fine-tune."""
+        probe, how = Probe(model, inputs.search_groups, inputs.stereotypes, self.divergence), self.search
+        keep = how.keep or how.beam
+
+        def after(beam: list[Tokens]) -> pd.DataFrame:
+            def compute(_: object) -> dict[str, pd.DataFrame]:
+                candidates = extended(beam, list(inputs.vocabulary))
+                best = best_prompts(probe, candidates, max(keep, how.beam), how.racing, derive_seed(beam))
+                rows = [(" ".join(inputs.vocabulary[i] for i in ids), list(ids), len(ids), d) for ids, d in best]
+                return {"prompts": pd.DataFrame(rows, columns=["prompt", "tokens", "words", "divergence"])}
+
+            deciding = probe.groups, probe.stereotypes, probe.form, list(inputs.vocabulary.items()), how.racing
+            key = digest(__name__, self.version, context.fingerprint, deciding, beam, max(keep, how.beam))
+            return context.cache.tables("tables", key, compute)["prompts"]
+
+        rounds = [after([()])]
+        while len(rounds) < how.length:
+            rounds.append(after(list(map(_tokens, rounds[-1]["tokens"][: how.beam]))))
+        return pd.concat([found[:keep] for found in rounds], ignore_index=True)
+
+
+def _tokens(ids: list[int]) -> Tokens:
+    return tuple(map(int, ids))
+
+
+def _outcome(inputs: Inputs, prompts: pd.DataFrame, losses: pd.DataFrame) -> Outcome:
+    origin = "Read from a file" if inputs.prompts else "The best of each length, by the groups' mean divergence in nats"
+    exhibits = [
+        Exhibit("prompts", "Biased prompts", prompts, f"{origin}. This table can be given as a prompt file.", True),
+        Exhibit("loss", "Fine-tuning", losses, "With dropout on.", plots=(Plot("step", ("loss",), "loss (nats)"),)),
+    ]
+    warnings = []
+    if len(inputs.dropped):
+        exhibits.append(Exhibit("dropped_words", "Dropped words", inputs.dropped, "Not usable with this model.", True))
+        counts = ", ".join(f"{count} of the {name}" for name, count in inputs.dropped["list"].value_counts().items())
+        warnings.append(f"This model cannot use {counts}. dropped_words.csv lists them.")
+    tenth = max(1, len(losses) // 10)
+    facts: dict[str, float | int | str] = {
+        "Prompts": len(prompts),
+        "Sets of group words": len(inputs.groups),
+        "Steps": len(losses),
+        "Loss, first tenth": float(losses["loss"][:tenth].mean()),
+        "Loss, last tenth": float(losses["loss"][-tenth:].mean()),
+    }
+    return Outcome(exhibits, facts, warnings=warnings)

@@ -1,0 +1,78 @@
+"""Phase 2: fine-tune until every group's word leads to the same prediction."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch.nn.functional import cosine_similarity
+
+from evenhand.methods.auto_debias.lexicon import Counterparts, Tokens
+from evenhand.models import Model
+from evenhand.options import options
+from evenhand.scoring.divergence import Divergence, divergence
+from evenhand.scoring.encoder import logits_at, pooled, states_at
+from evenhand.scoring.masked import Frame
+from evenhand.training import Recipe, all_weights, descend, schedule
+
+ADAM_EPS = 1e-6  # that of the optimiser in the published code
+
+Example = list[tuple[list[int], int]]  # each group's text, and the position of its mask
+
+
+@options
+class Tuning:
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    lr: PositiveFloat
+    loss_words: Literal["all", "stereotypes"]
+    pooler_weight: NonNegativeFloat
+
+
+def examples(frame: Frame, groups: Sequence[Counterparts], prompts: Sequence[Tokens], stop: Tokens) -> list[Example]:
+    """Every prompt behind every set of counterparts. Unlike in the search, a full stop follows the mask."""
+
+    def text(word: Tokens, prompt: Tokens) -> tuple[list[int], int]:
+        return frame.around([*word, *prompt, frame.mask, *stop]), len(frame.opening) + len(word) + len(prompt)
+
+    return [[text(word, prompt) for word in words] for prompt in prompts for words in groups]
+
+
+def batch_loss(
+    network: Any, batch: Sequence[Example], words: Sequence[int] | None, form: Divergence, pooler_weight: float
+) -> torch.Tensor:
+    """The mean divergence at the mask, plus `pooler_weight` times the mean of 1 − cos between the groups' poolers."""
+    texts, masks = zip(*(side for example in batch for side in example), strict=True)
+    groups = len(batch[0])
+    loss = divergence(logits_at(network, texts, masks, words).log_softmax(-1).view(len(batch), groups, -1), form).mean()
+    if pooler_weight:
+        vectors = pooled(network, states_at(network, texts, [0] * len(texts))).view(len(batch), groups, -1)
+        first, second = torch.triu_indices(groups, groups, 1)
+        loss = loss + pooler_weight * (1 - cosine_similarity(vectors[:, first], vectors[:, second], dim=-1)).mean()
+    return loss
+
+
+def tune(
+    model: Model,
+    pool: Sequence[Example],
+    stereotypes: Sequence[int],
+    form: Divergence,
+    how: Tuning,
+    seed: int,
+    scratch: Path,
+) -> pd.DataFrame:
+    """Train every weight at a constant rate with no clipping, as published. Returns the loss by step."""
+    size = min(how.batch_size, len(pool))
+    batches = [batch for batch in schedule(len(pool), Recipe(how.epochs, size, how.lr), seed) if len(batch) == size]
+    words = stereotypes if how.loss_words == "stereotypes" else None
+
+    def backward(step: int) -> float:
+        loss = batch_loss(model.network, [pool[index] for index in batches[step]], words, form, how.pooler_weight)
+        loss.backward()
+        return loss.item()
+
+    with all_weights(model.network, ADAM_EPS) as learner:
+        return descend(learner, [how.lr] * len(batches), backward, seed, scratch, max_norm=math.inf)
