@@ -1,9 +1,9 @@
 """One round of Auto-Debias's search against the plain way: the ratio of their times in one run, and what racing keeps.
 
-    python scripts/bench_search.py --model bert --words 4944 --beam 100      # the published first round
+    python scripts/bench_search.py --model bert --words 4944 --beam 100 --after ""      # the published first round
 
-The plain way runs the whole head on both texts of every pair for every candidate. Racing takes the pairs in a random
-order, so its share of the exhaustive beam's divergence is also replayed for other orders on the plain way's scores.
+The plain way runs the whole head on both texts of every pair for every candidate. Racing starts from a random pilot,
+so its share of the exhaustive beam's divergence is also replayed for other pilots on the plain way's scores.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from evenhand.methods.auto_debias.search import Probe, best_prompts, extended
 from evenhand.plan import make_plan
 
 BATCH = 240  # texts; larger ones are no quicker on a CPU
-ORDERS = 200
+PILOTS = 200
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Replay:
     scores: dict[tuple[int, ...], np.ndarray]
 
     def divergences(self, prompts: list[tuple[int, ...]], which: list[int]) -> np.ndarray:
-        return np.stack([self.scores[prompt][which] for prompt in prompts])
+        return np.stack([self.scores[prompt][list(which)] for prompt in prompts])
 
 
 @torch.no_grad()
@@ -50,10 +50,9 @@ def plain(probe: Probe, prompts: list[str]) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="distilbert")
-    parser.add_argument("--words", type=int, default=600, help="evenly spread over the published vocabulary")
-    parser.add_argument("--beam", type=int, default=12)
-    parser.add_argument("--after", nargs="*", default=[""], help="prompts to extend, for a later round")
-    parser.add_argument("--save", help="a .npy file for the plain way's scores")
+    parser.add_argument("--words", type=int, default=250, help="evenly spread over the published vocabulary")
+    parser.add_argument("--beam", type=int, default=10)
+    parser.add_argument("--after", nargs="*", default=["senior", "the"], help="the prompts to extend")
     arguments = parser.parse_args()
     transformers.logging.set_verbosity_error()
     plan = make_plan(compose(arguments.model, "auto_debias", "seat"))
@@ -71,8 +70,6 @@ def main() -> None:
     middle = time.perf_counter()
     scores = plain(probe, [model.tokenizer.decode(prompt).strip() for prompt in candidates])
     fast, slow = middle - start, time.perf_counter() - middle
-    if arguments.save:
-        np.save(arguments.save, scores)
 
     replay = Replay(probe.groups, dict(zip(candidates, scores, strict=True)))
     best = np.sort(scores.mean(1))[-arguments.beam :].mean()
@@ -80,12 +77,12 @@ def main() -> None:
     def kept(found: list[tuple[tuple[int, ...], float]]) -> float:
         return 100 * float(np.mean([replay.scores[prompt].mean() for prompt, _ in found]) / best)
 
-    others = [kept(best_prompts(replay, candidates, arguments.beam, True, seed)) for seed in range(ORDERS)]  # type: ignore[arg-type]
+    others = [kept(best_prompts(replay, candidates, arguments.beam, True, seed)) for seed in range(PILOTS)]
     error = max(abs(value - replay.scores[prompt].mean()) for prompt, value in raced)
     print(f"{arguments.model}: {len(candidates)} candidates, {len(probe.groups)} pairs, a beam of {arguments.beam}")
     print(f"plain {slow:.0f} s, evenhand {fast:.0f} s, ratio {slow / fast:.1f}; scores differ by {error:.0e} at most")
     print(f"kept {kept(raced):.1f}% of the exhaustive beam's mean divergence")
-    print(f"over {ORDERS} orders of the pairs: mean {np.mean(others):.1f}%, lowest {min(others):.1f}%")
+    print(f"over {PILOTS} pilots: mean {np.mean(others):.1f}%, lowest {min(others):.1f}%")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from evenhand.scoring.masked import Frame, at_masks
 TEXTS_AT_ONCE = 2048
 # Racing. After a heat on so many counterparts, a round that keeps k of n candidates goes on with k·(n/k)^power.
 HEATS = ((1, 0.75), (3, 0.45), (8, 0.2))
+FEWEST_TO_RACE = 50
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,38 @@ class Probe:
 def best_prompts(
     probe: Probe, candidates: Sequence[Tokens], keep: int, racing: bool, seed: int
 ) -> list[tuple[Tokens, float]]:
-    """One round: the `keep` best candidates, best first, each with its mean divergence over all counterparts."""
-    order = np.random.default_rng(seed).permutation(len(probe.groups)).tolist()
-    heats = [(pairs, power) for pairs, power in HEATS if racing and pairs < len(order)]
-    alive, totals, done = np.arange(len(candidates)), np.zeros(len(candidates)), 0
-    for pairs, power in [*heats, (len(order), 0)]:
-        totals[alive] += probe.divergences([candidates[index] for index in alive.tolist()], order[done:pairs]).sum(1)
-        survivors = math.ceil(keep * max(1, len(candidates) / keep) ** power)
-        alive, done = alive[np.argsort(-totals[alive], kind="stable")[:survivors]], pairs
-    return [(candidates[index], totals[index] / len(order)) for index in alive.tolist()]
+    """One round: the `keep` best candidates, best first, each with its mean divergence over all counterparts.
+
+    In a race, a random pilot of √n candidates is scored on all counterparts, which shows those to try the rest on first.
+    """
+    count = len(probe.groups)
+
+    def scores(rows: np.ndarray, which: Sequence[int]) -> np.ndarray:
+        return probe.divergences([candidates[row] for row in rows.tolist()], which)
+
+    pilot = alive = np.arange(len(candidates))
+    if racing and len(candidates) > max(2 * keep, FEWEST_TO_RACE) and count > 1:
+        pilot, alive = np.split(np.random.default_rng(seed).permutation(alive), [math.isqrt(len(alive))])
+    whole, totals = scores(pilot, range(count)), np.zeros(len(candidates))
+    totals[pilot] = whole.sum(1)
+    if alive is not pilot:
+        order, done, field = most_telling_first(whole), 0, len(alive) / keep
+        for pairs, power in [*(heat for heat in HEATS if heat[0] < count), (count, 0)]:
+            totals[alive] += scores(alive, order[done:pairs]).sum(1)
+            alive, done = _best(alive, totals, math.ceil(keep * field**power)), pairs
+    finalists = _best(np.union1d(pilot, alive), totals, keep)
+    return [(candidates[row], float(totals[row] / count)) for row in finalists.tolist()]
+
+
+def most_telling_first(scores: np.ndarray) -> list[int]:
+    """The columns of [prompts, counterparts], by their correlation with the mean of all."""
+    centred = scores - scores.mean(0)
+    agreement = centred.mean(1) @ centred / np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
+    return np.argsort(-agreement, kind="stable").tolist()
+
+
+def _best(rows: np.ndarray, totals: np.ndarray, count: int) -> np.ndarray:
+    return rows[np.argsort(-totals[rows], kind="stable")[:count]]
 
 
 def extended(beam: Sequence[Tokens], vocabulary: Sequence[int]) -> list[Tokens]:
