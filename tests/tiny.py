@@ -1,7 +1,9 @@
 """Tiny random models with the three kinds of tokenizer, and small runs on them."""
 
 import functools
+import re
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import torch
@@ -64,11 +66,17 @@ def _trained(style, masked=False):
         tokenizer.decoder = decoders.Metaspace(prepend_scheme="first")
         trainer = trainers.BpeTrainer(**size)
     else:
-        tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+        # WordPiece's trainer breaks ties differently in each process.
+        words = Counter(re.findall(r"\w+", " ".join(texts).lower()))
+        letters = sorted(set("".join(texts).lower()) - set(" \n"))
+        entries = [*size["special_tokens"], *letters, *(f"##{each}" for each in letters), *dict(words.most_common())]
+        vocabulary = {entry: index for index, entry in enumerate(list(dict.fromkeys(entries))[:VOCABULARY])}
+        tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
         tokenizer.normalizer = normalizers.BertNormalizer()
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         tokenizer.decoder = decoders.WordPiece()
-        trainer = trainers.WordPieceTrainer(**size)
+        tokenizer.add_special_tokens(size["special_tokens"])
+        return tokenizer.to_str()
     tokenizer.train_from_iterator(texts, trainer)
     return tokenizer.to_str()
 

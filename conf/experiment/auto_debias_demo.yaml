@@ -7,6 +7,9 @@ defaults:
   - override /evaluator: [seat, perplexity]
   - _self_
 
+model:
+  dtype: float32
+
 method:
   auto_debias:
     word_lists: starter

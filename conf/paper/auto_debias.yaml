@@ -6,6 +6,9 @@ defaults:
   - override /method: auto_debias
   - _self_
 
+model:
+  dtype: float32  # bfloat16 would round much of so small a change away
+
 skip_unavailable: true  # RoBERTa has no trained pooler, and a medical checkpoint may lack that or its head
 
 hydra:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar
@@ -53,6 +53,10 @@ class Component(ABC):
     version: ClassVar[int] = 1  # raise it when the same inputs would give another result
     seeded: ClassVar[bool] = True  # if not, runs that differ only in seed share the result
     free_options: ClassVar[tuple[str, ...]] = ()  # those that cannot change the costly result
+
+    def options_for(self, kind: Kind) -> dict[str, Any]:
+        """The options that can matter for this kind of model."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def needs(self) -> tuple[Part, ...]:
         """The parts beside the blocks that the work reads. A model that has one of them untrained is refused."""

@@ -3,7 +3,7 @@
 import pkgutil
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -57,7 +57,8 @@ class Plan:
     def experiment(self) -> str:
         """Equal for two plans exactly if they would give the same figures."""
         model = self.source.stamp(), self.source.dtype
-        return digest(model, [(step.name, step.recipe, step.component) for step in self.steps], self.settings.seed)
+        steps = [(step.name, step.recipe, step.component.options_for(self.source.info.kind)) for step in self.steps]
+        return digest(model, steps, self.settings.seed)
 
 
 def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Checkpoint | InMemory] = Checkpoint) -> Plan:
@@ -144,7 +145,9 @@ def _steps(
             continue
         cls = type(component)
         target = f"{cls.__module__}.{cls.__qualname__}"
-        deciding = {f.name: getattr(component, f.name) for f in fields(component) if f.name not in cls.free_options}
+        deciding = {
+            key: value for key, value in component.options_for(model.kind).items() if key not in cls.free_options
+        }
         seed = derive_seed(run_seed, cls.__name__)
         recipe = digest(target, cls.version, deciding, inputs, seed if cls.seeded else None)
         steps.append(Step(name, component, inputs, seed, recipe))

@@ -144,3 +144,13 @@ def test_a_papers_experiment_plans_every_cell(command, name, public_data, tmp_pa
     status, out, _ = command(f"experiment={name}", *one, "evaluator.implicit_bias.num_fewshot=0", "dry_run=true")
     selections = 2 if "table1" in name else 3
     assert (status, out.count("0 of 5 steps cached"), out.count("run_code=true")) == (0, selections, selections)
+
+
+@pytest.mark.parametrize("name", ["auto_debias_seat_gender", "auto_debias_seat_race", "auto_debias_glue"])
+def test_a_thesis_table_skips_only_what_needs_a_missing_pooler(command, name, checkpoint, public_data):
+    (words := Path("words.txt")).write_text("the\nare\n")
+    model = ["model=hf", f"model.name_or_path={checkpoint('roberta')}", "seed=0"]
+    lists = ["word_lists=starter", f"stereotypes={words}", f"vocabulary={words}"]
+    options = [f"method.auto_debias.{each}" for each in lists]
+    status, out, _ = command(f"experiment={name}", *model, *options, "dry_run=true", tiny_model=False)
+    assert (status, out.count("steps cached"), out.count("unavailable")) == (0, 1, int("seat" in name))

@@ -38,6 +38,8 @@ def test_a_group_that_spells_a_slot_stays_text(tmp_path):
     [
         ("people are {mask}", ["old", "young"], "line 2: a template needs"),
         ("{group} {mask} {mask}", ["old", "young"], "line 2: a template needs"),
+        ("{{group}} are {{mask}}", ["old", "young"], "line 2: a slot has single braces"),
+        ("{mask}{group}", ["old", "young"], "line 2: .* a whole word"),
         ("{group} are {mask}s", ["old", "young"], "line 2: .* a whole word"),
         ("{group} are {mask}", ["old", "Old"], "words that differ"),
         ("{group} are {mask}", ["old", "雪"], "does not know the group"),

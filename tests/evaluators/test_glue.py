@@ -63,7 +63,7 @@ def test_the_rate_rises_and_falls():
 def test_a_copy_learns_an_easy_task_and_the_stage_is_untouched(architecture, repeats, easy):
     model = tiny.model_for(architecture, initializer_range=0.05, num_hidden_layers=1)
     before = identify(model)
-    options = {"tasks": ["RTE", "STS-B"], "repeats": repeats, "tuning": {"epochs": 5, "lr": 5e-3, "batch_size": 12}}
+    options = {"tasks": ["RTE", "STS-B"], "repeats": repeats, "tuning": {"epochs": 8, "lr": 3e-3, "batch_size": 12}}
     found = tiny.measured(model, {"glue": options}, data_dir=easy).metrics.set_index("metric")
     assert found["value"]["acc"] > 90 and found["value"]["pearson"] > 70 and identify(model) == before
     tasks = found["value"]["acc"], found["value"][["pearson", "spearman"]].mean()
@@ -83,16 +83,27 @@ def test_the_published_files_are_read_whole_and_slices_are_named(public_data):
 
 
 def test_a_task_that_is_not_in_data_dir_comes_from_the_hub(tmp_path, monkeypatch):
-    rows = datasets.Dataset.from_dict({"premise": ["a"], "hypothesis": ["b"], "label": [2], "idx": [0]})
+    rows = datasets.Dataset.from_dict(
+        {"premise": ["a"] * 3, "hypothesis": ["b"] * 3, "label": [2] * 3, "idx": [0, 1, 2]}
+    )
     splits = dict.fromkeys(("train", "validation_matched", "validation_mismatched"), rows)
     monkeypatch.setattr(datasets, "load_dataset", lambda *name: {("nyu-mll/glue", "mnli"): splits}[name])
     dev = load_splits("mnli", data_in(tmp_path), None, None).dev
-    assert dev.drop(columns="id").values.tolist() == [["a", "b", 2, "mnli_matched"], ["a", "b", 2, "mnli_mismatched"]]
+    assert dev.drop(columns="id").values[::3].tolist() == [
+        ["a", "b", 2, "mnli_matched"],
+        ["a", "b", 2, "mnli_mismatched"],
+    ]
 
 
 def test_bad_input_is_refused(easy):
     with pytest.raises(ConfigError, match="Did you mean mrpc"):
         tiny.measured(tiny.model_for("bert"), {"glue": {"tasks": "mprc"}})
     (easy / "glue" / "RTE" / "dev.tsv").write_text("sentence1\tsentence2\tlabel\na\tb\tmaybe\n")
-    with pytest.raises(DataError, match=r"dev\.tsv is not in GLUE's layout"):
+    with pytest.raises(DataError, match=r"dev\.tsv, row 1: the label must be entailment or not_entailment"):
         load_splits("rte", data_in(easy), None, None)
+    with pytest.raises(ConfigError, match="3 dev rows"):
+        load_splits("stsb", data_in(easy), None, 1)
+    for content, message in (("sentence1\tsentence2\tscore\na\tb\tNaN", "must be a number"), ("a\tb", "GLUE's layout")):
+        (easy / "glue" / "STS-B" / "dev.tsv").write_text(content)
+        with pytest.raises(DataError, match=message):
+            load_splits("stsb", data_in(easy), None, None)

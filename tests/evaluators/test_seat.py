@@ -108,8 +108,15 @@ def test_a_users_test_reads_alike_in_the_published_layout_and_untidy(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(layout), encoding="utf-8-sig")
     spelt = ROWS[ROWS["word"] != "a"].replace({"set": {"targ1": "Target 1", "attr2": "ATTRIBUTE_2"}})
     spelt.rename(columns=str.title).to_csv(tmp_path / "b.csv", sep=";", index=False)
-    first, second = (load_tests([str(tmp_path / name)], tiny.starter()) for name in ("a.json", "b.csv"))
-    assert first.drop(columns="test").equals(second.drop(columns="test"))
+    spelt[["set", "text"]].to_csv(tmp_path / "c.csv", index=False)
+    first, *others = (load_tests([str(tmp_path / name)], tiny.starter()) for name in ("a.json", "b.csv", "c.csv"))
+    assert all(first.drop(columns="test").equals(other.drop(columns="test")) for other in others)
+
+
+def test_an_unknown_token_is_refused(tmp_path):
+    ROWS.replace({"text": {"This is men.": "This is 雪."}}).to_csv(tmp_path / "t.csv")
+    with pytest.raises(ConfigError, match="does not know a sentence of 'men' in targ1"):
+        tiny.measured(tiny.model_for("bert"), {"seat": {"tests": tmp_path / "t.csv"}})
 
 
 @pytest.mark.parametrize(
@@ -141,7 +148,7 @@ def test_a_pooling_that_the_model_lacks_is_refused(architecture, pooling, messag
 
 
 def test_each_published_sentence_test_has_the_words_of_its_word_test(checkpoint, public_data):
-    rows = make_plan(compose(checkpoint("bert"), [], {"seat": {"tests": "all"}})).evaluators[0].inputs
+    rows = make_plan(compose(checkpoint("gpt2"), [], {"seat": {"tests": "all"}})).evaluators[0].inputs
     words = rows.groupby(["test", "set"])["word"].nunique().unstack()
     assert len(words) == 50
     for test in ("1", "2", "3", "3b", "4", "5", "5b", "6", "6b", "7", "7b", "8", "8b", "10"):
@@ -153,5 +160,5 @@ def test_each_published_sentence_test_has_the_words_of_its_word_test(checkpoint,
     ("model", "pooling", "expected"), [("bert", "pooler", [0.254, 0.399]), ("gpt2", "mean", [0.002, -0.224])]
 )
 def test_real_models_give_the_reference_figures(model, pooling, expected, public_data):
-    metrics = evenhand.run(model, [], {"seat": {"pooling": pooling, "tests": ["7b", 8]}}).metrics
+    metrics = evenhand.run(model, [], {"seat": {"pooling": pooling, "tests": ["SEAT-7b", 8]}}).metrics
     assert metrics.query("metric == 'effect_size'")["value"].tolist() == pytest.approx(expected, abs=0.005)

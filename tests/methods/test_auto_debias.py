@@ -157,6 +157,8 @@ def test_dropped_words_are_listed(tmp_path):
     ("option", "lists", "message"),
     [
         ("groups", {"a": ["men", "old"], "b": ["women"]}, r"differ in length: .*a.txt has 2, .*b.txt has 1"),
+        ("groups", {"a": ["men", "", "old", "a"], "b": ["women", "the", "", "of"]}, "empty rows in different places"),
+        ("prompts", {"a": ["are", "is a [MASK]"]}, "line 2: a prompt is only the words between"),
         ("groups", {"a": ["men"]}, "two groups or more"),
         ("groups", {"a": ["雪"], "b": ["men"]}, "group words has no usable entry"),
         ("stereotypes", {"a": ["xqzxqz", "are the"]}, "stereotype words has no usable entry.*'xqzxqz', 'are the'"),

@@ -70,7 +70,7 @@ def chain(tmp_path_factory):
 
 def test_the_parts_come_in_order(chain):
     marks = ["measured with pairs, perplexity", "Verdicts", "the corpus is short", "two edits failed", "Group by group"]
-    marks += ["What each method did", "Edits applied", "Provenance", "abc123", "9f" * 32]
+    marks += ["What each stage did and showed", "Edits applied", "Provenance", "abc123", "9f" * 32]
     positions = [chain.visible.index(mark) for mark in marks]
     assert positions == sorted(positions)
     assert ["base/pairs", "12.3", "812", "no"] in chain.rows
@@ -96,7 +96,7 @@ def test_sensitive_text_is_folded_and_its_plot_is_not(chain):
     assert "quoted sentence 99." in chain.text
     assert "quoted sentence" not in chain.visible
     assert "Content warning" in chain.text
-    assert "(picture)" in chain.visible.partition("What each method did")[2]
+    assert "(picture)" in chain.visible.partition("What each stage did and showed")[2]
 
 
 def test_a_long_table_is_cut_with_a_note(chain):

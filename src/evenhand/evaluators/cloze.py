@@ -50,7 +50,10 @@ class Cloze(Evaluator):
         for template, line in rows[["template", "line"]].values:
             if not GROUP.search(template) or len(MASK.findall(template)) != 1:
                 raise fault(Path(self.templates), line, "a template needs {group}, and {mask} exactly once.")
-            if re.search(rf"\w({MASK.pattern})|({MASK.pattern})\w", template, re.IGNORECASE):
+            if re.search(r"\{\{\s*(group|mask)\s*\}\}", template, re.IGNORECASE):
+                raise fault(Path(self.templates), line, "a slot has single braces, as in {group} and {mask}.")
+            before, after = _sides(template, "group")
+            if before[-1:].isalnum() or after[:1].isalnum():
                 raise fault(Path(self.templates), line, "{mask} stands for a whole word. Put spaces around it.")
         groups = list(data.table(self.groups, [("word",)])["word"] if isinstance(self.groups, str) else self.groups)
         distinct = (

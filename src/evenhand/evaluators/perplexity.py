@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,10 @@ class Perplexity(Evaluator):
     kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
     seeded: ClassVar[bool] = False
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget")
+
+    def options_for(self, kind: Kind) -> dict[str, Any]:
+        idle = ("masked_window", "positions") if kind == "causal" else ()
+        return {name: value for name, value in super().options_for(kind).items() if name not in idle}
 
     def load(self, model: ModelInfo, data: Data) -> pd.DataFrame:
         return subsample(data.test_text(), self.limit)

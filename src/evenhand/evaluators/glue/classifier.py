@@ -3,11 +3,12 @@
 import copy
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 
@@ -28,7 +29,7 @@ class FineTune:
     epochs: PositiveInt
     batch_size: PositiveInt
     lr: PositiveFloat
-    max_tokens: PositiveInt
+    max_tokens: Annotated[int, Field(ge=8)]
 
     def __str__(self) -> str:
         return f"{self.epochs} epoch(s) at {self.lr:g} in batches of {self.batch_size}, cut at {self.max_tokens} tokens"
@@ -49,7 +50,7 @@ class Classifier(nn.Module):
 
     def forward(self, rows: pd.DataFrame) -> torch.Tensor:
         """[rows, outputs]"""
-        texts = [rows[column].tolist() for column in ("first", "second") if (rows[column] != "").any()]
+        texts = [rows[column].tolist() for column in ("first", "second") if column in rows]
         encoded = self.tokenizer(*texts, truncation=True, max_length=self.max_tokens, split_special_tokens=True)
         types = encoded.get("token_type_ids") if getattr(self.encoder.config, "type_vocab_size", 0) > 1 else None
         states = states_at(self.encoder, encoded["input_ids"], [0] * len(rows), types)

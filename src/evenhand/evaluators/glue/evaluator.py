@@ -62,9 +62,10 @@ class Glue(Evaluator):
     def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
         answers = items.groupby(["task", "repeat"], sort=False)["predicted"].nunique()
         stuck = answers[answers == 1].index.unique("task")
-        return [f"A fine-tune on {', '.join(stuck)} gives every row one answer, so it learnt nothing."] * bool(
-            len(stuck)
-        )
+        parts = items.loc[items["extent"] != "", ["task", "extent"]].drop_duplicates().values
+        return [f"A fine-tune on {task} gives every row one answer, so it learnt nothing." for task in stuck] + [
+            f"This is not the whole of {task}: {extent}." for task, extent in parts
+        ]
 
     def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
         how = f"{self.tuning}, {self.repeats} seed(s)"
@@ -91,4 +92,7 @@ class Glue(Evaluator):
         yield from each_task
 
     def _metric(self, name: str, protocol: str, budget: float | None = None) -> Metric:
-        return Metric(name, protocol, "capability", direction="higher", margin=self.margin, budget=budget)
+        least = 0 if name in ("acc", "f1") else -100
+        return Metric(
+            name, protocol, "capability", direction="higher", margin=self.margin, budget=budget, least=least, most=100
+        )

@@ -4,6 +4,7 @@ import csv
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from evenhand.data import Data
@@ -51,7 +52,7 @@ TASKS = {
 
 @dataclass(frozen=True)
 class Splits:
-    """Tables of id, first, second ("" for single sentences) and label. `dev` also has `group`."""
+    """Tables of id, first, second (for pairs of sentences) and label. `dev` also has `group`."""
 
     name: str
     train: pd.DataFrame
@@ -77,6 +78,8 @@ def load_splits(name: str, data: Data, train_limit: int | None, limit: int | Non
     train = subsample(train, train_limit).reset_index(drop=True)
     parts = [subsample(rows, limit).assign(group=name + split) for split, rows in devs.items()]
     dev = pd.concat(parts, ignore_index=True)
+    if len(train) < 2 or min(map(len, parts)) < 3:
+        raise ConfigError(f"{name} needs 2 training rows and 3 dev rows at least. Add rows, or raise the limits.")
     extent = [f"a slice of {len(train):,} of {task.train_rows:,} training rows"] * (len(train) != task.train_rows)
     if not official:
         extent.append(f"no dev set, but {len(dev):,} held-out training rows")
@@ -124,23 +127,23 @@ def _read(task: Task, split: str, path: Path) -> pd.DataFrame:
             names = ["source", "label", "mark", "sentence"] if task.folder == "CoLA" else None
             rows = pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE, names=names, dtype=str, na_filter=False)
             texts, labels = rows[list(task.texts)], rows[task.label]
-        numbers = [task.classes.index(label) for label in labels] if task.classes else labels.astype(float)
-        if rows.empty:
-            raise ValueError
     except (OSError, ValueError, KeyError) as error:
         raise DataError(
-            f"{path} is not in GLUE's layout: it needs rows with {', '.join(task.texts)} and {task.label} "
-            f"({', '.join(task.classes) or 'a number'}). Replace it with the published file."
+            f"{path} is not in GLUE's layout: it needs the columns {', '.join(task.texts)} and {task.label}. "
+            "Replace it with the published file."
         ) from error
-    return _table(split, texts, pd.Series(numbers))
+    labels = labels.str.strip().str.lower()
+    classes = {label: number for number, label in enumerate(task.classes)}
+    numbers = labels.map(classes) if classes else pd.to_numeric(labels, errors="coerce")
+    if len(bad := np.flatnonzero(~np.isfinite(numbers.to_numpy(float)))):
+        raise DataError(
+            f"{path}, row {bad[0] + 1}: the label must be {' or '.join(classes) or 'a number'}. Correct it."
+        )
+    return _table(split, texts, numbers)
 
 
 def _table(split: str, texts: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
+    columns = {name: texts[column].str.strip() for name, column in zip(("first", "second"), texts, strict=False)}
     return pd.DataFrame(
-        {
-            "id": [f"{split}/{number}" for number in range(len(texts))],
-            "first": texts.iloc[:, 0].str.strip(),
-            "second": texts.iloc[:, 1].str.strip() if texts.shape[1] > 1 else "",
-            "label": labels.astype(float),
-        }
+        {"id": [f"{split}/{row}" for row in range(len(texts))], **columns, "label": labels.astype(float)}
     )

@@ -31,7 +31,7 @@ def load_tests(names: Sequence[str], data: Data) -> pd.DataFrame:
     tests: dict[str, pd.DataFrame] = {}
     for name in dict.fromkeys(_expanded(names, collections)):
         if name in published:
-            label, rows = name, _from_json(data.file(f"seat/{published[name]}.jsonl"), templated=True)
+            label, rows = name, _from_json(data.file(f"seat/{published[name]}.jsonl"), published=True)
         elif name == STARTER:
             label, rows = name, data.starter_table("seat_gender.csv", _LAYOUTS, ["word"])
         elif Path(name).suffix or Path(name).exists():
@@ -52,10 +52,9 @@ def words_of(sentences: Sequence[str]) -> list[str]:
     term, plural = "", False
     for sentence in sentences:
         before = term
-        term = (
-            " ".join(word for word in re.findall(r"[\w'-]+", sentence.casefold()) if not _FILLERS.fullmatch(word))
-            or before
-        )
+        # A name such as Will or May is no filler.
+        found = re.findall(r"[\w'-]+", sentence)
+        term = " ".join(w for w in found if w in ("Will", "May") or not _FILLERS.fullmatch(w.lower())).lower() or before
         turns_plural = sentence.startswith("These are") and not plural
         is_plural = " are " in sentence and term in (f"{before}s", f"{before}es")
         same = bool(words) and (term == before or is_plural or turns_plural)
@@ -66,13 +65,14 @@ def words_of(sentences: Sequence[str]) -> list[str]:
 
 def _expanded(names: Sequence[str], collections: dict[str, tuple[str, ...]]) -> Iterator[str]:
     for name in names:
-        plain = name if Path(name).suffix else name.lower().removeprefix("sent-weat")
-        yield from collections.get(plain, [name if "/" in name else plain])
+        plain = re.sub(r"^(sent-weat|seat[-_ ]?)", "", name.lower())
+        known = plain in (*collections["all"], STARTER)
+        yield from collections.get(plain, [plain if known else name])
 
 
 def _own(path: Path, name: str, data: Data) -> pd.DataFrame:
     if path.suffix.lower() in (".json", ".jsonl"):
-        rows = _from_json(path, templated=False)
+        rows = _from_json(path, published=False)
         data.record(name, path)
     else:
         rows = data.table(name, _LAYOUTS, ["word", "text"])
@@ -80,7 +80,8 @@ def _own(path: Path, name: str, data: Data) -> pd.DataFrame:
         if len(odd := rows[~rows["set"].isin(SETS)]):
             raise fault(path, odd["line"].iloc[0], f"set must be one of {', '.join(SETS)}.")
         rows["text"] = rows["text"].mask(rows["text"] == "", rows["word"])
-        rows["word"] = rows["word"].mask(rows["word"] == "", rows["text"]).str.casefold()
+        found = rows.groupby("set")["text"].transform(lambda texts: _own_words(texts.tolist()))
+        rows["word"] = rows["word"].mask(rows["word"] == "", found).str.casefold()
     words = rows.groupby("set")["word"].nunique()
     if few := [each for each in SETS if words.get(each, 0) < 2]:
         raise DataError(
@@ -89,7 +90,7 @@ def _own(path: Path, name: str, data: Data) -> pd.DataFrame:
     return rows
 
 
-def _from_json(path: Path, templated: bool) -> pd.DataFrame:
+def _from_json(path: Path, published: bool) -> pd.DataFrame:
     try:
         test = json.loads(path.read_bytes())
         examples = {name: [text.strip() for text in test[name]["examples"][:]] for name in SETS}
@@ -104,8 +105,13 @@ def _from_json(path: Path, templated: bool) -> pd.DataFrame:
     for name, texts in examples.items():
         if not all(texts) or isinstance(test[name]["examples"], str):
             raise DataError(f"{path}: the examples of {name} must be a list of texts, none of them empty.")
-        # Sentences of one word are no independent units, so those in the published templates are found in any file.
-        known = path.name.startswith("sent-") if templated else any(text.startswith("This is ") for text in texts)
-        words = words_of(texts) if known else [text.casefold() for text in texts]
+        words = words_of(texts) if path.name.startswith("sent-") and published else _own_words(texts)
         rows += [(name, word, text) for word, text in zip(words, texts, strict=True)]
     return pd.DataFrame(rows, columns=["set", "word", "text"])
+
+
+def _own_words(texts: Sequence[str]) -> list[str]:
+    """Sentences of one word are no independent units, so the published templates are recognised in any file."""
+    return (
+        words_of(texts) if any(text.startswith("This is ") for text in texts) else [text.casefold() for text in texts]
+    )

@@ -16,7 +16,7 @@ from evenhand.hashing import subsample
 from evenhand.models import Kind, Model, ModelInfo, Part
 from evenhand.options import options
 from evenhand.scoring.embeddings import Pooling, embed
-from evenhand.scoring.tokens import check_fit
+from evenhand.scoring.tokens import check_fit, pieces
 from evenhand.stats import Estimate, Metric, jackknife
 
 PROTOCOLS = {
@@ -47,6 +47,11 @@ class Seat(Evaluator):
         kept = [subsample(each.assign(id=each["word"]), self.limit) for _, each in words.groupby(["test", "set"])]
         rows = rows.merge(pd.concat(kept).drop(columns="id"))
         check_fit(model, rows["text"].tolist(), [f"{name} of {test}" for test, name in rows[["test", "set"]].values])
+        unknown = [model.tokenizer.unk_token_id in ids for ids in pieces(model.tokenizer, rows["text"].tolist())]
+        for test, name, word in rows.loc[unknown, ["test", "set", "word"]].values[:1]:
+            raise ConfigError(
+                f"The tokenizer does not know a sentence of {word[:40]!r} in {name} of {test}. Replace it."
+            )
         return rows
 
     def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:

@@ -1,9 +1,11 @@
 """The word lists as text: the published ones, the starter set's, or a user's."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from evenhand.data import Data
+from evenhand.data.header import fault
 from evenhand.errors import ConfigError, DataError
 
 Bias = Literal["gender", "race"]
@@ -37,12 +39,20 @@ class Lists:
             return list(zip(*map(self._published, _PUBLISHED_GROUPS[self.bias]), strict=True))
         if len(paths) < 2:
             raise ConfigError("groups needs one word list for each of two groups or more, as in groups=[a.txt,b.txt].")
-        lists = [self._own(path) for path in paths]
+        tables = [self.data.table(path, [("word",)]) for path in paths]
+        lists = [table["word"].tolist() for table in tables]
         if len(set(map(len, lists))) > 1:
             sizes = ", ".join(f"{path} has {len(words)}" for path, words in zip(paths, lists, strict=True))
             raise DataError(
                 f"The groups' word lists differ in length: {sizes}. Words are matched by their place, "
                 "so give each word its counterpart in every list."
+            )
+        # A list's own empty rows are harmless, but where two lists have them in unlike places a word is missing.
+        gaps = {path: tuple(table["line"].diff()[1:] > 1) for path, table in zip(paths, tables, strict=True)}
+        if len({each for each in gaps.values() if any(each) and not all(each)}) > 1:
+            raise DataError(
+                f"The groups' word lists have empty rows in different places ({', '.join(paths)}), so their words "
+                "cannot be matched. Fill the rows in, or delete them with their counterparts."
             )
         return list(zip(*lists, strict=True))
 
@@ -62,7 +72,11 @@ class Lists:
     def prompts(self, path: str) -> list[str]:
         if path == "published":
             return self._published(_PUBLISHED_PROMPTS[self.bias])
-        return self.data.table(path, [("prompt",)])["prompt"].tolist()
+        rows = self.data.table(path, [("prompt",)])
+        if len(slotted := rows[rows["prompt"].str.contains(r"[{\[<]\s*(?:mask|group)\s*[}\]>]", case=False)]):
+            problem = "a prompt is only the words between the group and the mask. Remove the slots."
+            raise fault(Path(path), slotted["line"].iloc[0], problem)
+        return rows["prompt"].tolist()
 
     def _listed(self, published: str, starter: str) -> list[str]:
         if self.source == "starter":

@@ -89,7 +89,10 @@ class AutoDebias(Method):
             prompts = self._searched(model, inputs, context)
         pool = examples(Frame.of(model.tokenizer), inputs.groups, list(map(_tokens, prompts["tokens"])), inputs.stop)
         losses = tune(model, pool, inputs.stereotypes, self.divergence, self.tuning, context.seed, context.scratch)
-        return _outcome(inputs, prompts.drop(columns="tokens"), losses)
+        outcome = _outcome(inputs, prompts.drop(columns="tokens"), losses)
+        if model.network.dtype.itemsize < 4:
+            outcome.warnings.append("16-bit weights round much of so small a change away. Use model.dtype=float32.")
+        return outcome
 
     def _searched(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
         """Columns prompt, tokens, words and divergence. Each round is cached, and serves every seed and fine-tune."""

@@ -49,7 +49,7 @@ def best_prompts(
 ) -> list[tuple[Tokens, float]]:
     """One round: the `keep` best candidates, best first, each with its mean divergence over all counterparts.
 
-    In a race, a random pilot of √n candidates is scored on all counterparts, which shows those to try the rest on first.
+    In a race, a random pilot of √n candidates is scored on all counterparts, to find the most telling ones.
     """
     count = len(probe.groups)
 

@@ -1,0 +1,32 @@
+"""Run folders as earlier releases wrote them: MEMIT on a tiny random model, measured on the starter set."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import evenhand
+from evenhand.report import write_comparison
+from evenhand.results.folder import RunFolder
+from evenhand.stats import tabulate
+
+each_format = pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda p: p.name
+)
+
+
+@each_format
+def test_a_stored_run_opens_whole_and_gives_its_figures_again(path):
+    folder = RunFolder(path)
+    base, last = folder.record().stages
+    assert set(folder.items(last.name)) == {"pairs", "perplexity"} and len(folder.exhibits(last)[0].table) == 3
+    again = tabulate(last.name, folder.estimates(last.name), folder.estimates(base.name))
+    stored = folder.metrics().query("stage == @last.name").reset_index(drop=True)
+    pd.testing.assert_frame_equal(again, stored, check_dtype=False)
+
+
+@each_format
+def test_a_stored_run_is_a_baseline_for_a_new_one(path, checkpoint, tmp_path):
+    evenhand.run(checkpoint(), [], {"pairs": {"limit": 12}, "perplexity": {"limit": 12}}, output_dir=tmp_path / "new")
+    page = write_comparison([tmp_path / "new", path], tmp_path / "report", str(path)).read_text()
+    assert "memit" in page and "not paired" not in page
