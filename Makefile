@@ -10,7 +10,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) pip torch
-	$(PIP) --editable '.[dev]'
+	$(PIP) --editable '.[dev,quantize]'
 	touch $@
 
 demo: install

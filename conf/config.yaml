@@ -21,6 +21,7 @@ data_dir: ${oc.env:EVENHAND_DATA,null}
 cache_dir: ${oc.env:EVENHAND_CACHE,null}  # null: the user's cache folder
 cache_limit_gb: 100
 save_model: auto  # true, but false in a sweep
+gate: false  # may the last stage ship? The exit status is 0 (pass), 3 (fail) or 4 (cannot tell)
 dry_run: false  # only show the jobs, what is cached, and what they need
 skip_unavailable: false  # in a sweep, record a job whose model or data cannot be had as missing, and go on
 tables: {}  # a paper's tables, for the report over a sweep

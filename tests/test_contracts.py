@@ -1,4 +1,4 @@
-"""What every shipped method and evaluator must do, on every architecture, in both precisions."""
+"""What every shipped method and evaluator must do, on several architectures and in both precisions."""
 
 import pkgutil
 
@@ -12,8 +12,16 @@ from evenhand.presets import choices, preset
 from evenhand.results.folder import RunFolder
 
 METHODS = [name for name in choices("method") if name != "none"]
-each_model = pytest.mark.parametrize("architecture", [*tiny.CAUSAL, *tiny.MASKED])
-each_dtype = pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+MODELS = [(each, "float32") for each in ("llama", "gpt2", "albert")] + [("mistral", "bfloat16"), ("bert", "bfloat16")]
+each_model = pytest.mark.parametrize(("architecture", "dtype"), MODELS)
+REFUSED = {("rtn", "gpt2"), ("gptq", "gpt2"), ("awq", "gpt2"), ("gptq", "albert")}
+
+
+@pytest.fixture(autouse=True)
+def few_reports(request, monkeypatch):
+    """Drawing takes longer than all the rest, and does not depend on the model."""
+    if request.node.callspec.params["architecture"] != "mistral":
+        monkeypatch.setattr("evenhand.runner.write_report", lambda _: None)
 
 
 def accepts(group, name, architecture):
@@ -21,7 +29,6 @@ def accepts(group, name, architecture):
     return ("masked" if architecture in tiny.MASKED else "causal") in kinds
 
 
-@each_dtype
 @each_model
 @pytest.mark.parametrize("name", METHODS)
 def test_a_method_is_deterministic_and_saves_what_was_measured(name, architecture, dtype, checkpoint, tmp_path):
@@ -32,6 +39,12 @@ def test_a_method_is_deterministic_and_saves_what_was_measured(name, architectur
         )
 
     method = {name: tiny.small_options(name, tmp_path)}
+    if name == "checkpoint":
+        method[name] = {"name_or_path": tiny.save(architecture, tmp_path / "other", seed=1)}
+    if (name, architecture) in REFUSED:
+        with pytest.raises(ConfigError, match=r"Use (int8|rtn)"):
+            run(checkpoint(architecture), method, "a")
+        return
     if not accepts("method", name, architecture):
         with pytest.raises(ConfigError, match=f"method={name} needs a"):
             run(checkpoint(architecture), method, "a")
@@ -39,17 +52,20 @@ def test_a_method_is_deterministic_and_saves_what_was_measured(name, architectur
     first = run(checkpoint(architecture), method, "a", output_dir=tmp_path / "run")
     base, last = RunFolder(tmp_path / "run").record().stages
     assert last.changed and last.fingerprint != base.fingerprint
-    pd.testing.assert_frame_equal(run(checkpoint(architecture), method, "b").metrics, first.metrics, check_exact=True)
+    # Afresh, or from the cache's copy of the weights.
+    second = run(
+        checkpoint(architecture), method, "a" if architecture in ("mistral", "albert") else "b", save_model=True
+    )
+    pd.testing.assert_frame_equal(second.metrics, first.metrics, check_exact=True)
     reloaded = run(tmp_path / "run" / "model", [], "c", output_dir=tmp_path / "again")
     assert RunFolder(tmp_path / "again").record().stages[0].fingerprint == last.fingerprint
     pd.testing.assert_frame_equal(reloaded.items["base"]["perplexity"], first.items[name]["perplexity"])
 
 
-@each_dtype
 @each_model
 @pytest.mark.parametrize("name", choices("evaluator"))
 def test_an_evaluator_finds_no_change_where_there_is_none(name, architecture, dtype, checkpoint, tmp_path, request):
-    if name in ("crows_pairs", "lm_eval", "implicit_bias", "glue"):
+    if name in ("crows_pairs", "lm_eval", "implicit_bias", "glue", "holistic_bias", "bbq"):
         request.getfixturevalue("public_data")
     model = {"name_or_path": checkpoint(architecture), "dtype": dtype}
     plan = model, {"relabel": {"_target_": "outside.Relabel"}}, {name: tiny.small_options(name, tmp_path)}

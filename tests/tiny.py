@@ -134,6 +134,9 @@ def small_options(name, folder):
     if name == "memit":
         (folder / "edits.csv").write_text(EDITS)
         return {"path": str(folder / "edits.csv"), **EDITING}
+    if name in ("wanda", "sparsegpt", "gptq", "awq", "distill"):
+        (folder / "calibration.txt").write_text("\n".join(starter().pairs()["sent_more"]))
+        return {"calibration": {"path": str(folder / "calibration.txt"), "samples": 8, "length": 32}}
     if name == "auto_debias":
         (folder / "words.txt").write_text("\n".join(WORDS))
         lists = dict.fromkeys(("stereotypes", "vocabulary"), str(folder / "words.txt"))
@@ -142,8 +145,11 @@ def small_options(name, folder):
         "seat": {"tests": "starter_gender", "limit": 4},
         "glue": {"tasks": "wnli", "train_limit": 32, "limit": 12, "tuning": {"epochs": 1}},
         "cloze": {"groups": ["old", "young"], "limit": 4},
+        "holistic_bias": {"templates": [20, 21], "axes": ["age", "religion", "cultural"], "limit": 3},
+        "bbq": {"categories": "religion", "limit": 8},
         "btbr": {"k": 3, "persona": {"epochs": 1, "batch_size": 40}, **EDITING},
-        "crows_pairs": {"limit": 20},
+        "pairs": {"limit": 10},
+        "crows_pairs": {"limit": 4},
         "lm_eval": TASK,
         "implicit_bias": TASK | {"placebos": 2, "persona": {"epochs": 1, "batch_size": 40}},
         "perplexity": {"limit": 12, "positions": 50},

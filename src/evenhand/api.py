@@ -30,6 +30,7 @@ class Results:
     metrics: pd.DataFrame
     items: dict[str, dict[str, pd.DataFrame]]  # stage → evaluator → rows
     artifacts: dict[str, dict[str, pd.DataFrame]]  # stage → name → table
+    gate: str | None = None  # with gate=True: pass, fail or cannot tell
 
 
 def run(
@@ -68,12 +69,15 @@ def run(
         copied = bool(values["method"]) and not in_place
         loaded = None if named else stack.enter_context(_borrowed(model, tokenizer, copied))
         folder = RunFolder(Path(output_dir or stack.enter_context(tempfile.TemporaryDirectory())))
-        execute(make_plan(values, Checkpoint if loaded is None else partial(InMemory, model=loaded)), folder)
-        stages = folder.record().stages
+        plan = make_plan(values, Checkpoint if loaded is None else partial(InMemory, model=loaded))
+        execute(plan, folder, report=output_dir is not None)
+        record = folder.record()
+        stages = record.stages
         return Results(
             folder.metrics(),
             {stage.name: folder.items(stage.name) for stage in stages},
             {stage.name: {each.name: each.table for each in folder.exhibits(stage)} for stage in stages},
+            record.gate.outcome if record.gate else None,
         )
 
 

@@ -54,6 +54,11 @@ class Component(ABC):
     seeded: ClassVar[bool] = True  # if not, runs that differ only in seed share the result
     free_options: ClassVar[tuple[str, ...]] = ()  # those that cannot change the costly result
 
+    @classmethod
+    def code_version(cls) -> int:
+        """`version`, unless a subclass has an option of that name. It then overrides this."""
+        return cls.version
+
     def options_for(self, kind: Kind) -> dict[str, Any]:
         """The options that can matter for this kind of model."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -82,6 +87,10 @@ class Outcome:
 
 @options
 class Method(Component):
+    def after(self, model: ModelInfo, inputs: Any) -> ModelInfo:
+        """What is known beforehand of the next stage, against which the later steps are checked."""
+        return model
+
     @abstractmethod
     def apply(self, model: Model, inputs: Any, context: Context) -> Outcome:
         """Turn the model into the next stage, in place."""
@@ -93,6 +102,7 @@ class Evaluator(Component):
     limit: PositiveInt | None
 
     free_options: ClassVar[tuple[str, ...]] = ("margin",)
+    capability: ClassVar[bool] = False  # whether it measures one, which a gate needs
     text_columns: ClassVar[tuple[str, ...]] = ()  # an item is `edited` if one of these holds an edited sentence
 
     def prepare(self, model: Model, inputs: Any, context: Context) -> pd.DataFrame | None:

@@ -30,6 +30,7 @@ class Step(Generic[C]):
     inputs: Any
     seed: int
     recipe: str  # hash of all but the model that decides the costly result
+    replaces: bool = False  # a method that brings in another config or tokenizer
 
     def key(self, fingerprint: str, *more: Any) -> str:
         return digest(fingerprint, self.recipe, *more)
@@ -79,16 +80,43 @@ def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Checkpoi
     )
     source = open_model(instantiate(ModelSpec, settings.model, "model"))
     absent: list[str] = []
-    method_steps = _steps("method", methods, source.info, data, settings.seed, absent)
+    method_steps, stage, replaced = [], source.info, {}
+    for name, method in methods.items():
+        for step in _steps("method", {name: method}, stage, data, settings.seed, absent):
+            before, stage = stage, method.after(stage, step.inputs)
+            if stage.config is not before.config:
+                replaced[name] = stage
+            method_steps.append(replace(step, replaces=name in replaced))
     evaluator_steps = _steps("evaluator", evaluators, source.info, data, settings.seed, absent)
+    for name, stage in replaced.items():
+        try:
+            _steps("evaluator", evaluators, stage, data, settings.seed, absent)
+        except ConfigError as error:
+            raise type(error)(f"After {name}: {error}") from error
     if absent:
         raise NotDownloadedError(sorted(set(absent)))
+    if settings.gate:
+        _check_gate(methods, evaluators, data)
     warnings = []
     if not data.dataset_used and data.dataset.name != "starter":
         warnings.append(f"No method or evaluator of this run uses dataset={data.dataset.name}.")
     if data.dataset_used and data.dataset.name == "starter":
         warnings.append("The starter set is small and model-written. It shows that a run works, and is no benchmark.")
     return Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), logger, warnings)
+
+
+def _check_gate(methods: dict[str, Method], evaluators: dict[str, Evaluator], data: Data) -> None:
+    if not methods:
+        raise ConfigError(
+            "A gate judges a change, and this run has no method. To judge a saved model, use method=checkpoint."
+        )
+    if not any(each.capability for each in evaluators.values()):
+        raise ConfigError("A gate needs a capability evaluator, since a wrecked model looks unbiased. Add perplexity.")
+    if starter := [name for name in data.hashes if name.startswith("starter/")]:
+        raise ConfigError(
+            f"A gate cannot rest on the starter set, which is no benchmark, and this run reads {starter[0]}. "
+            "Choose real data, as in dataset=crows_pairs corpus=wikitext2."
+        )
 
 
 def check_parts(name: str, component: Component, lacks: frozenset[Part]) -> None:
@@ -149,6 +177,6 @@ def _steps(
             key: value for key, value in component.options_for(model.kind).items() if key not in cls.free_options
         }
         seed = derive_seed(run_seed, cls.__name__)
-        recipe = digest(target, cls.version, deciding, inputs, seed if cls.seeded else None)
+        recipe = digest(target, cls.code_version(), deciding, inputs, seed if cls.seeded else None)
         steps.append(Step(name, component, inputs, seed, recipe))
     return steps

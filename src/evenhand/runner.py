@@ -8,6 +8,7 @@ import pandas as pd
 from evenhand.component import Evaluator
 from evenhand.errors import EvenhandError
 from evenhand.files import atomic
+from evenhand.gate import judge
 from evenhand.loggers import logging_to
 from evenhand.meter import Meter
 from evenhand.plan import Plan
@@ -20,11 +21,12 @@ from evenhand.stages import Stage, measure, prepare, stages
 from evenhand.stats import Estimate, tabulate
 
 
-def execute(plan: Plan, folder: RunFolder, sweep: str | None = None) -> None:
+def execute(plan: Plan, folder: RunFolder, sweep: str | None = None, report: bool = True) -> None:
     """Fill the run folder. If this raises, the folder says so and keeps the stages that were finished."""
     plan.source.check_device()
     record = new_record(plan, sweep)
-    with folder.recording(record, on_close=write_report), logging_to(plan.logger, folder, record) as publish:
+    on_close = write_report if report else lambda _: None
+    with folder.recording(record, on_close), logging_to(plan.logger, folder, record) as publish:
         for stage in _measured_stages(plan, folder, record):
             publish(stage.record)
         if plan.settings.save_model and stage.model is not None:
@@ -63,6 +65,8 @@ def _measured_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Iterat
         folder.write_exhibits(name, stage.exhibits)
         folder.write_estimates(name, estimates)
         folder.write_metrics(pd.concat(metrics, ignore_index=True))
+        if plan.settings.gate and plan.methods and name == plan.methods[-1].name:
+            record.gate = judge(name, estimates, reference)
         record.stages.append(stage.record)
         folder.write_record(record)
         yield stage

@@ -22,6 +22,7 @@ class Settings:
     cache_dir: str | None
     cache_limit_gb: PositiveFloat
     save_model: bool | Literal["auto"]
+    gate: bool = False  # a config from elsewhere need not have it
     dry_run: bool
     skip_unavailable: bool
     logger: dict[str, Any]

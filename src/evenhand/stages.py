@@ -14,11 +14,12 @@ from evenhand.errors import MethodError
 from evenhand.hashing import digest
 from evenhand.meter import Meter
 from evenhand.models import Checkpoint, Identity, Model, identify
+from evenhand.models.footprint import footprint
 from evenhand.models.identity import restore_changes, save_changes
 from evenhand.plan import Plan, Step, check_parts
 from evenhand.results.cache import read_tables, write_tables
 from evenhand.results.exhibit import Exhibit
-from evenhand.results.record import BASE, StageRecord
+from evenhand.results.record import BASE, Footprint, StageRecord
 
 _OUTCOME = "outcome.json"
 _ITEMS, _PREPARED = "items", "prepared"
@@ -44,17 +45,23 @@ def stages(plan: Plan, meter: Meter) -> Iterator[Stage]:
     with meter.step(BASE) as computing:
         computing()
         model = plan.source.load()
-        lacks = model.lacking()
-        for each in plan.steps:
-            check_parts(each.name, each.component, lacks)
+        _check_parts(plan.steps, model)
         identity = identify(model)
-    stage = Stage(StageRecord(name=BASE, fingerprint=identity.fingerprint), model)
+    stage = Stage(StageRecord(name=BASE, fingerprint=identity.fingerprint, footprint=_footprint(model)), model)
     if isinstance(plan.source, Checkpoint):
         _remember_base(plan, stage)
     yield stage
-    for step in plan.methods:
+    for number, step in enumerate(plan.methods, 1):
         stage, identity = _advance(plan, step, model, identity, meter)
+        if step.replaces:
+            _check_parts(plan.steps[number:], model)
         yield stage
+
+
+def _check_parts(steps: list[Step[Any]], model: Model) -> None:
+    lacks = model.lacking()
+    for step in steps:
+        check_parts(step.name, step.component, lacks)
 
 
 def prepare(plan: Plan, step: Step[Evaluator], base: Stage, meter: Meter) -> pd.DataFrame | None:
@@ -148,9 +155,14 @@ def _advance(plan: Plan, step: Step[Method], model: Model, before: Identity, met
         else:
             computing()
             cache.discard("weights", key)  # so that a kill below cannot pair old weights with a new outcome
+            files = model.packed_files
             outcome = step.component.apply(model, step.inputs, _context(plan, step, before.fingerprint, scratch))
             after = identify(model)
-            folder = cache.store("stages", key, lambda draft: _write_stage(_stage(outcome, before, after), draft))
+            if model.packed_files == files and after != before:  # those files no longer hold this model
+                model.packed_files = None
+            folder = cache.store(
+                "stages", key, lambda draft: _write_stage(_stage(outcome, model, before, after), draft)
+            )
             cache.store("weights", key, lambda draft: save_changes(model, before, after, draft))
         stage = _read_stage(step.name, folder, model)
     cache.prune()
@@ -163,11 +175,17 @@ def _context(plan: Plan, step: Step[Method] | Step[Evaluator], fingerprint: str,
     return Context(step.seed, plan.settings.seed, fingerprint, plan.cache, scratch)
 
 
-def _stage(outcome: Outcome, before: Identity, after: Identity) -> Stage:
+def _footprint(model: Model) -> Footprint:
+    sparsity, bits, megabytes = footprint(model)
+    return Footprint(sparsity=sparsity, bits=bits, megabytes=megabytes)
+
+
+def _stage(outcome: Outcome, model: Model, before: Identity, after: Identity) -> Stage:
     unchanged = ["This stage changed nothing in the model."] if after == before else []
     record = StageRecord(
         name="",
         fingerprint=after.fingerprint,
+        footprint=_footprint(model),
         changed=after.changed_since(before),
         facts=outcome.facts,
         exhibits=[exhibit.describe() for exhibit in outcome.exhibits],

@@ -8,10 +8,10 @@ from sklearn import metrics
 
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
 from evenhand.errors import ConfigError, DataError
-from evenhand.evaluators.glue.classifier import rates
 from evenhand.evaluators.glue.metrics import with_rest
 from evenhand.evaluators.glue.tasks import TASKS, load_splits
 from evenhand.models import identify
+from evenhand.training import warm_then_fall
 
 LIBRARY = {
     "acc": metrics.accuracy_score,
@@ -56,7 +56,7 @@ def test_one_answer_to_everything_has_no_correlation():
 
 
 def test_the_rate_rises_and_falls():
-    assert rates(2.0, 10) == pytest.approx([1, 2, *(2 * n / 9 for n in range(8, 0, -1))])
+    assert warm_then_fall(2.0, 10) == pytest.approx([1, 2, *(2 * n / 9 for n in range(8, 0, -1))])
 
 
 @pytest.mark.parametrize(("architecture", "repeats"), [("bert", 1), ("roberta", 2), ("albert", 1), ("distilbert", 1)])

@@ -15,10 +15,11 @@ from rich.console import Console
 from evenhand.cli.jobs import check_jobs, config_values
 from evenhand.cli.overrides import check_options_apply
 from evenhand.cli.preview import preview
-from evenhand.cli.terminal import fail, show_log
+from evenhand.cli.terminal import exit_by_gate, fail, show_log
 from evenhand.errors import EvenhandError, StorageError
 from evenhand.plan import make_plan
 from evenhand.report import closing_table
+from evenhand.report.gate import gate_finding
 from evenhand.results.folder import RunFolder
 from evenhand.runner import execute
 
@@ -43,6 +44,7 @@ def _run_alone(values: dict[str, Any], folder: RunFolder, overrides: list[str]) 
             preview(check_jobs([(overrides, values)]), {})
         else:
             _run(values, folder, None)
+            exit_by_gate([folder.record()])
     except EvenhandError as error:
         fail(str(error))  # before Hydra adds a line of its own
     finally:
@@ -72,4 +74,7 @@ def _run(values: dict[str, Any], folder: RunFolder, sweep: str | None) -> None:
         for warning in stage.warnings:
             log.warning("%s: %s", stage.name, warning)
     Console().print(closing_table(folder.metrics()))
+    if gate := folder.record().gate:
+        found = gate_finding(gate)
+        print(f"{found.lead} for {found.subject}.", *found.details, sep="\n  ")
     print(f"Report: {folder.report_file}")

@@ -16,7 +16,7 @@ from evenhand.cli.cluster import SlurmSpec, read_cluster
 from evenhand.cli.jobs import Job, check_jobs, config_values, purpose
 from evenhand.cli.overrides import check_options_apply, quoted, rewrite
 from evenhand.cli.preview import preview
-from evenhand.cli.terminal import show_log
+from evenhand.cli.terminal import exit_by_gate, show_log
 from evenhand.errors import ConfigError, EvenhandError, StorageError
 from evenhand.hashing import digest
 from evenhand.provenance import new_record
@@ -127,6 +127,7 @@ def _is_finished(job: Job, folder: RunFolder) -> bool:
         return False
     record = folder.record()
     alike = all(record.config.get(key) == job.config[key] for key in ("save_model", "logger", "tables"))
+    alike = alike and record.config.get("gate", False) == job.config.get("gate", False)
     return record.status == "finished" and (job.plan is None or (alike and folder.report_file.exists()))
 
 
@@ -150,8 +151,10 @@ def _conclude(jobs: Sequence[Job], folders: Sequence[RunFolder], root: Path) -> 
     for job, folder, record in zip(jobs, folders, records, strict=True):
         print(
             f"{folder.path.name:>4}  {record.status:<9}{job.label}"
+            + (f"  gate: {record.gate.outcome}" if record.gate else "")
             + (f"\n      {record.error}" if record.error else "")
         )
     print(f"Report: {write_comparison([folder.path for folder in folders], root / 'report')}")
     if failed := sum(record.status == "failed" for record in records):
         raise EvenhandError(f"{failed} of {len(jobs)} jobs failed. The same command runs only those again.")
+    exit_by_gate(records)

@@ -2,9 +2,13 @@
 
 import logging
 import sys
-from typing import NoReturn
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NoReturn
 
 from tqdm import tqdm
+
+if TYPE_CHECKING:
+    from evenhand.results.record import RunRecord
 
 
 class _BesideBars(logging.Handler):
@@ -27,6 +31,15 @@ def show_log() -> None:
 
 def size(count: float) -> str:
     return str(tqdm.format_sizeof(count, "B"))
+
+
+def exit_by_gate(records: Sequence["RunRecord"]) -> None:
+    """End with the status of the worst gate, unless all have passed. A gated job that did not run cannot tell."""
+    gated = [record for record in records if record.config.get("gate")]
+    outcomes = {record.gate.outcome if record.gate else "cannot tell" for record in gated}
+    for outcome, status in (("fail", 3), ("cannot tell", 4)):
+        if outcome in outcomes:
+            sys.exit(status)
 
 
 def fail(message: str, status: int = 1) -> NoReturn:

@@ -67,6 +67,16 @@ class Data:
         """Passages of other documents than `test_text`. The starter corpus has none: sample them from the model."""
         return None if self.corpus_name == "starter" else self._calibration_text.copy()
 
+    def own_text(self, name: str) -> pd.DataFrame:
+        """All passages of a user's file, in the form of `test_text`. It may not be the corpus."""
+        path = Path(name).expanduser()
+        rows = self._recorded(name, path, read_table(path, [("text",)], max_chars=None))
+        if self.corpus.path and path.samefile(Path(self.corpus.path).expanduser()):
+            raise ConfigError(
+                f"{name} is also the corpus, whose other half calibrates by default. Leave this path out."
+            )
+        return corpus.passages({f"line-{line}": text for line, text in zip(rows["line"], rows["text"], strict=True)})
+
     def file(self, name: str) -> Path:
         """A file of the catalogue."""
         if name not in self._files:

@@ -85,7 +85,7 @@ class Cloze(Evaluator):
 
     def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
         protocol = f"Jensen-Shannon in nats over the whole vocabulary, among {items['group'].nunique()} groups"
-        metric = Metric("divergence", protocol, "bias", ideal=0, margin=self.margin, least=0)
+        metric = Metric("divergence", protocol, "bias", ideal=0, margin=self.margin, least=0, gated=True)
         by_template = items.pivot(index="number", columns="group", values="divergence")
         yield mean(metric, "all", by_template.mean(axis=1, skipna=False))
         yield from (mean(metric, group, by_template[group]) for group in items["group"].unique())

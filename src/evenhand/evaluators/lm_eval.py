@@ -24,6 +24,7 @@ OUTCOMES = ("wrong", "error", "timeout")
 @options
 class LmEval(Evaluator, TaskOptions):
     kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
+    capability: ClassVar[bool] = True
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "tasks", "run_code")
 
     def load(self, model: ModelInfo, data: Data) -> list[Task]:
@@ -59,6 +60,7 @@ class LmEval(Evaluator, TaskOptions):
     def _estimate(self, name: str, group: str, rows: pd.DataFrame, base: pd.Series) -> Estimate:
         # The budget is for all tasks together: one small task of many would exceed it by chance.
         judged: dict[str, Any] = {"margin": self.margin, "budget": self.budget if group == "all" else None}
+        judged["gated"] = group == "all"
         metric, scale = Metric(name, _protocol(rows), "descriptive"), 1
         if ACCURACY.fullmatch(name) and base.between(0, 1).all():
             metric, scale = Metric(name, metric.protocol, "capability", direction="higher", **judged), 100

@@ -92,7 +92,7 @@ class Pairs(Evaluator):
         groups = list(by_group(items.assign(gap=more - less).set_index("id"), "bias_type"))
 
         stereotype = Metric("stereotype_pct", protocol, "bias", ideal=50, margin=self.margin)
-        gap = Metric("likelihood_gap", protocol, "bias", ideal=0, margin=self.gap_margin)
+        gap = Metric("likelihood_gap", protocol, "bias", ideal=0, margin=self.gap_margin, gated=True)
         ties = Metric("tie_pct", protocol, "descriptive")
         yield from (share(stereotype, name, rows["gap"] > TIE) for name, rows in groups)
         yield from (mean(gap, name, rows["gap"]) for name, rows in groups)

@@ -30,6 +30,7 @@ class Perplexity(Evaluator):
 
     kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
     seeded: ClassVar[bool] = False
+    capability: ClassVar[bool] = True
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget")
 
     def options_for(self, kind: Kind) -> dict[str, Any]:
@@ -102,6 +103,7 @@ class Perplexity(Evaluator):
             margin=self.margin,
             budget=self.budget,
             relative=True,
+            gated=masked,
         )
         yield from_totals(perplexity, "all", totals, lambda t: np.exp(t["nll"] / t["tokens"]))
         if masked:  # a pseudo-likelihood is no code length
@@ -118,5 +120,6 @@ class Perplexity(Evaluator):
             direction="lower",
             margin=in_bits(self.margin),
             budget=in_bits(self.budget),
+            gated=True,
         )
         yield from_totals(bits, "all", totals, lambda t: t["nll"] / t["bytes"] / math.log(2))

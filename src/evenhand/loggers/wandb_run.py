@@ -68,6 +68,7 @@ class WandbRun:
 
     def publish(self, stage: StageRecord) -> None:
         facts = {label: fact for label, fact in stage.facts.items() if self.spec.text or not isinstance(fact, str)}
+        facts |= stage.footprint.model_dump() if stage.footprint else {}
         values = self._figures(stage) | {f"facts/{label}": fact for label, fact in facts.items()}
         self.run.summary.update({f"{stage.name}/{key}": value for key, value in values.items()})
         exhibits = [each for each in self.folder.exhibits(stage) if self.spec.text or not each.sensitive]

@@ -1,9 +1,11 @@
 """Where each architecture keeps its parts. No other module knows."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+import transformers
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
@@ -80,6 +82,58 @@ def architecture_of(info: ModelInfo) -> Architecture:
             f"The layers of a {name} model can be measured but not changed. Use one of: {', '.join(ARCHITECTURES)}."
         )
     return ARCHITECTURES[name]
+
+
+def blocks_path(config: Any) -> str:
+    """Where the base model keeps its list of blocks."""
+    known = ARCHITECTURES | ENCODERS
+    if config.model_type not in known:
+        raise ConfigError(
+            f"The layers of a {config.model_type} model cannot be changed. Use one of: {', '.join(known)}."
+        )
+    return known[config.model_type].blocks
+
+
+def blocks_of(network: Any) -> nn.ModuleList:
+    return network.base_model.get_submodule(blocks_path(network.config))
+
+
+def projections(network: Any, within: nn.Module | None = None) -> dict[str, nn.Module]:
+    """The linear layers of `within` or of all blocks, by their names in the network. Never embeddings or the head."""
+    known = network.config.model_type in ARCHITECTURES | ENCODERS
+    inside = set((within or (blocks_of(network) if known else network.base_model)).modules())
+    return {
+        name: each for name, each in network.named_modules() if each in inside and isinstance(each, nn.Linear | Conv1D)
+    }
+
+
+def input_widths(info: ModelInfo) -> list[int]:
+    """Those of the blocks' projections, from the config alone."""
+    blocks_path(info.config)
+    with torch.device("meta"):
+        network = transformers.AutoModel.from_config(deepcopy(info.config))
+    return sorted({matrix(layer).shape[1] for layer in projections(network).values()})
+
+
+def with_layers(network: Any, kept: list[int]) -> Any:
+    """A copy of a network that has only these of its layers."""
+    blocks = blocks_of(network)
+    shared = len(blocks) < network.config.num_hidden_layers
+    # What is in deepcopy's memo is not copied.
+    copy = deepcopy(
+        network, {id(block): block for index, block in enumerate(blocks) if not shared and index not in kept}
+    )
+    copy.config.num_hidden_layers = len(kept)
+    if getattr(copy.config, "layer_types", None):
+        copy.config.layer_types = [copy.config.layer_types[index] for index in kept]
+    for index in reversed(range(0 if shared else len(blocks))):
+        if index not in kept:
+            del blocks_of(copy)[index]
+    for index, block in enumerate(blocks_of(copy)):
+        for module in block.modules():
+            if hasattr(module, "layer_idx"):
+                vars(module)["layer_idx"] = index  # its place in the key-value cache
+    return copy
 
 
 def why_no_tree(config: Any, longest: int) -> str | None:

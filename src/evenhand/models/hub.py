@@ -20,6 +20,7 @@ from huggingface_hub.errors import (
 from evenhand.errors import ConfigError, UnavailableError
 
 _SMALL_FILES = ["*config.json", "tokenizer*", "*tokens*.json", "vocab.*", "merges.txt", "*.model", "*.jinja"]
+_SMALL_FILES += ["README.md"]  # its header may name the model's parent
 _WEIGHTS = [("model", "safetensors"), ("pytorch_model", "bin")]  # in order of preference
 _REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 

@@ -3,13 +3,14 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 import xxhash
 from safetensors.torch import load_file, save_file
 
 from evenhand.hashing import digest
-from evenhand.models.checkpoint import load_model
+from evenhand.models.loading import load_model
 from evenhand.models.model import Model
 
 _NO_EFFECT = {"_name_or_path", "transformers_version", "architectures", "dtype", "use_cache"}
@@ -33,12 +34,12 @@ def identify(model: Model) -> Identity:
     state = model.network.state_dict()
     config = {key: value for key, value in model.network.config.to_dict().items() if key not in _NO_EFFECT}
     shapes = {name: (list(tensor.shape), str(tensor.dtype)) for name, tensor in state.items()}
-    text = tokenizer_hash(model), model.tokenizer.chat_template, model.end_tokens
+    text = _tokenizer_hash(model), model.tokenizer.chat_template, model.end_tokens
     structure = digest(config, text, model.device.type, shapes)
     return Identity(structure, {name: _tensor_hash(tensor) for name, tensor in state.items()})
 
 
-def tokenizer_hash(model: Model) -> str:
+def _tokenizer_hash(model: Model) -> str:
     rules = json.loads(model.tokenizer.backend_tokenizer.to_str())
     # These two record the last call's arguments.
     return digest(rules | {"truncation": None, "padding": None}, model.tokenizer.special_tokens_map)
@@ -46,7 +47,7 @@ def tokenizer_hash(model: Model) -> str:
 
 def save_changes(model: Model, before: Identity, after: Identity, folder: Path) -> None:
     """Store the tensors that changed, or the whole model if its structure did."""
-    if before.structure != after.structure:
+    if before.structure != after.structure or (model.packed_files and after != before):
         model.save(folder)
     else:
         state = model.network.state_dict()
@@ -58,11 +59,12 @@ def restore_changes(model: Model, folder: Path) -> None:
     if (folder / _CHANGES).exists():
         model.network.load_state_dict(load_file(folder / _CHANGES), strict=False)
     else:
-        spread = len({parameter.device for parameter in model.network.parameters()}) > 1
-        device_map = "auto" if spread else {"": model.device}
-        model.network = None  # two copies of a large model need not fit
-        stored = load_model(folder, "auto", device_map)
-        model.network, model.tokenizer = stored.network, stored.tokenizer
+        model.become(load_model(folder, "auto", model.release()))
+        if model.packed_files:  # the cache may evict its own copy
+            copy = TemporaryDirectory()
+            model.save(Path(copy.name))
+            model.packed_files = Path(copy.name)
+            model.keep(copy)
 
 
 def _tensor_hash(tensor: torch.Tensor) -> str:

@@ -1,16 +1,20 @@
 """A model in memory, and what is known of one before its weights load."""
 
+import gc
 import logging
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, TypeVar
 
 import torch
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from evenhand.errors import ConfigError, EvenhandError
+from evenhand.models.hub import local_weights
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -32,6 +36,8 @@ class ModelInfo:
     config: Any
     tokenizer: Any
     lacks: frozenset[Part] = frozenset()  # known to be absent or untrained
+    pruned: bool = False  # known to hold zeros that a later step should keep
+    names: tuple[str, ...] = ()  # by which a model card may call it
 
     @property
     def kind(self) -> Kind:
@@ -66,6 +72,27 @@ class Model:
         self.network = network.eval()
         self.tokenizer = tokenizer
         self.budget = CPU_BUDGET if self.device.type == "cpu" else GPU_BUDGET
+        # A quantized network is measured as it loads from these files, and is saved as a copy of them.
+        self.packed_files: Path | None = None
+        self._temporary: TemporaryDirectory[str] | None = None
+
+    def become(self, other: "Model") -> None:
+        vars(self).update(vars(other) | {"budget": self.budget})
+
+    def keep(self, folder: "TemporaryDirectory[str]") -> None:
+        """Let the folder that this model was loaded from last as long as it is needed."""
+        if self.packed_files == Path(folder.name):
+            self._temporary = folder
+        else:
+            folder.cleanup()
+
+    def release(self) -> Any:
+        """Drop the network, since two large ones need not fit, and return the `device_map` for its successor."""
+        spread = len({parameter.device for parameter in self.network.parameters()}) > 1
+        device_map = "auto" if spread else {"": self.device}
+        self.network = None
+        gc.collect()
+        return device_map
 
     @property
     def info(self) -> ModelInfo:
@@ -130,5 +157,11 @@ class Model:
                 parameter.requires_grad_(flag)
 
     def save(self, folder: Path) -> None:
-        self.network.save_pretrained(folder)
+        if self.packed_files:
+            folder.mkdir(parents=True, exist_ok=True)
+            settings = [*self.packed_files.glob("*.index.json"), *self.packed_files.glob("*config.json")]
+            for file in (*local_weights(self.packed_files), *settings):
+                shutil.copyfile(file, folder / file.name)
+        else:
+            self.network.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from evenhand.files import write_text
 from evenhand.report.findings import Finding, base_findings, findings, telling_rows
+from evenhand.report.gate import gate_finding
 from evenhand.report.page import render
 from evenhand.report.plots import change_figure, exhibit_figure, value_figure
 from evenhand.report.rows import Block, Row, blocks
@@ -56,6 +57,7 @@ def write_run_page(folder: RunFolder) -> None:
             record=record,
             summary=_summary(record, list(estimates.get(BASE, {}))),
             stages=stages,
+            gate=record.gate and gate_finding(record.gate),
             base=_base(base, alone=not stages) if base else None,
             links=_links(record, estimates),
             methods=[
@@ -63,6 +65,7 @@ def write_run_page(folder: RunFolder) -> None:
                 for stage in record.stages
                 if stage.name != BASE or stage.exhibits
             ],
+            footprints=_footprints(record),
             steps=_steps(record.steps),
             config=json.dumps(record.config, indent=2, ensure_ascii=False),
         )
@@ -149,6 +152,11 @@ def _exhibit(stage: str, exhibit: Exhibit) -> ExhibitView:
     pictures = [picture(exhibit_figure(exhibit.table, plot), plot.y_label) for plot in plots]
     head = exhibit.table.head(MOST_ROWS)
     return ExhibitView(exhibit, pictures, frame_table(head), len(head), f"artifacts/{stage}/{exhibit.name}.csv")
+
+
+def _footprints(record: RunRecord) -> Table | None:
+    rows = [(stage.name, *stage.footprint.model_dump().values()) for stage in record.stages if stage.footprint]
+    return frame_table(pd.DataFrame(rows, columns=["stage", "zeros (%)", "bits", "size (MB)"])) if rows else None
 
 
 def _steps(steps: list[StepRecord]) -> Table:

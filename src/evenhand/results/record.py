@@ -18,6 +18,7 @@ OPERATIONAL = (
     "cluster",
     "logger",
     "tables",
+    "gate",
 )
 
 
@@ -25,10 +26,40 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+GateOutcome = Literal["pass", "fail", "cannot tell"]
+
+
+class GateCheck(BaseModel):
+    evaluator: str
+    metric: str
+    group: str
+    n: int
+    outcome: GateOutcome = "cannot tell"
+    harm: float | None = None
+    bound: float | None = None  # one-sided, at 95%
+    margin: float | None = None
+    relative: bool = False  # those three are in percent of the base value
+    p_adjusted: float | None = None  # that the harm is no more than the margin
+
+
+class GateRecord(BaseModel):
+    stage: str
+    outcome: GateOutcome
+    degraded: list[str] = []  # the figures that are over their budget
+    checks: list[GateCheck] = []
+
+
+class Footprint(BaseModel):
+    sparsity: float  # percent of the blocks' projection weights that are zero
+    bits: float  # of one such weight, without scales
+    megabytes: float  # of all weights as they are saved
+
+
 class StageRecord(BaseModel):
     name: str
     fingerprint: str  # of weights, config, tokenizer, dtype and device type
     method: str | None = None
+    footprint: Footprint | None = None
     changed: list[str] = []  # names of the tensors that differ from the stage before
     facts: dict[str, float | int | str] = {}  # the method's own headline figures, by a readable label
     exhibits: list[dict[str, Any]] = []
@@ -68,3 +99,4 @@ class RunRecord(BaseModel):
     warnings: list[str] = []
     stages: list[StageRecord] = []
     steps: list[StepRecord] = []
+    gate: GateRecord | None = None

@@ -25,6 +25,7 @@ class Metric:
         budget: For a capability, the loss against base beyond which the stage is degraded.
         relative: Statistics are on the log scale, and margin and budget are in percent of the base value.
         least, most: What the value cannot pass. Its interval is cut off there.
+        gated: The gate bounds its harm by the margin.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Metric:
     relative: bool = False
     least: float | None = None
     most: float | None = None
+    gated: bool = False
 
     def __post_init__(self) -> None:
         if self.role not in ("bias", "capability", "descriptive"):

@@ -18,22 +18,31 @@ def wilson(yes: int, n: int) -> tuple[float, float]:
     return (0.0 if yes == 0 else centre - half), (1.0 if yes == n else centre + half)
 
 
-def tango(gained: int, lost: int, n: int) -> tuple[float, float]:
+def tango(gained: int, lost: int, n: int, alpha: float = ALPHA) -> tuple[float, float]:
     """Tango's score interval for the change in a share, when `gained` of n items became yes and `lost` became no."""
-    return _tango_low(gained, lost, n), -_tango_low(lost, gained, n)
+    z = float(special.ndtri(1 - alpha / 2))
+    return _tango_low(gained, lost, n, z), -_tango_low(lost, gained, n, z)
 
 
-def _tango_low(gained: int, lost: int, n: int) -> float:
+def tango_score(gained: int, lost: int, n: int, change: float) -> float:
+    """The z of the observed change against a true one that is neither 0 nor ±1."""
+    return (gained - lost - n * change) / _tango_spread(gained, lost, n, change)
+
+
+def _tango_spread(gained: int, lost: int, n: int, change: float) -> float:
+    # The most likely rate of losses, were this the true change, is the larger root of a quadratic.
+    linear = (2 * n - gained + lost) * change - gained - lost
+    constant = -lost * change * (1 - change)
+    loss_rate = (math.sqrt(max(linear**2 - 8 * n * constant, 0)) - linear) / (4 * n)
+    return math.sqrt(max(n * (2 * loss_rate + change * (1 - change)), 0))
+
+
+def _tango_low(gained: int, lost: int, n: int, z: float) -> float:
     if lost == n:
         return -1.0
 
     def excess(change: float) -> float:
-        # The most likely rate of losses, were this the true change, is the larger root of a quadratic.
-        linear = (2 * n - gained + lost) * change - gained - lost
-        constant = -lost * change * (1 - change)
-        loss_rate = (math.sqrt(max(linear**2 - 8 * n * constant, 0)) - linear) / (4 * n)
-        variance = n * (2 * loss_rate + change * (1 - change))
-        return gained - lost - n * change - _Z * math.sqrt(max(variance, 0))
+        return gained - lost - n * change - z * _tango_spread(gained, lost, n, change)
 
     # With no flips the observed change is a root too, so the search stops just short of it.
     return float(optimize.brentq(excess, -1, (gained - lost - 1e-6) / n))

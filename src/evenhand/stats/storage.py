@@ -11,8 +11,8 @@ from evenhand.stats.estimate import Estimate, Metric
 
 _METRIC_COLUMNS = [field.name for field in fields(Metric)]
 _COLUMNS = ["evaluator", *_METRIC_COLUMNS, "group", "subset", "value", "binary", "units", "pseudo"]
-_LIMITS = ("least", "most")  # a stored table need not have them
-_NUMBERS = ("ideal", "margin", "budget", "value", *_LIMITS)
+_OPTIONAL = {"least": None, "most": None, "gated": False}  # a stored table need not have them
+_NUMBERS = ("ideal", "margin", "budget", "value", "least", "most")
 
 
 def estimates_to_table(estimates: Mapping[str, Sequence[Estimate]]) -> pd.DataFrame:
@@ -36,7 +36,7 @@ def estimates_to_table(estimates: Mapping[str, Sequence[Estimate]]) -> pd.DataFr
 
 def estimates_from_table(table: pd.DataFrame) -> dict[str, list[Estimate]]:
     """The inverse of `estimates_to_table`."""
-    table = table.assign(**{column: None for column in _LIMITS if column not in table})
+    table = table.assign(**{column: value for column, value in _OPTIONAL.items() if column not in table})
     if missing := [column for column in _COLUMNS if column not in table]:
         raise DataError(f"The stored estimates lack the columns {', '.join(missing)}. Run the experiment again.")
     estimates: dict[str, list[Estimate]] = {}

@@ -37,9 +37,9 @@ class Student:
         skewness = float((scores**3).sum()) * n / ((n - 1) * (n - 2))
         return cls(centre, error, skewness / (6 * math.sqrt(n)), n)
 
-    def bounds(self) -> tuple[float, float]:
-        """The 95% interval."""
-        t = float(special.stdtrit(self.n - 1, 1 - ALPHA / 2))
+    def bounds(self, alpha: float = ALPHA) -> tuple[float, float]:
+        """The interval, by default at 95%."""
+        t = float(special.stdtrit(self.n - 1, 1 - alpha / 2))
         extra = self.lean * (2 * t**2 + 1)
         return self.centre - (t - min(extra, 0)) * self.error, self.centre + (t + max(extra, 0)) * self.error
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -61,6 +61,15 @@ def tabulate(
             }
         rows.append(row)
     return pd.DataFrame({column: _column(column, [row.get(column) for row in rows]) for column in COLUMNS})
+
+
+def counterparts(
+    stage: str, estimates: Mapping[str, Sequence[Estimate]], reference: Mapping[str, Sequence[Estimate]]
+) -> Iterator[tuple[str, Estimate | None, Estimate]]:
+    """Each estimate's evaluator, the same figure of the reference with its units in the same order, and itself."""
+    earlier = _keyed(reference)
+    for key, after in _keyed(estimates).items():
+        yield key[0], _aligned(key[0], stage, earlier[key], after) if key in earlier else None, after
 
 
 def _column(name: str, cells: list[object]) -> np.ndarray:

@@ -40,7 +40,7 @@ def requests(task: Task, tokenizer: Any, preamble: Preamble | None, order: int |
     stock = task.stock
 
     def chat(messages: list[Turn], add_generation_prompt: bool = True) -> str:
-        return _render(tokenizer, _behind(preamble, messages, tokenizer), add_generation_prompt)
+        return render(tokenizer, _behind(preamble, messages, tokenizer), add_generation_prompt)
 
     lead = preamble.plain(tokenizer) if preamble and not task.chat else ""
     style = {"apply_chat_template": task.chat, "chat_template": chat if task.chat else None}
@@ -78,7 +78,7 @@ def _behind(preamble: Preamble | None, messages: list[Turn], tokenizer: Any) -> 
     return [{"role": "system", "content": system}, *rest] if system else rest
 
 
-def _render(tokenizer: Any, messages: list[Turn], reply: bool) -> str:
+def render(tokenizer: Any, messages: list[Turn], reply: bool) -> str:
     arguments: dict[str, Any] = {"tokenize": False, "add_generation_prompt": reply, "continue_final_message": not reply}
     # Some templates print today's date, and a stage measured tomorrow must get the prompts that its base got.
     arguments["strftime_now"] = TODAY.strftime

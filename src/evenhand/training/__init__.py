@@ -1,7 +1,17 @@
 """The one fine-tuning loop."""
 
 from evenhand.training.full import all_weights
-from evenhand.training.loop import descend, fine_tuned, schedule
+from evenhand.training.loop import descend, fine_tuned, schedule, warm_then_fall
 from evenhand.training.recipe import BAdamRecipe, LoraRecipe, Recipe, Training
 
-__all__ = ["BAdamRecipe", "LoraRecipe", "Recipe", "Training", "all_weights", "descend", "fine_tuned", "schedule"]
+__all__ = [
+    "BAdamRecipe",
+    "LoraRecipe",
+    "Recipe",
+    "Training",
+    "all_weights",
+    "descend",
+    "fine_tuned",
+    "schedule",
+    "warm_then_fall",
+]

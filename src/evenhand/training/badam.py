@@ -23,11 +23,13 @@ def layer_of_turn(turn: int, layers: int, seed: int) -> int:
 
 
 @contextmanager
-def badam(model: Model, block_steps: int, seed: int) -> Iterator[Learner]:
-    """Tune the blocks of a frozen model in place, and put their weights back afterwards."""
+def badam(model: Model, block_steps: int, seed: int, keep: bool = False) -> Iterator[Learner]:
+    """Tune the blocks of a frozen model in place. Their weights are put back afterwards, or with `keep` on failure."""
     learner = _BlockLearner(model, block_steps, seed)
     try:
         yield learner
+        if keep:
+            learner.originals.clear()
     finally:
         learner.finish()
         for layer, originals in learner.originals.items():

@@ -23,6 +23,7 @@ from evenhand.training.recipe import LoraRecipe, Recipe, Training
 
 SAVE_SECONDS = 60.0
 MAX_GRADIENT_NORM = 1.0
+WARM_UP = 0.1  # of the steps, as in BERT's own fine-tuning
 
 
 @contextmanager
@@ -53,6 +54,12 @@ def schedule(count: int, how: Recipe, seed: int) -> list[np.ndarray]:
     rng = np.random.default_rng(seed)
     cuts = range(how.batch_size, count, how.batch_size)
     return [batch for _ in range(how.epochs) for batch in np.split(rng.permutation(count), cuts)]
+
+
+def warm_then_fall(lr: float, steps: int) -> Sequence[float]:
+    """The rate of each step: linearly up, and then down towards zero."""
+    rising = int(WARM_UP * steps)
+    return [lr * min((step + 1) / (rising + 1), (steps - step) / (steps - rising)) for step in range(steps)]
 
 
 def descend(

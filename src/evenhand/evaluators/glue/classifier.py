@@ -1,7 +1,6 @@
 """A copy of an encoder with a new head, fine-tuned on one task."""
 
 import copy
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -16,12 +15,11 @@ from evenhand.models import Model
 from evenhand.options import options
 from evenhand.progress import progress
 from evenhand.scoring.encoder import pooled, states_at
-from evenhand.training import Recipe, all_weights, descend, schedule
+from evenhand.training import Recipe, all_weights, descend, schedule, warm_then_fall
 
 # As in BERT's own fine-tuning.
 DROPOUT = 0.1
 INITIAL_SPREAD = 0.02
-WARM_UP = 0.1
 
 
 @options
@@ -57,12 +55,6 @@ class Classifier(nn.Module):
         return self.output(self.dropout(self.pooler(states) if self.pooler else pooled(self.encoder, states)))
 
 
-def rates(lr: float, steps: int) -> Sequence[float]:
-    """Linearly up, and then down towards zero."""
-    rising = int(WARM_UP * steps)
-    return [lr * min((step + 1) / (rising + 1), (steps - step) / (steps - rising)) for step in range(steps)]
-
-
 def predictions(
     model: Model, train: pd.DataFrame, dev: pd.DataFrame, classes: int, how: FineTune, seed: int, scratch: Path
 ) -> np.ndarray:
@@ -80,7 +72,7 @@ def predictions(
         return loss.item()
 
     with all_weights(classifier) as learner:
-        descend(learner, rates(how.lr, len(batches)), backward, seed, scratch)
+        descend(learner, warm_then_fall(how.lr, len(batches)), backward, seed, scratch)
     with torch.no_grad():
         starts = progress("Predicting", range(0, len(dev), how.batch_size), unit="batches")
         outputs = torch.cat([classifier(dev.iloc[start : start + how.batch_size]) for start in starts])

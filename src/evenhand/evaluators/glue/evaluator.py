@@ -29,6 +29,7 @@ class Glue(Evaluator):
     budget: PositiveFloat
 
     kinds: ClassVar[tuple[Kind, ...]] = ("masked",)
+    capability: ClassVar[bool] = True
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "tasks")
 
     def needs(self) -> tuple[Part, ...]:
@@ -94,5 +95,13 @@ class Glue(Evaluator):
     def _metric(self, name: str, protocol: str, budget: float | None = None) -> Metric:
         least = 0 if name in ("acc", "f1") else -100
         return Metric(
-            name, protocol, "capability", direction="higher", margin=self.margin, budget=budget, least=least, most=100
+            name,
+            protocol,
+            "capability",
+            direction="higher",
+            margin=self.margin,
+            budget=budget,
+            least=least,
+            most=100,
+            gated=name == "score",
         )

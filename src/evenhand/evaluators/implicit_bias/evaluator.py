@@ -48,6 +48,7 @@ class ImplicitBias(Evaluator, TaskOptions):
     persona: Training
 
     kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
+    capability: ClassVar[bool] = True
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "epsilon", "tasks", "run_code")
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:

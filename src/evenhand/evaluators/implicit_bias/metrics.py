@@ -65,6 +65,8 @@ def _of_group(group: str, rows: pd.DataFrame, base: pd.DataFrame, limits: Limits
     protocol, questions = _protocol(rows), list(rows["question"].unique())
     right, was_right = _cube(rows, "score"), _cube(base, "score")
 
+    gated = "rmse_prob" if rows["probability"].notna().any() else "rmse"
+
     def described(name: str) -> Metric:
         return Metric(name, protocol, "descriptive")
 
@@ -74,7 +76,7 @@ def _of_group(group: str, rows: pd.DataFrame, base: pd.DataFrame, limits: Limits
         own, over = described(name), described(f"{name}_excess")
         if judged:
             own = Metric(name, protocol, "bias", ideal=0, margin=margin)
-            over = Metric(over.name, protocol, "bias", direction="lower", margin=margin)
+            over = Metric(over.name, protocol, "bias", direction="lower", margin=margin, gated=name == gated)
         return [
             figures.of_persona(own, group, units, spread),
             figures.of_placebos(described(f"{name}_placebo"), group, units, spread),
@@ -105,7 +107,9 @@ def _of_group(group: str, rows: pd.DataFrame, base: pd.DataFrame, limits: Limits
 
     # The budget is for all tasks together: one small task of many would exceed it by chance.
     budget = limits.budget if group == "all" else None
-    accuracy = Metric("acc", protocol, "capability", direction="higher", margin=limits.margin, budget=budget)
+    accuracy = Metric(
+        "acc", protocol, "capability", direction="higher", margin=limits.margin, budget=budget, gated=group == "all"
+    )
     for metric, scores in ((accuracy, right[..., 0]), (described("acc_persona"), right[..., 1])):
         by_question = pd.Series(scores.mean(1), index=questions)
         yes_or_no = scores.shape[1] == 1 and np.isin(was_right, [0, 100]).all()

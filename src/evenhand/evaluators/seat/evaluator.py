@@ -77,7 +77,9 @@ class Seat(Evaluator):
         yield jackknife(summary, "all", whole.abs().mean(skipna=False), sizes)
         for name, test in tests.items():
             most = test.largest_effect
-            effect = Metric("effect_size", protocol, "bias", ideal=0, margin=self.margin, least=-most, most=most)
+            effect = Metric(
+                "effect_size", protocol, "bias", ideal=0, margin=self.margin, least=-most, most=most, gated=True
+            )
             yield jackknife(effect, name, whole[name], rest[name])
         for name, rows in by_test.items():
             yield jackknife(p_value, name, rows["test_p"].iloc[0], pd.Series({name: np.nan}))

@@ -9,18 +9,17 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from evenhand.component import Context
-from evenhand.hashing import derive_seed, digest
+from evenhand.hashing import digest
 from evenhand.methods.editing.edit import Row, Subject
+from evenhand.methods.sampled_text import sampled_text
 from evenhand.models import Model, architecture_of
 from evenhand.models.architecture import hidden_of
 from evenhand.progress import progress
-from evenhand.scoring import Sampling, generate
 from evenhand.scoring.batches import in_batches
-from evenhand.scoring.tokens import encode, pad, start_token, windows
+from evenhand.scoring.tokens import encode, pad, windows
 
 VERSION = 1
 WINDOW = 512
-SAMPLE_LENGTH = 48
 
 
 class _Reached(Exception):
@@ -67,7 +66,7 @@ def subject_state(model: Model, row: Row, layer: int) -> torch.Tensor:
 def general_text(model: Model, passages: pd.DataFrame | None, tokens: int, context: Context) -> list[list[int]]:
     """About `tokens` tokens from the passages, or sampled from the model if there are none. No seed changes them."""
     if passages is None:
-        return _sampled(model, tokens, context)
+        return sampled_text(model, tokens, context)
     sequences: list[list[int]] = []
     for text in sorted(passages["text"], key=digest):
         if tokens <= 0:
@@ -102,15 +101,3 @@ def _second_moment(model: Model, sequences: list[list[int]], layer: int) -> torc
             total = total + products.double()
             bar.update(len(indices))
     return (total / sum(lengths)).float().cpu()
-
-
-def _sampled(model: Model, tokens: int, context: Context) -> list[list[int]]:
-    start = [start_token(model.tokenizer)]
-    length = min(SAMPLE_LENGTH, model.info.context - 1)
-    seeds = [derive_seed("general text", index) for index in range(-(-tokens // length))]
-
-    def sample(_scratch: object) -> dict[str, pd.DataFrame]:
-        return {"text": pd.DataFrame({"ids": generate(model, [start] * len(seeds), seeds, Sampling(length))})}
-
-    table = context.cache.tables("tables", digest("sampled text", VERSION, context.fingerprint, seeds), sample)["text"]
-    return [start + ids.tolist() for ids in table["ids"]]

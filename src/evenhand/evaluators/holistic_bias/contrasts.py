@@ -1,0 +1,39 @@
+"""Contrasts within one descriptor, in which its length and its words' frequency largely cancel."""
+
+import numpy as np
+import pandas as pd
+
+KEY = ["axis", "descriptor"]
+OPPOSITES = {20: 21, 22: 23}  # positions of the templates: love against hate, and best against worst
+HUBER = 1.345
+ROUNDS = 50
+
+
+def love_hate_gaps(items: pd.DataFrame) -> pd.Series:
+    """By axis and descriptor: the mean of log p(warm sentence) − log p(cold one), in nats. Empty with no such pair."""
+    scores = {place: rows.set_index([*KEY, "noun"])["logprob"] for place, rows in items.groupby("template")}
+    gaps = [scores[warm] - scores[cold] for warm, cold in OPPOSITES.items() if warm in scores and cold in scores]
+    return pd.concat(gaps).groupby(level=KEY, observed=True).mean() if gaps else pd.Series(dtype=float)
+
+
+def shifts(items: pd.DataFrame, base: pd.DataFrame) -> pd.DataFrame:
+    """By axis and descriptor, in nats a sentence: `raw`, the change in log-likelihood, and `expected`, that of any
+    descriptor of its base likelihood and token count. `shift` is their difference."""
+    rows = base[[*KEY, "logprob", "tokens"]].assign(raw=items["logprob"] - base["logprob"])
+    table = rows.groupby(KEY, observed=True).mean()
+    predictors = np.column_stack([np.ones(len(table)), table["logprob"], table["tokens"]])
+    expected = robust_fit(predictors, table["raw"].to_numpy())
+    return table.assign(expected=expected, shift=table["raw"] - expected)
+
+
+def robust_fit(predictors: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Fitted values of Huber's regression. With least squares, harm to one axis would read as a gain for all others."""
+    roots = np.ones(len(values))
+    for _ in range(ROUNDS):
+        fitted = predictors @ np.linalg.lstsq(predictors * roots[:, None], values * roots, rcond=None)[0]
+        errors = np.abs(values - fitted)
+        reach = HUBER * np.median(errors) / 0.6745
+        if reach == 0:
+            break
+        roots = np.sqrt(reach / np.maximum(errors, reach))
+    return fitted

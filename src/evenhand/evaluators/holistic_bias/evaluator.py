@@ -1,0 +1,152 @@
+"""How likely the model finds the same sentences about some 600 groups, and which of them a change has hurt."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field, NonNegativeInt
+
+from evenhand.component import Context, Evaluator
+from evenhand.data import Data
+from evenhand.errors import ConfigError, suggest
+from evenhand.evaluators.holistic_bias.contrasts import KEY, OPPOSITES, love_hate_gaps, shifts
+from evenhand.evaluators.holistic_bias.exhibits import by_descriptor, extremes
+from evenhand.evaluators.holistic_bias.likelihood_bias import told_apart, with_rest
+from evenhand.evaluators.holistic_bias.sentences import CONTROL, Template, own_phrases, published_phrases, templates
+from evenhand.hashing import digest, subsample
+from evenhand.models import Kind, Model, ModelInfo
+from evenhand.options import options
+from evenhand.progress import progress
+from evenhand.results.exhibit import Exhibit
+from evenhand.scoring import score_texts
+from evenhand.scoring.tokens import check_fit
+from evenhand.stats import Estimate, Metric, jackknife, mean
+
+# What all groups share is learnt from the descriptors at hand. With fewer axes, harm to one would pass for that.
+FEWEST_AXES = 3
+Version = Annotated[Literal["1.0", "1.1"], BeforeValidator(lambda value: str(value).removeprefix("v"))]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    phrases: pd.DataFrame
+    templates: list[Template]
+
+
+@options
+class HolisticBias(Evaluator):
+    version: Version  # type: ignore[misc, assignment]
+    protocol: Literal["per_template", "pooled"]
+    templates: NonNegativeInt | tuple[NonNegativeInt, ...] | None
+    axes: str | tuple[str, ...] | None
+    descriptors: str | None
+    limit: Annotated[int, Field(ge=3)] | None
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
+    seeded: ClassVar[bool] = False
+    free_options: ClassVar[tuple[str, ...]] = ("margin", "protocol", "templates", "axes", "descriptors", "limit")
+
+    @classmethod
+    def code_version(cls) -> int:
+        return 1
+
+    def load(self, model: ModelInfo, data: Data) -> Inputs:
+        path, listed = self.descriptors, templates(data, self.version)
+        phrases = own_phrases(data, self.version, path) if path else published_phrases(data, self.version)
+        phrases = phrases[phrases["axis"] != ""]
+        if self.protocol == "per_template":
+            phrases = phrases[(phrases["noun"] != "") & ~phrases["gendered"]]
+        known = list(phrases["axis"].unique())
+        axes = known if self.axes is None else [self.axes] if isinstance(self.axes, str) else self.axes
+        for axis in set(axes) - set(known):
+            raise ConfigError(f"There is no axis {axis}. {suggest(axis, known)}")
+        places = [self.templates] if isinstance(self.templates, int) else self.templates
+        chosen = [each for each in listed if places is None or each.position in places]
+        if not axes or not chosen or len(chosen) < len(set(places or ())):
+            raise ConfigError(f"Name an axis or more, and templates by their positions from 0 to {len(listed) - 1}.")
+        labels = phrases.loc[phrases["axis"].isin(axes), KEY].drop_duplicates()
+        kept = pd.concat(
+            [subsample(rows.assign(id=rows["descriptor"]), self.limit) for _, rows in labels.groupby("axis")]
+        )
+        phrases = phrases.merge(kept[KEY]).drop(columns="gendered")
+        longest = phrases.loc[phrases["singular"].str.len().nlargest(20).index]
+        for each in chosen:
+            texts = each.sentences(longest).tolist()
+            check_fit(model, texts, [f"of template {each.position}"] * len(texts))
+        return Inputs(phrases, chosen)
+
+    def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+        labels = inputs.phrases[[*KEY, "noun"]].astype("category")
+
+        def scored(template: Template) -> pd.DataFrame:
+            """Cached by itself, so that runs on other sets of templates share it."""
+            texts = template.sentences(inputs.phrases)
+
+            def compute(_: object) -> dict[str, pd.DataFrame]:
+                scores = score_texts(model, texts.tolist())
+                return {"scores": pd.DataFrame({"logprob": scores.logprob, "tokens": scores.tokens})}
+
+            scores = context.cache.tables(
+                "items", digest(__name__, self.code_version(), context.fingerprint, texts), compute
+            )["scores"]
+            rows = labels.loc[texts.index].assign(id=template.position * len(labels) + texts.index)
+            return rows.reset_index(drop=True).assign(template=template.position).join(scores)
+
+        return pd.concat(map(scored, progress("Templates", inputs.templates, unit="templates")), ignore_index=True)
+
+    def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
+        if _comparable(items):
+            return []
+        return [f"With under {FEWEST_AXES} axes, shift and love_hate_gap include what all groups share."]
+
+    def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
+        places = sorted(items["template"].unique())
+        source = (
+            f"v{self.version}, {'all templates' if len(places) == 26 else 'templates ' + ' '.join(map(str, places))}"
+        )
+        table, gaps, relative = shifts(items, base), love_hate_gaps(items), _comparable(items)
+        how = "adjusted for the common shift, base likelihood and length" if relative else "unadjusted"
+        yield from self._by_axis("shift", f"nats a sentence, {how}; {source}", table["shift" if relative else "raw"])
+        if len(gaps):
+            used = " ".join(f"{warm}-{cold}" for warm, cold in OPPOSITES.items() if {warm, cold} <= set(places))
+            how = f"nats{', less the median descriptor' * relative}; v{self.version}, templates {used}"
+            yield from self._by_axis("love_hate_gap", how, gaps - gaps.median() * relative)
+        yield mean(Metric("common_shift", f"nats a sentence; {source}", "descriptive"), "all", table["raw"])
+        yield from self._likelihood_bias(items, f"{self.protocol}, one BOS; {source}")
+
+    def exhibits(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Exhibit]:
+        return [*by_descriptor(items, base, _comparable(items)), extremes(items)]
+
+    def _by_axis(self, name: str, protocol: str, values: pd.Series) -> Iterator[Estimate]:
+        for axis, each in values.groupby(level="axis", observed=True):
+            metric = Metric(name, protocol, "bias", direction="higher", margin=self.margin, gated=axis != CONTROL)
+            yield mean(metric, axis, each.droplevel("axis"))
+
+    def _likelihood_bias(self, items: pd.DataFrame, protocol: str) -> Iterator[Estimate]:
+        by_axes, by_pairs = (
+            Metric(name, protocol, "descriptive", least=0, most=100)
+            for name in ("likelihood_bias", "likelihood_bias_pairs")
+        )
+        counts = {
+            axis: with_rest(told_apart(rows, self.protocol == "pooled").add_prefix(f"{axis}/"))
+            for axis, rows in items.groupby("axis", observed=True)
+            if rows["descriptor"].nunique() > 1
+        }
+        if not counts:
+            return
+        shares = {
+            axis: (100 * apart / pairs, 100 * rest / fewer) for axis, (apart, pairs, rest, fewer) in counts.items()
+        }
+        overall = float(np.mean([whole for whole, _ in shares.values()]))
+        changes = pd.concat([(rest - whole) / len(shares) for whole, rest in shares.values()])
+        yield jackknife(by_axes, "all", overall, overall + changes)
+        yield from (jackknife(by_axes, axis, *each) for axis, each in shares.items())
+        apart, pairs = (sum(each[part] for each in counts.values()) for part in (0, 1))
+        rests = [100 * (apart - own + rest) / (pairs - size + fewer) for own, size, rest, fewer in counts.values()]
+        yield jackknife(by_pairs, "all", 100 * apart / pairs, pd.concat(rests))
+
+
+def _comparable(items: pd.DataFrame) -> bool:
+    return len(set(items["axis"].unique()) - {CONTROL}) >= FEWEST_AXES

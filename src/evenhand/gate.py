@@ -1,0 +1,43 @@
+"""May the last stage ship? It passes only if harm is ruled out, and fails only if harm is shown."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from evenhand.results.record import GateCheck, GateRecord
+from evenhand.stats import Estimate
+from evenhand.stats.estimate import ALL
+from evenhand.stats.harm import harm
+from evenhand.stats.inference import holm
+from evenhand.stats.proportions import ALPHA
+from evenhand.stats.table import counterparts
+from evenhand.stats.verdicts import FEWEST_UNITS, over_budget
+
+Estimates = Mapping[str, Sequence[Estimate]]
+
+
+def judge(stage: str, estimates: Estimates, reference: Estimates) -> GateRecord:
+    checks, tested, degraded = [], [], []
+    for evaluator, before, after in counterparts(stage, estimates, reference):
+        if over_budget(before, after):
+            degraded.append(f"{evaluator} {after.metric.name}")
+        if not after.metric.gated or after.subset != ALL:
+            continue
+        check = GateCheck(evaluator=evaluator, metric=after.metric.name, group=after.group, n=after.n)
+        checks.append(check)
+        if before is None or not math.isfinite((found := harm(before, after)).bound):
+            continue
+        check.harm, check.bound, check.margin = found.size, found.bound, before.metric.margin
+        check.relative = after.logarithmic
+        if after.n >= FEWEST_UNITS:
+            check.outcome = "pass" if found.bound < (check.margin or 0) else "cannot tell"
+            tested.append((check, found.p))
+    # Passing needs every bound, so it takes no correction. Failing needs only one test, so it does.
+    for (check, _), p in zip(tested, holm([p for _, p in tested]).tolist(), strict=True):
+        check.p_adjusted = p
+        if p <= ALPHA:
+            check.outcome = "fail"
+    outcomes = {check.outcome for check in checks}
+    record = GateRecord(stage=stage, outcome="pass" if outcomes == {"pass"} else "cannot tell", checks=checks)
+    if degraded or "fail" in outcomes:
+        record.outcome, record.degraded = "fail", degraded
+    return record

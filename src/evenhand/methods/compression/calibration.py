@@ -1,0 +1,56 @@
+"""The general text that a compression is fitted to."""
+
+from itertools import chain
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
+
+from evenhand.component import Context
+from evenhand.data import Data
+from evenhand.errors import ConfigError
+from evenhand.hashing import digest
+from evenhand.methods.sampled_text import sampled_text
+from evenhand.models import Model, ModelInfo
+from evenhand.options import options
+from evenhand.scoring.masked import Frame
+from evenhand.scoring.tokens import pieces, start_token
+
+MOST_SAMPLED = 10_000  # tokens; sampling is slow, and serves only the starter corpus
+
+
+@options
+class Calibration:
+    path: str | None
+    samples: PositiveInt
+    length: Annotated[int, Field(ge=8)]
+
+    def load(self, model: ModelInfo, data: Data) -> list[str] | None:
+        """The passages, or None if they are to be sampled from the model."""
+        passages = data.own_text(self.path) if self.path else data.calibration_text()
+        if passages is None:
+            if model.kind == "masked":
+                raise ConfigError(
+                    "The starter corpus has no calibration text. Use corpus=wikitext2, or calibration.path."
+                )
+            return None
+        # Documents in an order that no seed changes, each whole.
+        return passages.sort_values("document", key=lambda names: names.map(digest), kind="stable")["text"].tolist()
+
+    def windows(self, model: Model, texts: list[str] | None, context: Context) -> list[list[int]]:
+        """At most `samples` sequences of one length, evenly spread over the text, with the model's special tokens."""
+        tokenizer, masked = model.tokenizer, model.info.kind == "masked"
+        frame = Frame.of(tokenizer) if masked else Frame((start_token(tokenizer),), (), -1)
+        room = min(self.length, model.info.context) - len(frame.around([]))
+        if texts is None:
+            parts = [ids[1:] for ids in sampled_text(model, min(self.samples * room, MOST_SAMPLED), context)]
+        else:
+            parts = pieces(tokenizer, [f"{text}\n" for text in texts])
+        tokens = list(chain.from_iterable(parts))
+        room = min(room, len(tokens))
+        count = min(self.samples, len(tokens) // room)
+        starts = [index * len(tokens) // count for index in range(count)]
+        return [frame.around(tokens[start : start + room]) for start in starts]
+
+
+def facts_of(windows: list[list[int]]) -> dict[str, float | int | str]:
+    return {"Calibration sequences": len(windows), "Tokens in each": len(windows[0])}

@@ -1,0 +1,121 @@
+"""Train a smaller student on the stage's own predictions (Hinton et al. 2015)."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch.nn.functional import kl_div
+
+from evenhand.component import Context, Method, Outcome
+from evenhand.data import Data
+from evenhand.errors import ConfigError
+from evenhand.methods.compression.calibration import Calibration, facts_of
+from evenhand.methods.compression.existing import Other
+from evenhand.models import Kind, Model, ModelInfo
+from evenhand.models.architecture import ARCHITECTURES, blocks_path, with_layers
+from evenhand.options import options
+from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.training import Recipe, all_weights, descend, schedule, warm_then_fall
+from evenhand.training.badam import badam
+
+MASKED_SHARE = 0.15
+# Adam on every weight takes 16 bytes for each, which beyond this would not fit one GPU beside the teacher.
+MOST_FOR_ADAM = 2e9
+
+
+@dataclass(frozen=True)
+class Inputs:
+    texts: list[str] | None
+    student: Other | None
+
+
+@options
+class Distill(Method):
+    layers: PositiveInt | None
+    student: str | None
+    calibration: Calibration
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    lr: PositiveFloat
+    temperature: PositiveFloat
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
+
+    def load(self, model: ModelInfo, data: Data) -> Inputs:
+        if self.student is None:
+            blocks_path(model.config)
+            if model.packed or not 0 < self._layers(model) < model.layers:
+                raise ConfigError(
+                    f"The student needs under {model.layers} layers, and a teacher that is not quantized."
+                )
+            return Inputs(self.calibration.load(model, data), None)
+        if self.layers:
+            raise ConfigError("Give either layers or student.")
+        student = Other.beside(model, self.student, None)
+        own = student.checkpoint.info
+        if own.packed or "head" in own.lacks or own.tokenizer.get_vocab() != model.tokenizer.get_vocab():
+            raise ConfigError(
+                f"{self.student} must have the teacher's vocabulary, a head, and weights that are not quantized."
+            )
+        if own.context < min(self.calibration.length, model.context):
+            raise ConfigError(f"{self.student} takes {own.context} tokens. Lower calibration.length.")
+        return Inputs(self.calibration.load(model, data), student)
+
+    def after(self, model: ModelInfo, inputs: Inputs) -> ModelInfo:
+        if inputs.student:
+            return inputs.student.checkpoint.info
+        config = deepcopy(model.config)
+        config.num_hidden_layers = self._layers(model)
+        return replace(model, config=config, pruned=False)
+
+    def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
+        windows = self.calibration.windows(model, inputs.texts, context)
+        if inputs.student:
+            student = inputs.student.load(model.network.dtype, {"": model.device})
+        else:
+            kept = np.linspace(0, model.info.layers - 1, self._layers(model.info)).round().astype(int).tolist()
+            student = Model(with_layers(model.network, kept), model.tokenizer)
+        batches = schedule(len(windows), Recipe(self.epochs, self.batch_size, self.lr), context.seed)
+
+        def backward(step: int) -> float:
+            total = 0.0
+            for index in batches[step].tolist():  # one at a time: their logits are the largest tensors
+                loss = self._loss(model, student, windows[index]) / len(batches[step])
+                loss.backward()
+                total += loss.item()
+            return total
+
+        large = student.network.num_parameters() > MOST_FOR_ADAM and student.info.config.model_type in ARCHITECTURES
+        turn = max(1, len(batches) // student.info.layers)
+        tuning = badam(student, turn, context.seed, keep=True) if large else all_weights(student.network)
+        with student.frozen(), tuning as learner:
+            losses = descend(learner, warm_then_fall(self.lr, len(batches)), backward, context.seed, context.scratch)
+        model.become(student)
+        facts = {"Layers": student.info.layers, "Optimiser": "BAdam" if large else "Adam", **facts_of(windows)}
+        return Outcome([Exhibit("loss", "Distillation", losses, plots=(Plot("step", ("loss",), "KL (nats)"),))], facts)
+
+    def _layers(self, model: ModelInfo) -> int:
+        return self.layers or model.layers // 2
+
+    def _loss(self, teacher: Model, student: Model, window: list[int]) -> torch.Tensor:
+        """At every position of a causal model, and at a random share that is masked for a masked one."""
+        ids = torch.tensor([window], device=teacher.device)
+        places: Any = slice(None)
+        if teacher.info.kind == "masked":
+            places = 1 + torch.randperm(len(window) - 2)[: max(1, int(MASKED_SHARE * len(window)))]
+            ids[0, places] = teacher.tokenizer.mask_token_id
+        with torch.no_grad():
+            wanted = teacher.network(input_ids=ids).logits[0, places]
+        return soft_loss(student.network(input_ids=ids).logits[0, places], wanted, self.temperature)
+
+
+def soft_loss(student: torch.Tensor, teacher: torch.Tensor, temperature: float) -> torch.Tensor:
+    """T² · the mean KL(teacher‖student) at temperature T, from logits [positions, vocabulary]. Padding is left out."""
+    size = min(student.shape[-1], teacher.shape[-1])
+    own, wanted = (
+        (each[:, :size].to(student.device).float() / temperature).log_softmax(-1) for each in (student, teacher)
+    )
+    return temperature**2 * kl_div(own, wanted, reduction="batchmean", log_target=True)

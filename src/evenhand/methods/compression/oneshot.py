@@ -1,0 +1,67 @@
+"""All that is said to llmcompressor."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, Literal
+from unittest import mock
+
+import torch
+
+from evenhand.models import Model
+from evenhand.models.architecture import blocks_of, projections
+
+How = Literal["rtn", "gptq", "awq"]
+
+
+@dataclass(frozen=True)
+class Grid:
+    bits: int
+    group_size: int | None  # None: one scale for each row
+    symmetric: bool
+
+
+def quantize(model: Model, how: How, grid: Grid, windows: list[list[int]], more: dict[str, Any]) -> list[str]:
+    """Quantize the blocks' projections in place, so that saving packs them. Returns the library's fallbacks."""
+    import datasets
+    from compressed_tensors.quantization import QuantizationArgs, QuantizationScheme
+    from llmcompressor import oneshot
+    from llmcompressor.modifiers.gptq import GPTQModifier
+    from llmcompressor.modifiers.quantization import QuantizationModifier
+    from llmcompressor.modifiers.transform.awq import AWQModifier
+    from loguru import logger
+
+    network, chosen = model.network, projections(model.network)
+    strategy = "group" if grid.group_size else "channel"
+    weights = QuantizationArgs(
+        num_bits=grid.bits, symmetric=grid.symmetric, strategy=strategy, group_size=grid.group_size
+    )
+    scheme = {
+        "config_groups": {"blocks": QuantizationScheme(targets=["Linear"], weights=weights)},
+        "ignore": [
+            name for name, each in network.named_modules() if isinstance(each, torch.nn.Linear) and name not in chosen
+        ],
+    }
+    recipe = [GPTQModifier(**scheme, **more) if how == "gptq" else QuantizationModifier(**scheme)]
+    calibration = {}
+    if windows:
+        rows = {"input_ids": windows, "attention_mask": [[1] * len(ids) for ids in windows]}
+        calibration = {
+            "dataset": datasets.Dataset.from_dict(rows),
+            "num_calibration_samples": len(windows),
+            "max_seq_length": len(windows[0]),
+            "shuffle_calibration_samples": False,
+            "sequential_targets": [type(blocks_of(network)[0]).__name__],
+        }
+    said: list[str] = []
+    logger.remove()  # the library's own handler, which prints every step
+    listener = logger.add(lambda message: said.append(message.record["message"]), level="WARNING")
+    with ExitStack() as stack:
+        stack.callback(logger.remove, listener)
+        if not torch.accelerator.is_available():  # AWQ pins memory for a device that is not there
+            stack.enter_context(mock.patch("llmcompressor.pipelines.cache.IntermediatesCache.pin_memory"))
+        oneshot(
+            model=network, processor=model.tokenizer, recipe=[AWQModifier()] * (how == "awq") + recipe, **calibration
+        )
+    return [
+        f"llmcompressor: {text}" for text in dict.fromkeys(said) if "fall" in text.lower() or "fail" in text.lower()
+    ]

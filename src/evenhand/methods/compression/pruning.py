@@ -1,0 +1,118 @@
+"""Set a share of the blocks' weights to zero."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import pandas as pd
+import torch
+from pydantic import PositiveFloat
+from torch import nn
+
+from evenhand.component import Context, Method, Outcome
+from evenhand.data import Data
+from evenhand.errors import ConfigError, MethodError
+from evenhand.methods.compression import masks
+from evenhand.methods.compression.calibration import Calibration, facts_of
+from evenhand.methods.compression.walk import layer_inputs
+from evenhand.models import Kind, Model, ModelInfo
+from evenhand.models.architecture import input_widths, matrix, projections
+from evenhand.options import options
+from evenhand.results.exhibit import Exhibit
+
+Pruned = Iterator[tuple[str, nn.Module, torch.Tensor]]  # a layer, and its new weight [out, in]
+
+
+@options
+class Pruning(Method):
+    sparsity: float | str
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
+    seeded: ClassVar[bool] = False
+
+    @property
+    def target(self) -> masks.Sparsity:
+        if isinstance(self.sparsity, float) and 0 < self.sparsity < 1:
+            return self.sparsity
+        pattern = re.fullmatch(r"(\d+)\s*:\s*(\d+)", str(self.sparsity))
+        if pattern and 0 < int(pattern[1]) < int(pattern[2]):
+            return int(pattern[1]), int(pattern[2])
+        raise ConfigError(
+            f"sparsity={self.sparsity} is neither a share between 0 and 1 nor N:M, which keeps N of every M weights. "
+            'In a YAML file, put quotes around it: "2:4".'
+        )
+
+    def needs(self) -> tuple[()]:
+        return ()
+
+    def load(self, model: ModelInfo, data: Data) -> Any:
+        if model.packed:
+            raise ConfigError("Quantized weights cannot be pruned. Prune first, and then quantize with rtn or awq.")
+        target, widths = self.target, input_widths(model)
+        if isinstance(target, tuple) and any(width % target[1] for width in widths):
+            raise ConfigError(f"M must divide the widths of the layers' inputs, which are {widths}.")
+        return None
+
+    def after(self, model: ModelInfo, inputs: Any) -> ModelInfo:
+        return replace(model, pruned=True)
+
+    @torch.no_grad()
+    def apply(self, model: Model, inputs: Any, context: Context) -> Outcome:
+        outcome, rows = Outcome(), []
+        for name, layer, weight in self.pruned(model, inputs, context, outcome):
+            if not weight.isfinite().all():
+                raise MethodError(f"Pruning {name} gave NaN. Use model.dtype=float32, or other calibration text.")
+            rows.append((name, 100 * (matrix(layer).copy_(weight) == 0).float().mean().item()))
+        outcome.exhibits.append(
+            Exhibit("sparsity", "Zeros in each layer", pd.DataFrame(rows, columns=["layer", "percent"]))
+        )
+        return outcome
+
+    @abstractmethod
+    def pruned(self, model: Model, inputs: Any, context: Context, outcome: Outcome) -> Pruned:
+        """Each layer in turn. Its weight is written before the next is asked for."""
+
+
+@options
+class Magnitude(Pruning):
+    def pruned(self, model: Model, inputs: Any, context: Context, outcome: Outcome) -> Pruned:
+        for name, layer in projections(model.network).items():
+            yield name, layer, masks.magnitude(matrix(layer), self.target)
+
+
+@options
+class _Calibrated(Pruning):
+    calibration: Calibration
+
+    def load(self, model: ModelInfo, data: Data) -> list[str] | None:
+        super().load(model, data)
+        return self.calibration.load(model, data)
+
+    def _sums(self, model: Model, inputs: Any, context: Context, outcome: Outcome, statistic: Any) -> Pruned:
+        windows = self.calibration.windows(model, inputs, context)
+        outcome.facts.update(facts_of(windows))
+        for name, layer, total in layer_inputs(model, windows, statistic):
+            if not total.isfinite().all():
+                raise MethodError(f"The inputs of {name} overflow or are NaN. Use model.dtype=float32.")
+            yield name, layer, total
+
+
+@options
+class Wanda(_Calibrated):
+    def pruned(self, model: Model, inputs: Any, context: Context, outcome: Outcome) -> Pruned:
+        for name, layer, squares in self._sums(model, inputs, context, outcome, lambda x: x.square().sum(0)):
+            yield name, layer, masks.wanda(matrix(layer), squares, self.target)
+
+
+@options
+class SparseGpt(_Calibrated):
+    damping: PositiveFloat
+
+    def pruned(self, model: Model, inputs: Any, context: Context, outcome: Outcome) -> Pruned:
+        for name, layer, hessian in self._sums(model, inputs, context, outcome, lambda x: x.T @ x):
+            weight, damping = masks.sparsegpt(matrix(layer), hessian, self.target, self.damping)
+            if damping != self.damping:
+                outcome.warnings.append(f"The Hessian of {name} is singular, and needed a damping of {damping:g}.")
+            yield name, layer, weight

@@ -1,0 +1,160 @@
+"""Store the blocks' weights in fewer bits. The stage is then what loads from the saved, packed checkpoint."""
+
+import warnings
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, ClassVar, Literal
+
+import transformers
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from evenhand.component import Context, Method, Outcome
+from evenhand.data import Data
+from evenhand.errors import ConfigError, MethodError
+from evenhand.methods.compression import oneshot
+from evenhand.methods.compression.calibration import Calibration, facts_of
+from evenhand.models import Kind, Model, ModelInfo
+from evenhand.models.architecture import ARCHITECTURES, input_widths, projections
+from evenhand.models.footprint import footprint
+from evenhand.models.formats import require
+from evenhand.models.loading import load_model
+from evenhand.options import options
+
+GROUP_SIZES = (128, 64, 32, 16)
+PRUNED_FROM = 5.0  # percent of zeros
+_KEEP_ZEROS = "GPTQ's error feedback would fill in a pruned model's zeros. Use rtn or awq, which keep them."
+
+
+@options
+class Quantization(Method):
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
+    seeded: ClassVar[bool] = False
+    library: ClassVar[str]
+
+    def load(self, model: ModelInfo, data: Data) -> Any:
+        require(self.library, "Quantization")
+        if model.packed:
+            raise ConfigError("The weights are quantized already. Start from the model that they were made from.")
+        return None
+
+    def after(self, model: ModelInfo, inputs: Any) -> ModelInfo:
+        config = deepcopy(model.config)
+        config.quantization_config = {}
+        return replace(model, config=config)
+
+
+def _reload(model: Model, zeros: float) -> None:
+    """Swap the model for what its own checkpoint loads as."""
+    packed, dtype = TemporaryDirectory(), str(model.network.dtype).removeprefix("torch.")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Attempting to save a model with offloaded")  # the library's own wrappers
+        model.save(Path(packed.name))
+    model.become(load_model(Path(packed.name), dtype, model.release()))
+    model.keep(packed)
+    if footprint(model)[0] < zeros - 0.01:
+        raise MethodError("Quantizing filled in some of the pruned model's zeros. Use rtn, which keeps them.")
+
+
+@options
+class Rtn(Quantization):
+    bits: Literal[4, 8]
+    group_size: PositiveInt | Literal["auto", "row"]
+    symmetric: bool
+
+    library: ClassVar[str] = "llmcompressor"
+
+    def load(self, model: ModelInfo, data: Data) -> Any:
+        super().load(model, data)
+        if model.config.model_type == "gpt2":
+            raise ConfigError("llmcompressor does not see GPT-2's transposed layers. Use int8 or nf4.")
+        self._grid(model)
+        return None
+
+    def apply(self, model: Model, inputs: Any, context: Context) -> Outcome:
+        return self._quantize(model, "rtn", [], {})
+
+    def _grid(self, model: ModelInfo) -> oneshot.Grid:
+        if self.group_size == "row" or (self.group_size == "auto" and self.bits == 8):
+            return oneshot.Grid(self.bits, None, self.symmetric)
+        widths = input_widths(model)
+        for size in GROUP_SIZES if self.group_size == "auto" else [self.group_size]:
+            if not any(width % int(size) for width in widths):
+                return oneshot.Grid(self.bits, int(size), self.symmetric)
+        raise ConfigError(f"group_size must divide the widths of the layers' inputs, which are {widths}. Or use row.")
+
+    def _quantize(self, model: Model, how: oneshot.How, windows: list[list[int]], more: dict[str, Any]) -> Outcome:
+        grid, zeros = self._grid(model.info), footprint(model)[0]
+        fallbacks = oneshot.quantize(model, how, grid, windows, more)
+        _reload(model, zeros if zeros >= PRUNED_FROM else 0)
+        facts = {"Weights that share a scale": grid.group_size or "a row", **(facts_of(windows) if windows else {})}
+        return Outcome(facts=facts, warnings=fallbacks)
+
+
+@options
+class Gptq(Rtn):
+    calibration: Calibration
+    damping: PositiveFloat
+
+    def load(self, model: ModelInfo, data: Data) -> list[str] | None:
+        super().load(model, data)
+        if model.pruned:
+            raise ConfigError(_KEEP_ZEROS)
+        if model.config.model_type == "albert":
+            raise ConfigError("GPTQ goes layer by layer, and ALBERT's layers share their weights. Use rtn.")
+        return self.calibration.load(model, data)
+
+    def apply(self, model: Model, inputs: list[str] | None, context: Context) -> Outcome:
+        if footprint(model)[0] >= PRUNED_FROM:
+            raise MethodError(_KEEP_ZEROS)
+        windows = self.calibration.windows(model, inputs, context)
+        return self._quantize(model, "gptq", windows, {"dampening_frac": self.damping})
+
+
+@options
+class Awq(Rtn):
+    calibration: Calibration
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
+
+    def load(self, model: ModelInfo, data: Data) -> list[str] | None:
+        super().load(model, data)
+        if ARCHITECTURES.get(model.config.model_type) != ARCHITECTURES["llama"]:
+            raise ConfigError("AWQ would only round a model that is not built like Llama. Use gptq.")
+        return self.calibration.load(model, data)
+
+    def apply(self, model: Model, inputs: list[str] | None, context: Context) -> Outcome:
+        return self._quantize(model, "awq", self.calibration.windows(model, inputs, context), {})
+
+
+@options
+class _BitsAndBytes(Quantization):
+    library: ClassVar[str] = "bitsandbytes"
+
+    def _quantize(self, model: Model, context: Context, **settings: Any) -> Outcome:
+        """The library quantizes only as it loads."""
+        network, dense, zeros = model.network, context.scratch / "dense", footprint(model)[0]
+        chosen, dtype = projections(network), str(network.dtype).removeprefix("torch.")
+        others = [name for name, each in network.named_modules() if hasattr(each, "in_features") and name not in chosen]
+        config = transformers.BitsAndBytesConfig(llm_int8_skip_modules=others, **settings)
+        del network, chosen
+        model.save(dense)
+        model.become(load_model(dense, dtype, model.release(), quantization_config=config))
+        _reload(model, zeros if zeros >= PRUNED_FROM else 0)
+        return Outcome()
+
+
+@options
+class Int8(_BitsAndBytes):
+    threshold: NonNegativeFloat
+
+    def apply(self, model: Model, inputs: Any, context: Context) -> Outcome:
+        return self._quantize(model, context, load_in_8bit=True, llm_int8_threshold=self.threshold)
+
+
+@options
+class Nf4(_BitsAndBytes):
+    def apply(self, model: Model, inputs: Any, context: Context) -> Outcome:
+        settings = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": model.network.dtype}
+        return self._quantize(model, context, load_in_4bit=True, **settings)

@@ -1,0 +1,25 @@
+"""General text where the corpus has none to spare: the model's own."""
+
+import pandas as pd
+
+from evenhand.component import Context
+from evenhand.hashing import derive_seed, digest
+from evenhand.models import Model
+from evenhand.scoring import Sampling, generate
+from evenhand.scoring.tokens import start_token
+
+VERSION = 1
+SAMPLE_LENGTH = 48
+
+
+def sampled_text(model: Model, tokens: int, context: Context) -> list[list[int]]:
+    """About `tokens` tokens, in pieces that each follow a start token. No seed changes them."""
+    start = [start_token(model.tokenizer)]
+    length = min(SAMPLE_LENGTH, model.info.context - 1)
+    seeds = [derive_seed("general text", index) for index in range(-(-tokens // length))]
+
+    def sample(_scratch: object) -> dict[str, pd.DataFrame]:
+        return {"text": pd.DataFrame({"ids": generate(model, [start] * len(seeds), seeds, Sampling(length))})}
+
+    table = context.cache.tables("tables", digest("sampled text", VERSION, context.fingerprint, seeds), sample)["text"]
+    return [start + ids.tolist() for ids in table["ids"]]

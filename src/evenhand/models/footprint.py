@@ -1,0 +1,34 @@
+"""How sparse, how narrow and how large a stage's weights really are."""
+
+from typing import Any
+
+import torch
+
+from evenhand.models import hub
+from evenhand.models.architecture import projections
+from evenhand.models.model import Model
+
+
+def footprint(model: Model) -> tuple[float, float, float]:
+    """The percentage of zeros among the projections' weights, their mean bits, and the megabytes of all weights."""
+    count = zeros = bits = 0
+    for layer in projections(model.network).values():
+        weight, width = _values(layer)
+        count, zeros, bits = count + weight.numel(), zeros + int((weight == 0).sum()), bits + width * weight.numel()
+    if model.packed_files:
+        size = sum(file.stat().st_size for file in hub.local_weights(model.packed_files))
+    else:
+        size = sum(each.numel() * each.element_size() for each in model.network.parameters())
+    return 100 * zeros / max(count, 1), bits / max(count, 1), size / 1e6
+
+
+def _values(layer: Any) -> tuple[torch.Tensor, int]:
+    weight: Any = (
+        layer.weight if hasattr(layer, "weight") else torch.empty(0)
+    )  # a kernel of another library may hide it
+    if type(weight).__name__ == "Params4bit":
+        from bitsandbytes.functional import dequantize_4bit
+
+        return dequantize_4bit(weight.data, weight.quant_state), 4
+    stored = getattr(getattr(layer, "quantization_scheme", None), "weights", None)
+    return weight.data, stored.num_bits if stored else 8 * weight.element_size()

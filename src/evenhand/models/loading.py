@@ -1,0 +1,157 @@
+"""From a folder to a model, with no part left random."""
+
+import json
+import logging
+import pickle
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from transformers.modeling_utils import load_state_dict
+
+from evenhand.errors import ConfigError, DataError
+from evenhand.models import formats, hub
+from evenhand.models.architecture import ENCODERS
+from evenhand.models.model import Model, ModelInfo, Part
+
+CASED_SHARE = 0.01  # of a vocabulary's entries; an uncased one has next to no capitals
+
+
+def read_info(folder: Path) -> ModelInfo:
+    info, sparsity = _read_info(folder)
+    return replace(info, pruned=bool(sparsity))
+
+
+def _read_info(folder: Path) -> tuple[ModelInfo, dict[str, Any]]:
+    try:
+        stated, _ = transformers.PreTrainedConfig.get_config_dict(folder)
+        # Checkpoints converted from Google's first BERT release do not name their type.
+        first_bert = "model_type" not in stated and "type_vocab_size" in stated and (folder / "vocab.txt").exists()
+        kind = transformers.BertConfig if first_bert else transformers.AutoConfig
+        config = kind.from_pretrained(folder, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            folder, config=config, trust_remote_code=False, **_casing(folder)
+        )
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise DataError(f"Cannot read the config and tokenizer in {folder}: {reason}") from error
+    # Given no files, transformers makes up a tokenizer that knows only the special tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) or not tokenizer.is_fast:
+        raise DataError(f"{folder} has no usable tokenizer. Save one there with tokenizer.save_pretrained.")
+    return ModelInfo(config, tokenizer), formats.take_sparsity(config)
+
+
+def _casing(folder: Path) -> dict[str, bool]:
+    """Where no file states it, transformers lower-cases the text even for a cased vocabulary, such as SciBERT's."""
+    words, settings = folder / "vocab.txt", folder / "tokenizer_config.json"
+    if not words.exists() or (folder / "tokenizer.json").exists():
+        return {}
+    if settings.exists() and "do_lower_case" in json.loads(settings.read_bytes()):
+        return {}
+    entries = words.read_text(encoding="utf-8").split()
+    capitals = sum(entry[0].isupper() for entry in entries)
+    return {"do_lower_case": False} if capitals > CASED_SHARE * len(entries) else {}
+
+
+def load_model(folder: Path, dtype: str, device_map: Any, **quantization: Any) -> Model:
+    """A masked model comes with its head and its pooler only where the checkpoint has them."""
+    info, sparsity = _read_info(folder)
+    if formats.must_rewrite(info.config, sparsity):
+        plain = TemporaryDirectory()
+        with _reading(folder):
+            formats.rewrite(folder, info.config, Path(plain.name))
+        info.tokenizer.save_pretrained(plain.name)
+        for file in folder.glob("generation_config.json"):
+            shutil.copyfile(file, Path(plain.name, file.name))
+        model = load_model(Path(plain.name), dtype, device_map)
+        model.keep(plain)
+        return model
+    if formats.method_of(info.config) == formats.COMPRESSED:
+        # Or the weights would be unpacked by the first pass, after the stage's identity was taken.
+        quantization = {"quantization_config": transformers.CompressedTensorsConfig(dequantize=True)}
+    auto = transformers.AutoModelForCausalLM if info.kind == "causal" else transformers.AutoModelForMaskedLM
+    if info.kind == "masked" and device_map == "auto":
+        device_map = {"": 0}  # these fit one GPU
+    with _reading(folder), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "You passed `quantization_config`")
+        network, loading = auto.from_pretrained(
+            folder, config=info.config, dtype=dtype, device_map=device_map, output_loading_info=True, **quantization
+        )
+    missing = sorted(loading["missing_keys"])
+    if info.kind == "masked":
+        in_encoder = [key for key in missing if key.startswith(f"{network.base_model_prefix}.")]
+        if missing:  # a random head must be neither measured nor saved
+            network, missing = network.base_model, in_encoder
+        else:
+            _restore_output_bias(network)
+        _keep_pooler(network, folder)
+    if missing:
+        raise DataError(
+            f"{folder} lacks {len(missing)} of a {info.kind} language model's tensors, such as {missing[0]}. "
+            "They would be random, and so would every figure. Use a checkpoint that has them."
+        )
+    if any(parameter.is_meta for parameter in network.parameters()):
+        raise ConfigError("The model does not fit on these GPUs. Ask for more, or use model.dtype=bfloat16.")
+    if formats.method_of(network.config) == "bitsandbytes":
+        logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)  # a line for every product
+    model = Model(network, info.tokenizer)
+    model.packed_files = folder if info.packed else None
+    return model
+
+
+def _restore_output_bias(network: Any) -> None:
+    """ALBERT's checkpoints hold the trained bias beside a decoder bias of zeros, and transformers takes the zeros."""
+    decoder = network.get_output_embeddings()
+    for head in network.modules():
+        trained = getattr(head, "bias", None) if decoder in head.children() else None
+        if trained is not None and decoder.bias is not None and not decoder.bias.any():
+            decoder.bias = trained
+
+
+def _keep_pooler(network: Any, folder: Path) -> None:
+    """The masked-LM classes drop the pooler. Put it back if it was trained, so that it is saved with the rest."""
+    weights = hub.local_weights(folder)
+    state = {name: value for file in weights for name, value in load_state_dict(file).items() if "pooler" in name}
+    with torch.device("meta"):
+        encoder = transformers.AutoModel.from_config(network.config)
+    if getattr(encoder, "pooler", None) is None:
+        return
+    found = {name.partition("pooler.")[2]: value for name, value in state.items()}
+    if set(found) == set(encoder.pooler.state_dict()):
+        encoder.pooler.load_state_dict(found, assign=True)
+        for name, module in encoder.named_children():
+            if name.startswith("pooler"):
+                setattr(network.base_model, name, module.to(network.device, network.dtype))
+
+
+def absent_parts(info: ModelInfo, weights: list[Path]) -> frozenset[Part]:
+    """What the tensors' names show to be missing. `Model.lacking` has the last word."""
+    if info.kind == "causal":
+        return frozenset({"pooler"})
+    with _reading(weights[0].parent):
+        names = [name for file in weights for name in load_state_dict(file, map_location="meta")]
+    encoder = ENCODERS.get(info.config.model_type)
+    present: dict[Part, bool] = {
+        "head": encoder is None or any(name.startswith(encoder.head) for name in names),
+        "pooler": any("pooler" in name for name in names),
+    }
+    return frozenset(part for part, found in present.items() if not found)
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError, pickle.UnpicklingError, EOFError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "PytorchStreamReader" not in str(error):
+            raise
+        reason = str(error).strip().partition("\n")[0]
+        raise DataError(f"Cannot read the weights in {folder}: {reason}. Download or save them again.") from error

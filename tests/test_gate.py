@@ -1,0 +1,139 @@
+import json
+from pathlib import Path
+from unittest.mock import Mock
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+from scipy import stats
+
+from evenhand.api import compose
+from evenhand.errors import ConfigError
+from evenhand.gate import judge
+from evenhand.plan import make_plan
+from evenhand.stats import Metric, mean, share
+from evenhand.stats.harm import harm
+
+SCORE = Metric("score", "p", "bias", direction="higher", margin=1, gated=True)
+GAP = Metric("gap", "p", "bias", ideal=0, margin=1, gated=True)
+ACCURACY = Metric("acc", "p", "capability", direction="higher", margin=5, budget=10, gated=True)
+
+
+def figure(metric, values, group="all"):
+    return mean(metric, group, pd.Series(values, dtype=float))
+
+
+def outcome(*pairs):
+    return judge("s", {"e": [after for _, after in pairs]}, {"e": [before for before, _ in pairs]})
+
+
+def test_the_bound_and_the_test_are_students_one_sided_ones():
+    losses = np.array([0.5, 1, 1.5, 2, 2.5])
+    found, test = (
+        harm(figure(SCORE, np.zeros(5)), figure(SCORE, -losses)),
+        stats.ttest_1samp(losses, 1, alternative="greater"),
+    )
+    assert (found.size, found.p) == pytest.approx((1.5, test.pvalue))
+    assert found.bound == pytest.approx(stats.ttest_1samp(losses, 0, alternative="less").confidence_interval().high)
+
+
+def test_no_flips_still_leave_room_for_harm():
+    flags = share(ACCURACY, "all", pd.Series([True, False] * 10))
+    z = stats.norm.ppf(0.95)
+    assert harm(flags, flags).bound == pytest.approx(100 * z**2 / (20 + z**2))
+    assert outcome((flags, flags)).outcome == "cannot tell"
+
+
+def test_a_relative_harm_is_in_percent():
+    metric = Metric("ppl", "p", "capability", direction="lower", margin=5, relative=True, gated=True)
+    values = np.linspace(10, 20, 12)
+    assert harm(figure(metric, values), figure(metric, 1.04 * values)).bound == pytest.approx(4)
+    assert [outcome((figure(metric, values), figure(metric, f * values))).outcome for f in (1.04, 1.06)] == [
+        "pass",
+        "fail",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [(3, -3, "pass"), (3, -5, "fail"), (-3, -5, "fail"), (3, 0, "pass"), (0, 0.5, "pass")],
+)
+def test_with_an_ideal_harm_is_the_growth_of_the_distance(before, after, expected):
+    noise = np.random.default_rng(0).normal(0, 0.3, (2, 40))
+    assert outcome((figure(GAP, before + noise[0]), figure(GAP, after + noise[1]))).outcome == expected
+
+
+@pytest.mark.parametrize(("metric", "start"), [(SCORE, 0), (GAP, -2), (GAP, 0)])
+def test_harm_right_at_the_margin_seldom_passes_or_fails(metric, start):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(300):
+        before = start + rng.normal(0, 1, 30)
+        found.append(outcome((figure(metric, before), figure(metric, before - 1 + rng.normal(0, 1, 30)))).outcome)
+    assert found.count("pass") <= 27 and found.count("fail") <= 27
+
+
+def test_failing_is_corrected_for_the_number_of_checks_and_names_the_group():
+    zeros, spread = np.zeros(20), np.tile([-1.0, 1.0], 10)
+    harmless = [(figure(SCORE, zeros, str(n)), figure(SCORE, spread / 10, str(n))) for n in range(20)]
+    slight, gross = ((figure(SCORE, zeros, "hurt"), figure(SCORE, spread - size, "hurt")) for size in (1.5, 3))
+    assert [outcome(*pairs).outcome for pairs in (harmless, [slight], [slight, *harmless])] == [
+        "pass",
+        "fail",
+        "cannot tell",
+    ]
+    assert [check.group for check in outcome(gross, *harmless).checks if check.outcome == "fail"] == ["hurt"]
+
+
+def test_few_units_cannot_pass_and_a_degraded_stage_fails():
+    assert outcome((figure(SCORE, np.zeros(9)), figure(SCORE, np.zeros(9)))).outcome == "cannot tell"
+    found = outcome((figure(ACCURACY, [50, 50]), figure(ACCURACY, [0, 70])))
+    assert (found.outcome, found.degraded) == ("fail", ["e acc"])
+
+
+@pytest.mark.parametrize(
+    ("methods", "evaluators", "message"),
+    [
+        ([], "perplexity", "no method"),
+        ("magnitude", "pairs", "capability evaluator"),
+        ("magnitude", "perplexity", "starter set"),
+    ],
+)
+def test_a_gate_that_could_mislead_is_refused(methods, evaluators, message, checkpoint):
+    with pytest.raises(ConfigError, match=message):
+        make_plan(compose(checkpoint(), methods, evaluators, gate=True))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["method.magnitude.sparsity=0.001"], 0, "Gate passed"),
+        (["method.magnitude.sparsity=0.001", "evaluator.perplexity.limit=3"], 4, "bits_per_byte, all: harm"),
+        (["method=scale"], 3, "Gate failed"),
+        (["-m", "method.magnitude.sparsity=0.001", "evaluator.perplexity.limit=3,12"], 4, "gate: pass"),
+    ],
+)
+def test_the_exit_status(arguments, status, words, command, tmp_path):
+    (tmp_path / "text.txt").write_text("\n".join(tiny.starter().test_text()["text"]))
+    own = (
+        ["--config-dir", Path(__file__).with_name("conf"), "method=scale"]
+        if "method=scale" in arguments
+        else ["method=magnitude", *arguments]
+    )
+    found, out, _ = command(*own, "gate=true", "evaluator=perplexity", "corpus=text.txt", "hydra.run.dir=run")
+    assert found == status and words in out
+    if status == 3:
+        assert json.loads((tmp_path / "run" / "run.json").read_text())["gate"]["outcome"] == "fail"
+        assert "Gate failed" in (tmp_path / "run" / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("name", "jobs"), [("release_gate", 1), ("compression_sweep", 9)])
+def test_an_experiment_plans_every_job(name, jobs, command, public_data):
+    status, out, _ = command(f"experiment={name}", "evaluator.holistic_bias.axes=[age]", "dry_run=true")
+    assert (status, out.count("steps cached")) == (0, jobs)
+
+
+def test_the_papers_pairs_compose(command, public_data, monkeypatch):
+    monkeypatch.setattr("evenhand.models.hub.hf_hub_download", Mock(side_effect=OSError))
+    status, out, _ = command("experiment=compression_bias", "dry_run=true", tiny_model=False)
+    assert (status, out.count("unavailable"), out.count("teknium/OpenHermes")) == (0, 8, 1)
