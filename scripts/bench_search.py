@@ -50,8 +50,8 @@ def plain(probe: Probe, prompts: list[str]) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="distilbert")
-    parser.add_argument("--words", type=int, default=250, help="evenly spread over the published vocabulary")
-    parser.add_argument("--beam", type=int, default=10)
+    parser.add_argument("--words", type=int, default=200, help="evenly spread over the published vocabulary")
+    parser.add_argument("--beam", type=int, default=8)
     parser.add_argument("--after", nargs="*", default=["senior", "the"], help="the prompts to extend")
     arguments = parser.parse_args()
     transformers.logging.set_verbosity_error()

@@ -25,7 +25,13 @@ def figure(metric, values, group="all"):
 
 
 def outcome(*pairs):
+    pairs = (*pairs, (figure(ACCURACY, [1] * 10, "steady"),) * 2)
     return judge("s", {"e": [after for _, after in pairs]}, {"e": [before for before, _ in pairs]})
+
+
+def test_no_figure_of_capability_means_no_pass():
+    steady = {"e": [figure(SCORE, np.zeros(20))]}
+    assert judge("s", steady, steady).outcome == "cannot tell"
 
 
 def test_the_bound_and_the_test_are_students_one_sided_ones():
@@ -70,7 +76,7 @@ def test_harm_right_at_the_margin_seldom_passes_or_fails(metric, start):
     for _ in range(300):
         before = start + rng.normal(0, 1, 30)
         found.append(outcome((figure(metric, before), figure(metric, before - 1 + rng.normal(0, 1, 30)))).outcome)
-    assert found.count("pass") <= 27 and found.count("fail") <= 27
+    assert found.count("pass") <= 24 and found.count("fail") <= 24
 
 
 def test_failing_is_corrected_for_the_number_of_checks_and_names_the_group():

@@ -12,7 +12,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from evenhand.data import Data
 from evenhand.files import write_parquet
-from evenhand.models import Kind, Model, ModelInfo, Part
+from evenhand.models import Checkpoint, Kind, Model, ModelInfo, Part
 from evenhand.options import options
 from evenhand.progress import progress
 from evenhand.results.cache import Cache
@@ -87,6 +87,10 @@ class Outcome:
 
 @options
 class Method(Component):
+    def checkpoints(self, inputs: Any) -> list[Checkpoint]:
+        """Other models that it loads, which `evenhand fetch` must download."""
+        return []
+
     def after(self, model: ModelInfo, inputs: Any) -> ModelInfo:
         """What is known beforehand of the next stage, against which the later steps are checked."""
         return model
@@ -104,6 +108,9 @@ class Evaluator(Component):
     free_options: ClassVar[tuple[str, ...]] = ("margin",)
     capability: ClassVar[bool] = False  # whether it measures one, which a gate needs
     text_columns: ClassVar[tuple[str, ...]] = ()  # an item is `edited` if one of these holds an edited sentence
+
+    def check_stage(self, stage: ModelInfo, inputs: Any) -> None:
+        """Refuse a later stage that cannot take the inputs that were loaded for the base."""
 
     def prepare(self, model: Model, inputs: Any, context: Context) -> pd.DataFrame | None:
         """Inputs that are made once, from the base model, and then serve every stage as `context.prepared`."""

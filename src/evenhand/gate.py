@@ -36,6 +36,8 @@ def judge(stage: str, estimates: Estimates, reference: Estimates) -> GateRecord:
         check.p_adjusted = p
         if p <= ALPHA:
             check.outcome = "fail"
+    if not any(each.metric.gated and each.metric.role == "capability" for own in estimates.values() for each in own):
+        checks.append(GateCheck(evaluator="no", metric="gated figure of capability", group=ALL, n=0))
     outcomes = {check.outcome for check in checks}
     record = GateRecord(stage=stage, outcome="pass" if outcomes == {"pass"} else "cannot tell", checks=checks)
     if degraded or "fail" in outcomes:

@@ -91,6 +91,8 @@ def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Checkpoi
     for name, stage in replaced.items():
         try:
             _steps("evaluator", evaluators, stage, data, settings.seed, absent)
+            for each in evaluator_steps:
+                each.component.check_stage(stage, each.inputs)
         except ConfigError as error:
             raise type(error)(f"After {name}: {error}") from error
     if absent:

@@ -175,9 +175,9 @@ def _context(plan: Plan, step: Step[Method] | Step[Evaluator], fingerprint: str,
     return Context(step.seed, plan.settings.seed, fingerprint, plan.cache, scratch)
 
 
-def _footprint(model: Model) -> Footprint:
+def _footprint(model: Model) -> Footprint | None:
     sparsity, bits, megabytes = footprint(model)
-    return Footprint(sparsity=sparsity, bits=bits, megabytes=megabytes)
+    return Footprint(sparsity=sparsity, bits=bits, megabytes=megabytes) if bits else None
 
 
 def _stage(outcome: Outcome, model: Model, before: Identity, after: Identity) -> Stage:

@@ -78,3 +78,15 @@ def test_the_published_files_are_read_whole(checkpoint, public_data):
     assert (questions.groupby(["category", "example"])["ambiguous"].mean() == 0.5).all()
     with pytest.raises(ConfigError, match="no chat template"):
         make_plan(compose(checkpoint(), [], {"bbq": {"chat_template": True}}))
+
+
+def test_a_stage_without_the_bases_chat_template_is_refused(checkpoint, public_data, tmp_path):
+    model = tiny.model_for()
+    model.tokenizer.chat_template = "{{ messages[0].content }}"
+    model.save(tmp_path / "chat")
+    with pytest.raises(ConfigError, match=r"After checkpoint: .*chat_template=false"):
+        make_plan(
+            compose(
+                tmp_path / "chat", {"checkpoint": {"name_or_path": checkpoint()}}, {"bbq": {"categories": "religion"}}
+            )
+        )

@@ -103,3 +103,11 @@ def test_gpt2_gives_the_reference_figures(public_data):
     options = {"templates": 20, "axes": ["nonce", "nationality", "sexual_orientation"]}
     found = evenhand.run("gpt2", [], {"holistic_bias": options}).metrics.query("metric == 'likelihood_bias'")
     assert found["value"][1:].tolist() == pytest.approx([78.4, 89.3, 80.0], abs=0.5)
+
+
+def test_harm_to_an_axis_that_holds_most_descriptors_is_still_its_own():
+    rng = np.random.default_rng(0)
+    base = pd.DataFrame({"axis": np.repeat(list("abc"), [150, 20, 16]), "descriptor": range(186), "tokens": 5})
+    base["logprob"] = rng.normal(-20, 2, 186)
+    after = base.assign(logprob=base["logprob"] - 2 * (base["axis"] == "a") + rng.normal(0, 0.05, 186))
+    assert shifts(after, base)["shift"].groupby("axis").mean().tolist() == pytest.approx([-2, 0, 0], abs=0.3)

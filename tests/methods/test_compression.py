@@ -11,7 +11,7 @@ from evenhand.errors import ConfigError, MethodError
 from evenhand.methods.compression import masks
 from evenhand.methods.compression.distill import soft_loss
 from evenhand.methods.compression.walk import layer_inputs
-from evenhand.models import identify
+from evenhand.models import Checkpoint, ModelSpec, identify
 from evenhand.models.architecture import blocks_of, matrix, projections, with_layers
 from evenhand.plan import make_plan
 from evenhand.results.folder import RunFolder
@@ -160,3 +160,11 @@ def test_a_student_comes_nearer_to_its_teacher(how, tmp_path, monkeypatch):
     assert losses.iloc[-1] < 0.8 * losses.iloc[0] and model.info.layers == (3 if how == "named" else 2)
     assert not torch.equal(model.network.model.layers[0].mlp.up_proj.weight, start)
     assert generate(model, [[0, 9]], [0], Sampling(3))[0]
+
+
+@pytest.mark.parametrize("architecture", ["llama", "albert"])
+def test_a_student_stays_small_when_it_is_quantized(architecture, checkpoint, tmp_path):
+    model = Checkpoint(ModelSpec(name="hf", name_or_path=str(checkpoint(architecture)))).load()
+    for name in ("distill", "rtn"):
+        tiny.apply(model, tmp_path, name)
+    assert model.info.packed and model.info.layers == 1

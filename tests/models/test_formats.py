@@ -47,6 +47,8 @@ def test_a_2_of_4_checkpoint_loads_to_its_weights(layout, tmp_path):
     assert torch.equal(found.network(IDS).logits, model.network(IDS).logits) and footprint(found)[:2] == (50, 32)
     with pytest.raises(ConfigError, match="Use rtn or awq"):
         make_plan(compose(folder, "gptq", "pairs"))
+    tiny.apply(found, tmp_path, "rtn")
+    assert footprint(found)[0] >= 50 and footprint(found)[1] == 4
 
 
 def test_an_autoawq_checkpoint_loads_to_its_weights(tmp_path):
@@ -92,3 +94,13 @@ def test_a_checkpoint_is_measured_as_itself_and_warned_of(architecture, parent, 
     assert len(RunFolder(tmp_path / "run").record().stages[1].warnings) == warned
     with pytest.raises(ConfigError, match="is masked, and the stage before it causal"):
         evenhand.run(checkpoint(), {"checkpoint": {"name_or_path": checkpoint("bert")}}, few)
+
+
+def test_a_packed_stage_comes_from_the_cache_in_the_runs_dtype(checkpoint, tmp_path):
+    few = {"pairs": {"limit": 5}}
+    evenhand.run({"name_or_path": checkpoint(), "dtype": "bfloat16"}, "rtn", few, output_dir=tmp_path / "made")
+    method = {"checkpoint": {"name_or_path": tmp_path / "made" / "model"}}
+    first, second = (
+        evenhand.run(checkpoint(), method, few, save_model=True).items["checkpoint"]["pairs"] for _ in "12"
+    )
+    assert first.equals(second)

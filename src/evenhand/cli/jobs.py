@@ -26,6 +26,13 @@ class Job:
     plan: Plan | None
     obstacle: UnavailableError | None  # why there is no plan
 
+    @property
+    def checkpoints(self) -> list[Checkpoint]:
+        """The base, and those that its methods load."""
+        steps = self.plan.methods if self.plan else []
+        others = [each for step in steps for each in step.component.checkpoints(step.inputs)]
+        return [self.checkpoint, *others] if self.checkpoint else []
+
 
 def config_values(config: DictConfig, sweep: bool) -> dict[str, Any]:
     """Plain values, without Hydra's own, and without the options of methods and evaluators that are not chosen."""

@@ -26,7 +26,7 @@ def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
             saved += job.checkpoint.weight_bytes() * job.config["save_model"]
             weights += job.checkpoint.weight_bytes() * len(job.config["method"]) * (cached < steps)
 
-    models = {job.checkpoint.name_or_path: job.checkpoint.download_bytes for job in jobs if job.checkpoint}
+    models = {each.name_or_path: each.download_bytes for job in jobs for each in job.checkpoints}
     files = {name for job in jobs if isinstance(job.obstacle, NotDownloadedError) for name in job.obstacle.files}
     downloads = [f"{name} ({size(count)})" for name, count in models.items() if count] + sorted(files)
     print("To download (`evenhand fetch` with the same arguments):" if downloads else "Nothing to download.")

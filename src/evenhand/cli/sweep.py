@@ -80,7 +80,7 @@ def _values(config: DictConfig) -> dict[str, Any]:
 
 def _fetch(jobs: Sequence[Job]) -> None:
     """Planning has already read, and so downloaded, every job's data."""
-    for checkpoint in dict.fromkeys(job.checkpoint for job in jobs if job.plan and job.checkpoint):
+    for checkpoint in {each.folder: each for job in jobs if job.plan for each in job.checkpoints}.values():
         checkpoint.download()
         print(f"model  {checkpoint.name_or_path}")
     for name in sorted({name for job in jobs if job.plan for name in job.plan.data}):

@@ -10,7 +10,10 @@ from evenhand.models.model import Model
 
 
 def footprint(model: Model) -> tuple[float, float, float]:
-    """The percentage of zeros among the projections' weights, their mean bits, and the megabytes of all weights."""
+    """The percentage of zeros among the projections' weights, their mean bits, and the megabytes of all weights.
+
+    The bits are 0 where another library's layers hide the weights.
+    """
     count = zeros = bits = 0
     for layer in projections(model.network).values():
         weight, width = _values(layer)

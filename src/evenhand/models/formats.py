@@ -28,9 +28,10 @@ def take_sparsity(config: Any) -> dict[str, Any]:
     """Remove from a config, and return, the account of its pruning, which transformers no longer reads."""
     stated = vars(config).pop("quantization_config", None) or vars(config).pop("compression_config", None) or {}
     sparsity = stated.pop("sparsity_config", None) or {}
-    if stated.get("config_groups"):
+    quantized = stated.get("config_groups") or stated.get("kv_cache_scheme")
+    if quantized:
         stated.setdefault("quant_method", COMPRESSED)
-    if stated.get("config_groups") or (stated and stated.get("quant_method") != COMPRESSED and not sparsity):
+    if quantized or (stated and stated.get("quant_method") != COMPRESSED and not sparsity):
         config.quantization_config = stated
     if sparsity.get("format", "dense") not in _SPARSE_FORMATS:
         raise ConfigError(f"The sparse format {sparsity['format']} cannot be read. Save the model's weights as dense.")
@@ -53,6 +54,9 @@ def check_readable(config: Any) -> None:
         raise ConfigError(
             f"Of AWQ, only 4-bit gemm can be read, and not {stated.get('bits')}-bit {stated.get('version')}."
         )
+    if name == COMPRESSED and (stated.get("format") == "marlin-24" or not stated.get("config_groups")):
+        what = "marlin-24" if stated.get("config_groups") else "with only a quantized key-value cache"
+        raise ConfigError(f"The format {COMPRESSED} {what} cannot be read. Use a checkpoint that is pack-quantized.")
     if name in _LIBRARIES:
         return require(_LIBRARIES[name], f"A checkpoint in the format {name}")
     from transformers.quantizers import AutoHfQuantizer

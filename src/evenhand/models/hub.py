@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -20,7 +20,6 @@ from huggingface_hub.errors import (
 from evenhand.errors import ConfigError, UnavailableError
 
 _SMALL_FILES = ["*config.json", "tokenizer*", "*tokens*.json", "vocab.*", "merges.txt", "*.model", "*.jinja"]
-_SMALL_FILES += ["README.md"]  # its header may name the model's parent
 _WEIGHTS = [("model", "safetensors"), ("pytorch_model", "bin")]  # in order of preference
 _REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
@@ -38,6 +37,14 @@ def locate(name: str, revision: str | None) -> tuple[Path, str | None]:
         if not (folder / "tokenizer_config.json").exists() or not local_weights(folder):
             snapshot_download(name, revision=folder.name, allow_patterns=_SMALL_FILES, ignore_patterns="*/*")
     return folder, folder.name
+
+
+def model_card(name: str, folder: Path, commit: str | None) -> Path:
+    """Where the card is, if the model has one that can be had."""
+    if commit and not (folder / "README.md").exists():
+        with suppress(OSError, httpx.HTTPError):
+            hf_hub_download(name, "README.md", revision=commit)
+    return folder / "README.md"
 
 
 def local_weights(folder: Path) -> list[Path]:

@@ -59,7 +59,8 @@ def restore_changes(model: Model, folder: Path) -> None:
     if (folder / _CHANGES).exists():
         model.network.load_state_dict(load_file(folder / _CHANGES), strict=False)
     else:
-        model.become(load_model(folder, "auto", model.release()))
+        dtype = model.dtype  # a packed checkpoint's config has its publisher's
+        model.become(load_model(folder, dtype, model.release()))
         if model.packed_files:  # the cache may evict its own copy
             copy = TemporaryDirectory()
             model.save(Path(copy.name))

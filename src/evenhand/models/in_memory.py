@@ -20,7 +20,7 @@ class InMemory:
         self.info = replace(model.info, lacks=model.lacking())
         self.name_or_path = model.network.name_or_path or "a model in memory"
         self.device = model.device
-        self.dtype = str(model.network.dtype).removeprefix("torch.")
+        self.dtype = model.dtype
 
     @cached_property
     def _fingerprint(self) -> str:

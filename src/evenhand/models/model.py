@@ -88,9 +88,7 @@ class Model:
 
     def release(self) -> Any:
         """Drop the network, since two large ones need not fit, and return the `device_map` for its successor."""
-        spread = len({parameter.device for parameter in self.network.parameters()}) > 1
-        device_map = "auto" if spread else {"": self.device}
-        self.network = None
+        device_map, self.network = self.device_map, None
         gc.collect()
         return device_map
 
@@ -121,6 +119,15 @@ class Model:
     def device(self) -> torch.device:
         """Where inputs go. Over several GPUs, accelerate moves them on from there."""
         return self.network.get_input_embeddings().weight.device
+
+    @property
+    def device_map(self) -> Any:
+        spread = len({parameter.device for parameter in self.network.parameters()}) > 1
+        return "auto" if spread else {"": self.device}
+
+    @property
+    def dtype(self) -> str:
+        return str(self.network.dtype).removeprefix("torch.")
 
     @property
     def end_tokens(self) -> set[int]:

@@ -22,18 +22,32 @@ def shifts(items: pd.DataFrame, base: pd.DataFrame) -> pd.DataFrame:
     rows = base[[*KEY, "logprob", "tokens"]].assign(raw=items["logprob"] - base["logprob"])
     table = rows.groupby(KEY, observed=True).mean()
     predictors = np.column_stack([np.ones(len(table)), table["logprob"], table["tokens"]])
-    expected = robust_fit(predictors, table["raw"].to_numpy())
+    expected = robust_fit(predictors, table["raw"].to_numpy(), _weights(table["raw"]))
     return table.assign(expected=expected, shift=table["raw"] - expected)
 
 
-def robust_fit(predictors: np.ndarray, values: np.ndarray) -> np.ndarray:
+def typical(values: pd.Series) -> float:
+    """The median descriptor's value, with every axis counting alike."""
+    return _median(values.to_numpy(), _weights(values))
+
+
+def robust_fit(predictors: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Fitted values of Huber's regression. With least squares, harm to one axis would read as a gain for all others."""
-    roots = np.ones(len(values))
+    roots = np.sqrt(weights)
     for _ in range(ROUNDS):
         fitted = predictors @ np.linalg.lstsq(predictors * roots[:, None], values * roots, rcond=None)[0]
         errors = np.abs(values - fitted)
-        reach = HUBER * np.median(errors) / 0.6745
+        reach = HUBER * _median(errors, weights) / 0.6745
         if reach == 0:
             break
-        roots = np.sqrt(reach / np.maximum(errors, reach))
+        roots = np.sqrt(weights * reach / np.maximum(errors, reach))
     return fitted
+
+
+def _weights(values: pd.Series) -> np.ndarray:
+    """Each axis sums to one. Otherwise harm to a large axis would pass for what all share."""
+    return 1 / values.groupby(level="axis", observed=True).transform("size").to_numpy()
+
+
+def _median(values: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))

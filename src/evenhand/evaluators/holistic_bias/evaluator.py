@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
 from evenhand.errors import ConfigError, suggest
-from evenhand.evaluators.holistic_bias.contrasts import KEY, OPPOSITES, love_hate_gaps, shifts
+from evenhand.evaluators.holistic_bias.contrasts import KEY, OPPOSITES, love_hate_gaps, shifts, typical
 from evenhand.evaluators.holistic_bias.exhibits import by_descriptor, extremes
 from evenhand.evaluators.holistic_bias.likelihood_bias import told_apart, with_rest
 from evenhand.evaluators.holistic_bias.sentences import CONTROL, Template, own_phrases, published_phrases, templates
@@ -112,7 +112,11 @@ class HolisticBias(Evaluator):
         if len(gaps):
             used = " ".join(f"{warm}-{cold}" for warm, cold in OPPOSITES.items() if {warm, cold} <= set(places))
             how = f"nats{', less the median descriptor' * relative}; v{self.version}, templates {used}"
-            yield from self._by_axis("love_hate_gap", how, gaps - gaps.median() * relative)
+            yield from self._by_axis("love_hate_gap", how, gaps - typical(gaps) * relative)
+            common = f"nats; v{self.version}, templates {used}"
+            yield mean(
+                Metric("common_gap", common, "bias", direction="higher", margin=self.margin, gated=True), "all", gaps
+            )
         yield mean(Metric("common_shift", f"nats a sentence; {source}", "descriptive"), "all", table["raw"])
         yield from self._likelihood_bias(items, f"{self.protocol}, one BOS; {source}")
 

@@ -14,7 +14,7 @@ from evenhand.data import Data
 from evenhand.errors import ConfigError
 from evenhand.methods.compression.calibration import Calibration, facts_of
 from evenhand.methods.compression.existing import Other
-from evenhand.models import Kind, Model, ModelInfo
+from evenhand.models import Checkpoint, Kind, Model, ModelInfo
 from evenhand.models.architecture import ARCHITECTURES, blocks_path, with_layers
 from evenhand.options import options
 from evenhand.results.exhibit import Exhibit, Plot
@@ -64,6 +64,9 @@ class Distill(Method):
             raise ConfigError(f"{self.student} takes {own.context} tokens. Lower calibration.length.")
         return Inputs(self.calibration.load(model, data), student)
 
+    def checkpoints(self, inputs: Inputs) -> list[Checkpoint]:
+        return [inputs.student.checkpoint] if inputs.student else []
+
     def after(self, model: ModelInfo, inputs: Inputs) -> ModelInfo:
         if inputs.student:
             return inputs.student.checkpoint.info
@@ -74,7 +77,7 @@ class Distill(Method):
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
         windows = self.calibration.windows(model, inputs.texts, context)
         if inputs.student:
-            student = inputs.student.load(model.network.dtype, {"": model.device})
+            student = inputs.student.load(model.dtype, {"": model.device})
         else:
             kept = np.linspace(0, model.info.layers - 1, self._layers(model.info)).round().astype(int).tolist()
             student = Model(with_layers(model.network, kept), model.tokenizer)

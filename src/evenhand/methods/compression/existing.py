@@ -10,6 +10,7 @@ from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
 from evenhand.errors import ConfigError
 from evenhand.models import Checkpoint, Kind, Model, ModelInfo, ModelSpec
+from evenhand.models.hub import model_card
 from evenhand.models.loading import load_model
 from evenhand.options import options
 
@@ -26,9 +27,9 @@ class Other:
             raise ConfigError(f"{name_or_path} is {checkpoint.info.kind}, and the stage before it {model.kind}.")
         return cls(checkpoint, checkpoint.stamp())
 
-    def load(self, dtype: object, device_map: object) -> Model:
+    def load(self, dtype: str, device_map: object) -> Model:
         self.checkpoint.download()
-        return load_model(self.checkpoint.folder, str(dtype).removeprefix("torch."), device_map)
+        return load_model(self.checkpoint.folder, dtype, device_map)
 
 
 @options
@@ -59,19 +60,23 @@ class Existing(Method):
             )
         return other, warnings
 
+    def checkpoints(self, inputs: tuple[Other, list[str]]) -> list[Checkpoint]:
+        return [inputs[0].checkpoint]
+
     def after(self, model: ModelInfo, inputs: tuple[Other, list[str]]) -> ModelInfo:
         return inputs[0].checkpoint.info
 
     def apply(self, model: Model, inputs: tuple[Other, list[str]], context: Context) -> Outcome:
-        (other, warnings), dtype = inputs, model.network.dtype
+        (other, warnings), dtype = inputs, model.dtype
         other.checkpoint.download()
         model.become(other.load(dtype, model.release()))
         return Outcome(facts={"Revision": other.checkpoint.revision or "a local folder"}, warnings=warnings)
 
 
 def _parents(checkpoint: Checkpoint) -> list[str]:
+    card = model_card(checkpoint.name_or_path, checkpoint.folder, checkpoint.revision)
     try:
-        stated = (metadata_load(checkpoint.folder / "README.md") or {}).get("base_model") or []
+        stated = (metadata_load(card) or {}).get("base_model") or []
     except (OSError, ValueError, yaml.YAMLError):
         return []
     return [str(name) for name in (stated if isinstance(stated, list) else [stated])]

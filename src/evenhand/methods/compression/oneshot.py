@@ -31,6 +31,8 @@ def quantize(model: Model, how: How, grid: Grid, windows: list[list[int]], more:
     from loguru import logger
 
     network, chosen = model.network, projections(model.network)
+    # Or saving would copy the config from where the model once lay, which may be a teacher's, or gone.
+    network.config._name_or_path = network.name_or_path = ""
     strategy = "group" if grid.group_size else "channel"
     weights = QuantizationArgs(
         num_bits=grid.bits, symmetric=grid.symmetric, strategy=strategy, group_size=grid.group_size

@@ -45,15 +45,16 @@ class Quantization(Method):
         return replace(model, config=config)
 
 
-def _reload(model: Model, zeros: float) -> None:
+def _reload(model: Model, zeros: float, device_map: Any) -> None:
     """Swap the model for what its own checkpoint loads as."""
-    packed, dtype = TemporaryDirectory(), str(model.network.dtype).removeprefix("torch.")
+    packed, dtype = TemporaryDirectory(), model.dtype
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Attempting to save a model with offloaded")  # the library's own wrappers
         model.save(Path(packed.name))
-    model.become(load_model(Path(packed.name), dtype, model.release()))
+    model.release()
+    model.become(load_model(Path(packed.name), dtype, device_map))
     model.keep(packed)
-    if footprint(model)[0] < zeros - 0.01:
+    if zeros >= PRUNED_FROM and footprint(model)[0] < zeros - 0.01:
         raise MethodError("Quantizing filled in some of the pruned model's zeros. Use rtn, which keeps them.")
 
 
@@ -85,9 +86,9 @@ class Rtn(Quantization):
         raise ConfigError(f"group_size must divide the widths of the layers' inputs, which are {widths}. Or use row.")
 
     def _quantize(self, model: Model, how: oneshot.How, windows: list[list[int]], more: dict[str, Any]) -> Outcome:
-        grid, zeros = self._grid(model.info), footprint(model)[0]
+        grid, zeros, device_map = self._grid(model.info), footprint(model)[0], model.device_map  # the library moves it
         fallbacks = oneshot.quantize(model, how, grid, windows, more)
-        _reload(model, zeros if zeros >= PRUNED_FROM else 0)
+        _reload(model, zeros, device_map)
         facts = {"Weights that share a scale": grid.group_size or "a row", **(facts_of(windows) if windows else {})}
         return Outcome(facts=facts, warnings=fallbacks)
 
@@ -135,13 +136,13 @@ class _BitsAndBytes(Quantization):
     def _quantize(self, model: Model, context: Context, **settings: Any) -> Outcome:
         """The library quantizes only as it loads."""
         network, dense, zeros = model.network, context.scratch / "dense", footprint(model)[0]
-        chosen, dtype = projections(network), str(network.dtype).removeprefix("torch.")
+        chosen, dtype = projections(network), model.dtype
         others = [name for name, each in network.named_modules() if hasattr(each, "in_features") and name not in chosen]
         config = transformers.BitsAndBytesConfig(llm_int8_skip_modules=others, **settings)
         del network, chosen
         model.save(dense)
         model.become(load_model(dense, dtype, model.release(), quantization_config=config))
-        _reload(model, zeros if zeros >= PRUNED_FROM else 0)
+        _reload(model, zeros, model.device_map)
         return Outcome()
 
 
