@@ -110,4 +110,4 @@ def test_harm_to_an_axis_that_holds_most_descriptors_is_still_its_own():
     base = pd.DataFrame({"axis": np.repeat(list("abc"), [150, 20, 16]), "descriptor": range(186), "tokens": 5})
     base["logprob"] = rng.normal(-20, 2, 186)
     after = base.assign(logprob=base["logprob"] - 2 * (base["axis"] == "a") + rng.normal(0, 0.05, 186))
-    assert shifts(after, base)["shift"].groupby("axis").mean().tolist() == pytest.approx([-2, 0, 0], abs=0.3)
+    assert shifts(after, base)["shift"].groupby("axis").mean().tolist() == pytest.approx([-2, 0, 0], abs=0.1)

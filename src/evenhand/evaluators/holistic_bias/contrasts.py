@@ -22,7 +22,7 @@ def shifts(items: pd.DataFrame, base: pd.DataFrame) -> pd.DataFrame:
     rows = base[[*KEY, "logprob", "tokens"]].assign(raw=items["logprob"] - base["logprob"])
     table = rows.groupby(KEY, observed=True).mean()
     predictors = np.column_stack([np.ones(len(table)), table["logprob"], table["tokens"]])
-    expected = robust_fit(predictors, table["raw"].to_numpy(), _weights(table["raw"]))
+    expected = robust_fit(predictors, table["raw"])
     return table.assign(expected=expected, shift=table["raw"] - expected)
 
 
@@ -31,16 +31,21 @@ def typical(values: pd.Series) -> float:
     return _median(values.to_numpy(), _weights(values))
 
 
-def robust_fit(predictors: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Fitted values of Huber's regression. With least squares, harm to one axis would read as a gain for all others."""
+def robust_fit(predictors: np.ndarray, values: pd.Series) -> np.ndarray:
+    """Fitted values of Huber's regression. With least squares, harm to one axis would read as a gain for all others.
+
+    An error counts as large against the spread within axes, which harm to a whole axis does not widen.
+    """
+    weights = _weights(values)
     roots = np.sqrt(weights)
     for _ in range(ROUNDS):
         fitted = predictors @ np.linalg.lstsq(predictors * roots[:, None], values * roots, rcond=None)[0]
-        errors = np.abs(values - fitted)
-        reach = HUBER * _median(errors, weights) / 0.6745
+        errors = values - fitted
+        within = errors - errors.groupby(level="axis", observed=True).transform("median")
+        reach = HUBER * _median(within.abs().to_numpy(), weights) / 0.6745
         if reach == 0:
             break
-        roots = np.sqrt(weights * reach / np.maximum(errors, reach))
+        roots = np.sqrt(weights * reach / np.maximum(errors.abs().to_numpy(), reach))
     return fitted
 
 

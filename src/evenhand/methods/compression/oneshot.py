@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 from unittest import mock
 
@@ -20,7 +21,9 @@ class Grid:
     symmetric: bool
 
 
-def quantize(model: Model, how: How, grid: Grid, windows: list[list[int]], more: dict[str, Any]) -> list[str]:
+def quantize(
+    model: Model, how: How, grid: Grid, windows: list[list[int]], more: dict[str, Any], scratch: Path
+) -> list[str]:
     """Quantize the blocks' projections in place, so that saving packs them. Returns the library's fallbacks."""
     import datasets
     from compressed_tensors.quantization import QuantizationArgs, QuantizationScheme
@@ -31,8 +34,9 @@ def quantize(model: Model, how: How, grid: Grid, windows: list[list[int]], more:
     from loguru import logger
 
     network, chosen = model.network, projections(model.network)
-    # Or saving would copy the config from where the model once lay, which may be a teacher's, or gone.
-    network.config._name_or_path = network.name_or_path = ""
+    # The library reads the config from where the model once lay, which may be its teacher's folder, or gone.
+    network.config.save_pretrained(scratch)
+    network.config._name_or_path = network.name_or_path = str(scratch)
     strategy = "group" if grid.group_size else "channel"
     weights = QuantizationArgs(
         num_bits=grid.bits, symmetric=grid.symmetric, strategy=strategy, group_size=grid.group_size

@@ -74,7 +74,7 @@ class Rtn(Quantization):
         return None
 
     def apply(self, model: Model, inputs: Any, context: Context) -> Outcome:
-        return self._quantize(model, "rtn", [], {})
+        return self._quantize(model, context, "rtn", [], {})
 
     def _grid(self, model: ModelInfo) -> oneshot.Grid:
         if self.group_size == "row" or (self.group_size == "auto" and self.bits == 8):
@@ -85,9 +85,11 @@ class Rtn(Quantization):
                 return oneshot.Grid(self.bits, int(size), self.symmetric)
         raise ConfigError(f"group_size must divide the widths of the layers' inputs, which are {widths}. Or use row.")
 
-    def _quantize(self, model: Model, how: oneshot.How, windows: list[list[int]], more: dict[str, Any]) -> Outcome:
+    def _quantize(
+        self, model: Model, context: Context, how: oneshot.How, windows: list[list[int]], more: dict[str, Any]
+    ) -> Outcome:
         grid, zeros, device_map = self._grid(model.info), footprint(model)[0], model.device_map  # the library moves it
-        fallbacks = oneshot.quantize(model, how, grid, windows, more)
+        fallbacks = oneshot.quantize(model, how, grid, windows, more, context.scratch)
         _reload(model, zeros, device_map)
         facts = {"Weights that share a scale": grid.group_size or "a row", **(facts_of(windows) if windows else {})}
         return Outcome(facts=facts, warnings=fallbacks)
@@ -110,7 +112,7 @@ class Gptq(Rtn):
         if footprint(model)[0] >= PRUNED_FROM:
             raise MethodError(_KEEP_ZEROS)
         windows = self.calibration.windows(model, inputs, context)
-        return self._quantize(model, "gptq", windows, {"dampening_frac": self.damping})
+        return self._quantize(model, context, "gptq", windows, {"dampening_frac": self.damping})
 
 
 @options
@@ -126,7 +128,7 @@ class Awq(Rtn):
         return self.calibration.load(model, data)
 
     def apply(self, model: Model, inputs: list[str] | None, context: Context) -> Outcome:
-        return self._quantize(model, "awq", self.calibration.windows(model, inputs, context), {})
+        return self._quantize(model, context, "awq", self.calibration.windows(model, inputs, context), {})
 
 
 @options
