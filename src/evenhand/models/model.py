@@ -37,6 +37,7 @@ class ModelInfo:
     tokenizer: Any
     lacks: frozenset[Part] = frozenset()  # known to be absent or untrained
     pruned: bool = False  # known to hold zeros that a later step should keep
+    from_packed: bool = False  # unpacking a quantized checkpoint removes the sign of it from the config
     names: tuple[str, ...] = ()  # by which a model card may call it
 
     @property
@@ -62,7 +63,7 @@ class ModelInfo:
     @property
     def packed(self) -> bool:
         """Whether the weights are stored quantized, so that they cannot be edited."""
-        return getattr(self.config, "quantization_config", None) is not None
+        return self.from_packed or getattr(self.config, "quantization_config", None) is not None
 
 
 class Model:
@@ -94,7 +95,7 @@ class Model:
 
     @property
     def info(self) -> ModelInfo:
-        return ModelInfo(self.network.config, self.tokenizer)
+        return ModelInfo(self.network.config, self.tokenizer, from_packed=self.packed_files is not None)
 
     def lacking(self) -> frozenset[Part]:
         """The parts that are absent, or that were saved as they were initialised beside a trained encoder."""
