@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import offset_copy
 
 from evenhand.report.formats import one_line, shortened
 from evenhand.report.rows import Block, Row, label
@@ -37,17 +38,18 @@ def change_figure(block: Block, direction: str | None) -> Figure:
     left, right = _span([end for row in rows for end in (row.delta, row.delta_low, row.delta_high)], margins)
     axes.set_xlim(left, right)
     axes.set_xlabel("change")
-    beside = axes.get_yaxis_transform()
-    axes.text(1.07, -0.95, "aim", transform=beside, color=MUTED, ha="center", va="center", size=8)
-    axes.text(1.16, -0.95, "verdict", transform=beside, color=MUTED, va="center", size=8)
+    # In inches from the right edge, since the axes' width depends on the labels.
+    aim, word = (offset_copy(axes.get_yaxis_transform(), figure, x=inches) for inches in (0.22, 0.45))
+    axes.text(1, -0.95, "aim", transform=aim, color=MUTED, ha="center", va="center", size=8)
+    axes.text(1, -0.95, "verdict", transform=word, color=MUTED, va="center", size=8)
     for y, row in enumerate(rows):
         colour = COLOURS.get(row.verdict, MUTED)
         _whisker(axes, y, row.delta, (max(row.delta_low, left), min(row.delta_high, right)), row.verdict)
         if left < row.ideal - row.base < right:
             axes.plot(row.ideal - row.base, y, marker="|", markersize=9, markeredgewidth=1.6, color=SERIES[2])
         arrow = {-1: "←", 0: "", 1: "→"}[better_side(row, direction)]
-        axes.text(1.07, y, arrow, transform=beside, color=MUTED, ha="center", va="center")
-        axes.text(1.16, y, row.verdict, transform=beside, color=colour, va="center")
+        axes.text(1, y, arrow, transform=aim, color=MUTED, ha="center", va="center")
+        axes.text(1, y, row.verdict, transform=word, color=colour, va="center")
     return figure
 
 
