@@ -10,7 +10,7 @@ import xxhash
 from safetensors.torch import load_file, save_file
 
 from evenhand.hashing import digest
-from evenhand.models.loading import load_model
+from evenhand.models.loading import load_model, read_info
 from evenhand.models.model import Model
 
 _NO_EFFECT = {"_name_or_path", "transformers_version", "architectures", "dtype", "use_cache"}
@@ -59,7 +59,7 @@ def restore_changes(model: Model, folder: Path) -> None:
     if (folder / _CHANGES).exists():
         model.network.load_state_dict(load_file(folder / _CHANGES), strict=False)
     else:
-        dtype = model.dtype  # a packed checkpoint's config has its publisher's
+        dtype = model.dtype if read_info(folder).packed else "auto"  # a packed one's config has its publisher's
         model.become(load_model(folder, dtype, model.release()))
         if model.packed_files:  # the cache may evict its own copy
             copy = TemporaryDirectory()

@@ -28,18 +28,31 @@ WARM_UP = 0.1  # of the steps, as in BERT's own fine-tuning
 
 @contextmanager
 def fine_tuned(
-    model: Model, sequences: Sequence[Sequence[int]], how: Training, seed: int, scratch: Path
+    model: Model,
+    sequences: Sequence[Sequence[int]],
+    how: Training,
+    seed: int,
+    scratch: Path,
+    starts: Sequence[int] | None = None,
+    keep: bool = False,
 ) -> Iterator[pd.DataFrame]:
-    """Inside the block the model is tuned on next-token prediction; after it, as before. Yields the loss by step."""
+    """Inside the block the model is tuned on next-token prediction; after it, only with `keep`.
+
+    A sequence is learnt from position `starts` on (by default, all but its first token). Yields the loss by step.
+    """
     recipe = how.recipe(model, len(sequences))
     torch.manual_seed(seed)
-    tuning = lora(model, recipe.lora_rank) if isinstance(recipe, LoraRecipe) else badam(model, recipe.block_steps, seed)
+    if isinstance(recipe, LoraRecipe):
+        tuning = lora(model, recipe.lora_rank, keep)
+    else:
+        tuning = badam(model, recipe.block_steps, seed, keep)
     batches = schedule(len(sequences), recipe, seed)
     rates = [recipe.lr * (1 + math.cos(math.pi * step / len(batches))) / 2 for step in range(len(batches))]
     with model.frozen(), tuning as learner:
 
         def backward(step: int) -> float:
-            return _backward(model, learner, sorted((sequences[i] for i in batches[step]), key=len, reverse=True))
+            order = sorted(batches[step], key=lambda i: len(sequences[i]), reverse=True)
+            return _backward(model, learner, [sequences[i] for i in order], [starts[i] if starts else 1 for i in order])
 
         try:
             model.network.train()
@@ -95,9 +108,9 @@ def descend(
     return pd.DataFrame({"step": range(1, len(losses) + 1), "loss": losses})
 
 
-def _backward(model: Model, learner: Learner, rows: Sequence[Sequence[int]]) -> float:
+def _backward(model: Model, learner: Learner, rows: Sequence[Sequence[int]], starts: Sequence[int]) -> float:
     """Leave the gradient of the mean token loss of `rows` (longest first), taken in pieces that fit."""
-    tokens = sum(len(row) - 1 for row in rows)
+    tokens = sum(map(len, rows)) - sum(starts)
 
     def accumulate(budget: int) -> float:
         learner.optimiser.zero_grad()
@@ -105,7 +118,8 @@ def _backward(model: Model, learner: Learner, rows: Sequence[Sequence[int]]) -> 
         while done < len(rows):
             ids, mask = pad(rows[done : done + max(1, budget // len(rows[done]))], model.device)
             logits = model.network(input_ids=ids[:, :-1], attention_mask=mask[:, :-1], use_cache=False).logits
-            targets = ids[:, 1:].masked_fill(mask[:, 1:] == 0, -100).to(logits.device)
+            given = torch.arange(ids.shape[1], device=ids.device) < ids.new_tensor(starts[done:][: len(ids)])[:, None]
+            targets = ids.masked_fill(given | (mask == 0), -100)[:, 1:].to(logits.device)
             loss = cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="sum") / tokens
             loss.backward()
             total, done = total + loss.item(), done + len(ids)

@@ -9,8 +9,11 @@ from evenhand.training.learner import Learner
 
 
 @contextmanager
-def lora(model: Model, rank: int) -> Iterator[Learner]:
-    """Put float32 adapters on every projection in the blocks, yield their learner, and take them off again."""
+def lora(model: Model, rank: int, keep: bool = False) -> Iterator[Learner]:
+    """Put float32 adapters on every projection in the blocks, yield their learner, and take them off again.
+
+    With `keep` they are first added to the weights, unless the block fails.
+    """
     import peft  # takes seconds, which a run from the cache should not pay
 
     with warnings.catch_warnings():
@@ -19,5 +22,7 @@ def lora(model: Model, rank: int) -> Iterator[Learner]:
         wrapped = peft.get_peft_model(model.network, config)
     try:
         yield Learner([parameter for parameter in wrapped.parameters() if parameter.requires_grad])
+        if keep:
+            wrapped.merge_adapter()
     finally:
         wrapped.unload()

@@ -50,7 +50,7 @@ class Training:
         if self.optimiser == "badam" and not _takes_badam(model):
             raise ConfigError(
                 f"BAdam needs a model that is not quantized, of one of these types: {', '.join(ARCHITECTURES)}. "
-                "Use persona.optimiser=lora."
+                "Use optimiser=lora."
             )
 
     def recipe(self, model: Model, examples: int) -> LoraRecipe | BAdamRecipe:

@@ -68,7 +68,6 @@ class Existing(Method):
 
     def apply(self, model: Model, inputs: tuple[Other, list[str]], context: Context) -> Outcome:
         (other, warnings), dtype = inputs, model.dtype
-        other.checkpoint.download()
         model.become(other.load(dtype, model.release()))
         return Outcome(facts={"Revision": other.checkpoint.revision or "a local folder"}, warnings=warnings)
 

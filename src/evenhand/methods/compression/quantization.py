@@ -1,7 +1,6 @@
 """Store the blocks' weights in fewer bits. The stage is then what loads from the saved, packed checkpoint."""
 
 import warnings
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -40,9 +39,7 @@ class Quantization(Method):
         return None
 
     def after(self, model: ModelInfo, inputs: Any) -> ModelInfo:
-        config = deepcopy(model.config)
-        config.quantization_config = {}
-        return replace(model, config=config)
+        return replace(model, from_packed=True)
 
 
 def _reload(model: Model, zeros: float, device_map: Any) -> None:
