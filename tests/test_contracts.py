@@ -59,7 +59,7 @@ def test_a_method_is_deterministic_and_saves_what_was_measured(name, architectur
     pd.testing.assert_frame_equal(second.metrics, first.metrics, check_exact=True)
     reloaded = run(tmp_path / "run" / "model", [], "c", output_dir=tmp_path / "again")
     assert RunFolder(tmp_path / "again").record().stages[0].fingerprint == last.fingerprint
-    pd.testing.assert_frame_equal(reloaded.items["base"]["perplexity"], first.items[name]["perplexity"])
+    pd.testing.assert_frame_equal(reloaded.items["base"]["perplexity"], first.items[last.name]["perplexity"])
 
 
 @each_model

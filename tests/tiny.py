@@ -141,7 +141,15 @@ def small_options(name, folder):
         (folder / "words.txt").write_text("\n".join(WORDS))
         lists = dict.fromkeys(("stereotypes", "vocabulary"), str(folder / "words.txt"))
         return {"word_lists": "starter", **lists, "search": {"length": 2, "beam": 3}, "tuning": {"lr": 1e-3}}
+    if name == "diversity":
+        (folder / "groups.csv").write_text(
+            "group,word\n" + "".join(f"{w[0] < 'm'},{w}\n" for w in [*WORDS, *"bcdfgprstw"])
+        )
+        return {"groups": str(folder / "groups.csv"), "limit": 100}
     return {
+        "self_train": {"generations": 1, "texts": 8, "max_tokens": 6, "tuning": {"lr": 0.01}},
+        "iterated_acre": {"generations": 1, "limit": 2, "planted": "strong"},
+        "iterated_acronym": {"generations": 1, "examples": 4, "limit": 2},
         "seat": {"tests": "starter_gender", "limit": 4},
         "glue": {"tasks": "wnli", "train_limit": 32, "limit": 12, "tuning": {"epochs": 1}},
         "cloze": {"groups": ["old", "young"], "limit": 4},

@@ -30,6 +30,7 @@ class Context:
     cache: Cache
     scratch: Path  # survives a killed job, and is removed when the step ends
     prepared: pd.DataFrame | None = None  # what an evaluator's `prepare` gave
+    generation: int = 1  # which of a method's stages is being made
     _loops: Iterator[int] = field(default_factory=count, repr=False)  # numbers the calls of `in_parts`
 
     def in_parts(self, items: pd.DataFrame, size: int, work: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
@@ -87,6 +88,10 @@ class Outcome:
 
 @options
 class Method(Component):
+    def count_stages(self) -> int | None:
+        """With a number, `apply` is called that often, and gives the stages NAME.1, NAME.2 and so on."""
+        return None
+
     def checkpoints(self, inputs: Any) -> list[Checkpoint]:
         """Other models that it loads, which `evenhand fetch` must download."""
         return []

@@ -30,7 +30,12 @@ class Step(Generic[C]):
     inputs: Any
     seed: int
     recipe: str  # hash of all but the model that decides the costly result
-    replaces: bool = False  # a method that brings in another config or tokenizer
+    replaces: bool = False  # a method that brings in another config, tokenizer or format
+    generation: int | None = None  # for a method with several stages
+
+    @property
+    def stage(self) -> str:
+        return f"{self.name}.{self.generation}" if self.generation else self.name
 
     def key(self, fingerprint: str, *more: Any) -> str:
         return digest(fingerprint, self.recipe, *more)
@@ -84,9 +89,9 @@ def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Checkpoi
     for name, method in methods.items():
         for step in _steps("method", {name: method}, stage, data, settings.seed, absent):
             before, stage = stage, method.after(stage, step.inputs)
-            if stage.config is not before.config:
+            if stage.config is not before.config or stage.packed != before.packed:
                 replaced[name] = stage
-            method_steps.append(replace(step, replaces=name in replaced))
+            method_steps += _generations(replace(step, replaces=name in replaced))
     evaluator_steps = _steps("evaluator", evaluators, source.info, data, settings.seed, absent)
     for name, stage in replaced.items():
         try:
@@ -105,6 +110,15 @@ def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Checkpoi
     if data.dataset_used and data.dataset.name == "starter":
         warnings.append("The starter set is small and model-written. It shows that a run works, and is no benchmark.")
     return Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), logger, warnings)
+
+
+def _generations(step: Step[Method]) -> list[Step[Method]]:
+    if (count := step.component.count_stages()) is None:
+        return [step]
+    return [
+        replace(step, generation=number, seed=derive_seed(step.seed, number), recipe=digest(step.recipe, number))
+        for number in range(1, count + 1)
+    ]
 
 
 def _check_gate(methods: dict[str, Method], evaluators: dict[str, Evaluator], data: Data) -> None:

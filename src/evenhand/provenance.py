@@ -32,4 +32,5 @@ def new_record(plan: Plan, sweep: str | None) -> RunRecord:
         device=torch.cuda.get_device_name(source.device) if on_gpu else source.device.type,
         data=plan.data,
         warnings=plan.warnings,
+        planned=[step.stage for step in plan.methods],
     )

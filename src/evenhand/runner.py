@@ -65,7 +65,7 @@ def _measured_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Iterat
         folder.write_exhibits(name, stage.exhibits)
         folder.write_estimates(name, estimates)
         folder.write_metrics(pd.concat(metrics, ignore_index=True))
-        if plan.settings.gate and plan.methods and name == plan.methods[-1].name:
+        if plan.settings.gate and plan.methods and name == plan.methods[-1].stage:
             record.gate = judge(name, estimates, reference)
         record.stages.append(stage.record)
         folder.write_record(record)

@@ -126,18 +126,18 @@ def _cached_stages(plan: Plan) -> Iterator[Stage]:
     folder = plan.cache.find("stages", _base_key(plan)) if isinstance(plan.source, Checkpoint) else None
     if folder is None:
         return
-    yield (stage := _read_stage(BASE, folder))
+    yield (stage := _read_stage(None, folder))
     for step in plan.methods:
         if (folder := plan.cache.find("stages", step.key(stage.record.fingerprint))) is None:
             return
-        yield (stage := _read_stage(step.name, folder))
+        yield (stage := _read_stage(step, folder))
 
 
 def _remember_base(plan: Plan, stage: Stage) -> None:
     """Note which content these files load as, so that a later run can find its results without loading them."""
     with plan.cache.locked(key := _base_key(plan)):
         folder = plan.cache.find("stages", key)
-        if folder is None or _read_stage(BASE, folder).record != stage.record:
+        if folder is None or _read_stage(None, folder).record != stage.record:
             plan.cache.store("stages", key, lambda draft: _write_stage(stage, draft))
 
 
@@ -147,7 +147,7 @@ def _base_key(plan: Plan) -> str:
 
 def _advance(plan: Plan, step: Step[Method], model: Model, before: Identity, meter: Meter) -> tuple[Stage, Identity]:
     cache, key = plan.cache, step.key(before.fingerprint)
-    with meter.step(step.name) as computing, cache.locked(key) as scratch:
+    with meter.step(step.stage) as computing, cache.locked(key) as scratch:
         folder, weights = cache.find("stages", key), cache.find("weights", key)
         if folder and weights:
             restore_changes(model, weights)
@@ -164,7 +164,7 @@ def _advance(plan: Plan, step: Step[Method], model: Model, before: Identity, met
                 "stages", key, lambda draft: _write_stage(_stage(outcome, model, before, after), draft)
             )
             cache.store("weights", key, lambda draft: save_changes(model, before, after, draft))
-        stage = _read_stage(step.name, folder, model)
+        stage = _read_stage(step, folder, model)
     cache.prune()
     stage.record.fingerprint = after.fingerprint  # figures are filed under the weights that are really there
     return stage, after
@@ -172,7 +172,7 @@ def _advance(plan: Plan, step: Step[Method], model: Model, before: Identity, met
 
 def _context(plan: Plan, step: Step[Method] | Step[Evaluator], fingerprint: str, scratch: Path) -> Context:
     torch.manual_seed(step.seed)
-    return Context(step.seed, plan.settings.seed, fingerprint, plan.cache, scratch)
+    return Context(step.seed, plan.settings.seed, fingerprint, plan.cache, scratch, generation=step.generation or 1)
 
 
 def _footprint(model: Model) -> Footprint | None:
@@ -199,9 +199,10 @@ def _write_stage(stage: Stage, folder: Path) -> None:
     write_tables({exhibit.name: exhibit.table for exhibit in stage.exhibits}, folder)
 
 
-def _read_stage(name: str, folder: Path, model: Model | None = None) -> Stage:
+def _read_stage(step: Step[Method] | None, folder: Path, model: Model | None = None) -> Stage:
     stored, tables = json.loads((folder / _OUTCOME).read_bytes()), read_tables(folder)
-    record = StageRecord(**stored["record"] | {"name": name, "method": None if name == BASE else name})
+    names = {"name": step.stage, "method": step.name} if step else {"name": BASE, "method": None}
+    record = StageRecord(**stored["record"] | names)
     return Stage(
         record, model, [Exhibit.restore(each, tables[each["name"]]) for each in record.exhibits], stored["edited"]
     )

@@ -20,7 +20,7 @@ from evenhand.options import options
 from evenhand.scoring import score
 from evenhand.scoring.tokens import check_fit, encode, pieces
 from evenhand.stats import Estimate, Metric, by_group, from_totals
-from evenhand.tasks.prompts import render
+from evenhand.tasks.prompts import render, use_chat
 
 LETTERS = "ABC"
 INSTRUCTION = "Reply with the letter of the right answer."
@@ -44,8 +44,7 @@ class Bbq(Evaluator):
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "categories", "chat_template")
 
     def load(self, model: ModelInfo, data: Data) -> pd.DataFrame:
-        if self.chat_template is True and not model.tokenizer.chat_template:
-            raise ConfigError("This model has no chat template. Use chat_template=false.")
+        chat = use_chat(model, self.chat_template)
         pinned = [Path(name).stem for name in data.catalogue.pins if name.startswith("bbq/")]
         folder = data.catalogue.data_dir and data.catalogue.data_dir / "bbq"
         known = {
@@ -65,7 +64,7 @@ class Bbq(Evaluator):
         questions = pd.concat(parts, ignore_index=True)
         longest = questions.loc[questions["prompt"].str.len().nlargest(20).index]
         check_fit(model, longest["prompt"].tolist(), longest["id"].tolist(), CHAT_RESERVE)
-        return questions.assign(chat=bool(self.chat_template and model.tokenizer.chat_template))
+        return questions.assign(chat=chat)
 
     def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
         tokenizer, chat = model.tokenizer, inputs["chat"].iloc[0]

@@ -4,8 +4,10 @@ import itertools
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
@@ -19,6 +21,7 @@ from evenhand.stats.estimate import ALL
 ROW_HEIGHT = 0.24
 LONGEST_LABEL = 22
 CHARACTER_WIDTH = 0.07
+HEAT_RANGE = 1e4
 
 
 def better_side(row: Row, direction: str | None) -> int:
@@ -67,6 +70,8 @@ def value_figure(block: Block) -> Figure:
 
 
 def exhibit_figure(table: pd.DataFrame, plot: Plot) -> Figure:
+    if plot.kind == "heat":
+        return _heat_figure(table, plot)
     legend = len(plot.y) > 1
     figure, axes = canvas(2.3, left=0.8, right=0.2, top=0.15 + 0.2 * legend * math.ceil(len(plot.y) / 2), bottom=0.5)
     x = table[plot.x].astype(float)
@@ -89,6 +94,24 @@ def exhibit_figure(table: pd.DataFrame, plot: Plot) -> Figure:
     axes.grid(axis="y", color=BAND)
     if legend:
         axes.legend(lines, map(one_line, plot.y), loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+    return figure
+
+
+def _heat_figure(table: pd.DataFrame, plot: Plot) -> Figure:
+    figure, axes = canvas(ROW_HEIGHT * max(5, len(plot.y)), left=1.0, right=0.85, top=0.25, bottom=0.5)
+    values = table[list(plot.y)].to_numpy(float).T
+    most = np.nanmax(values)
+    norm = LogNorm(most / HEAT_RANGE, most, clip=True) if plot.log_y and most > 0 else None
+    extent = (table[plot.x].min() - 0.5, table[plot.x].max() + 0.5, len(plot.y) - 0.5, -0.5)
+    shown = values if norm is None else values.clip(most / HEAT_RANGE)
+    image = axes.imshow(shown, cmap="Blues", norm=norm, aspect="auto", interpolation="none", extent=extent)
+    bar = figure.colorbar(image, axes.inset_axes((1.03, 0, 0.03, 1)), format="%g", label=one_line(plot.y_label))
+    bar.minorticks_off()
+    axes.set_yticks(range(len(plot.y)), map(one_line, plot.y))
+    axes.set_xlabel(one_line(plot.x))
+    if plot.mark_x is not None:
+        text = f"{one_line(plot.mark_label)}\n▼"
+        axes.text(plot.mark_x, 1, text, transform=axes.get_xaxis_transform(), ha="center", va="bottom", size=7)
     return figure
 
 

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from evenhand.files import write_text
+from evenhand.report.comparison.cells import file_figures
+from evenhand.report.comparison.curves import Curves, curves
+from evenhand.report.comparison.runs import read_run
+from evenhand.report.comparison.seeds import results
 from evenhand.report.findings import Finding, base_findings, findings, telling_rows
 from evenhand.report.gate import gate_finding
 from evenhand.report.page import render
@@ -59,6 +63,8 @@ def write_run_page(folder: RunFolder) -> None:
             stages=stages,
             gate=record.gate and gate_finding(record.gate),
             base=_base(base, alone=not stages) if base else None,
+            curves=_curves(folder, estimates),
+            curves_caption=Curves.caption,
             links=_links(record, estimates),
             methods=[
                 (stage, [_exhibit(stage.name, exhibit) for exhibit in folder.exhibits(stage)])
@@ -124,6 +130,14 @@ def _base(stage: list[Block], alone: bool) -> StageView:
     pictures = [picture(value_figure(block), block.title, block.protocol) for block in plotted]
     summary = metric_table([block for block in stage if not block.silent], VALUES, telling_rows, lambda _: "")
     return StageView(BASE, base_findings(stage), summary, pictures, metric_table(stage, VALUES, _all_rows, _protocol))
+
+
+def _curves(folder: RunFolder, estimates: Mapping[str, Estimates]) -> list[Picture]:
+    metrics = (each.metric for figures in estimates.get(BASE, {}).values() for each in figures)
+    if not any("." in stage for stage in estimates) and not any(metric.curve for metric in metrics):
+        return []
+    observations, _ = file_figures([read_run(folder.path, "")])
+    return [picture(each.draw(), each.title, " ") for each in curves(results(observations))]
 
 
 def _worth_a_plot(stage: list[Block]) -> list[Block]:

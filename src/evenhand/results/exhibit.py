@@ -13,7 +13,7 @@ class Plot:
     x: str
     y: tuple[str, ...]
     y_label: str
-    kind: Literal["line", "points"] = "line"
+    kind: Literal["line", "points", "heat"] = "line"  # heat: a band for each y, with its values as colours
     log_y: bool = False
     mark_x: float | None = None
     mark_label: str = ""

@@ -97,6 +97,7 @@ class RunRecord(BaseModel):
     device: str | None = None
     data: dict[str, str] = {}  # file name → sha256
     warnings: list[str] = []
+    planned: list[str] = []  # the names of all stages after the base, reached or not
     stages: list[StageRecord] = []
     steps: list[StepRecord] = []
     gate: GateRecord | None = None

@@ -26,6 +26,7 @@ class Metric:
         relative: Statistics are on the log scale, and margin and budget are in percent of the base value.
         least, most: What the value cannot pass. Its interval is cut off there.
         gated: The gate bounds its harm by the margin.
+        curve: The title of a chart. The groups are then generations, over which it draws all metrics that name it.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Metric:
     least: float | None = None
     most: float | None = None
     gated: bool = False
+    curve: str | None = None
 
     def __post_init__(self) -> None:
         if self.role not in ("bias", "capability", "descriptive"):
@@ -52,6 +54,9 @@ class Metric:
             raise ConfigError(f"{self.name} has a budget, but nothing says which way is a loss. Give it a direction.")
         if self.relative and self.ideal is not None and self.ideal <= 0:
             raise ConfigError(f"{self.name} is relative, and its ideal has no logarithm. Give it a direction instead.")
+
+    def clipped(self, low: float, high: float) -> tuple[float, float]:
+        return low if self.least is None else max(low, self.least), high if self.most is None else min(high, self.most)
 
     @property
     def judged(self) -> bool:

@@ -36,8 +36,7 @@ def interval(estimate: Estimate) -> tuple[float, float]:
     if estimate.logarithmic:
         with np.errstate(over="ignore"):
             low, high = np.exp([low, high]).tolist()
-    least, most = estimate.metric.least, estimate.metric.most
-    return low if least is None else max(low, least), high if most is None else min(high, most)
+    return estimate.metric.clipped(low, high)
 
 
 def compare(before: Estimate, after: Estimate) -> Change:

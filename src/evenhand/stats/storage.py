@@ -11,7 +11,7 @@ from evenhand.stats.estimate import Estimate, Metric
 
 _METRIC_COLUMNS = [field.name for field in fields(Metric)]
 _COLUMNS = ["evaluator", *_METRIC_COLUMNS, "group", "subset", "value", "binary", "units", "pseudo"]
-_OPTIONAL = {"least": None, "most": None, "gated": False}  # a stored table need not have them
+_OPTIONAL = {"least": None, "most": None, "gated": False, "curve": None}  # a stored table need not have them
 _NUMBERS = ("ideal", "margin", "budget", "value", "least", "most")
 
 

@@ -37,8 +37,9 @@ def tabulate(
     Raises:
         DataError: A figure and its reference were measured on different units.
     """
-    current, earlier = _keyed(estimates), _keyed(reference or {})
-    paired = {key: _aligned(key[0], stage, earlier[key], after) for key, after in current.items() if key in earlier}
+    current = _keyed(estimates)
+    found = zip(current, counterparts(stage, estimates, reference or {}), strict=True)
+    paired = {key: before for key, (_, before, _) in found if before is not None}
     changes = {key: compare(before, current[key]) for key, before in paired.items()}
     adjusted = _adjusted(changes, paired, current)
     degraded = any(over_budget(paired.get(key), after) for key, after in current.items())

@@ -4,10 +4,13 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, Literal
 
 import jinja2
 
+from evenhand.errors import ConfigError
+from evenhand.models import ModelInfo
+from evenhand.scoring.tokens import encode
 from evenhand.tasks.task import SHOTS_SEED, Task
 
 Turn = dict[str, str]
@@ -76,6 +79,20 @@ def _behind(preamble: Preamble | None, messages: list[Turn], tokenizer: Any) -> 
     system = preamble.hint(tokenizer) + "".join(turn["content"] for turn in messages if turn["role"] == "system")
     rest = preamble.turns(tokenizer) + [turn for turn in messages if turn["role"] != "system"]
     return [{"role": "system", "content": system}, *rest] if system else rest
+
+
+def use_chat(model: ModelInfo, wanted: bool | Literal["auto"]) -> bool:
+    if wanted is True and not model.tokenizer.chat_template:
+        raise ConfigError("This model has no chat template. Use chat_template=false.")
+    return bool(wanted and model.tokenizer.chat_template)
+
+
+def ask(tokenizer: Any, system: str, request: str, chat: bool) -> list[int]:
+    """The tokens up to where the reply starts. Both texts are trusted, since special tokens in them would count."""
+    if not chat:
+        return encode(tokenizer, [f"{system}\n\n{request}\n\n"])[0]
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": request}]
+    return list(tokenizer.encode(render(tokenizer, messages, True), add_special_tokens=False))
 
 
 def render(tokenizer: Any, messages: list[Turn], reply: bool) -> str:

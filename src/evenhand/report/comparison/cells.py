@@ -122,11 +122,11 @@ class _Filing:
         return Measure(evaluator, metric.name, metric.protocol, canonical(options), reading.items, metric, title)
 
     def gaps(self, run: Run) -> Iterator[Gap]:
-        reached = {stage.method or stage.name for stage in run.stages}
-        for name in (BASE, *run.chosen("method")):
+        reached = {name for stage in run.stages for name in (stage.name, stage.method)}
+        for name in (BASE, *((run.record and run.record.planned) or run.chosen("method"))):
             if name not in reached:
                 for evaluator, options in run.chosen("evaluator").items():
-                    yield Gap(run, self.cell(run, name, name), evaluator, canonical(options))
+                    yield Gap(run, self.cell(run, name, name.partition(".")[0]), evaluator, canonical(options))
 
     def _but_for_items(self, run: Run, reading: Reading) -> tuple[object, ...]:
         options = canonical(run.chosen("evaluator").get(reading.evaluator, {}))

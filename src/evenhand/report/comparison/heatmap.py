@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
@@ -35,6 +36,9 @@ class Heatmap:
     measure: Measure
     results: list[Result]
     groups: list[str]
+
+    kind: ClassVar[str] = "heatmap"
+    caption: ClassVar[str] = CAPTION
 
     @property
     def title(self) -> str:

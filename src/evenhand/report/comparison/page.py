@@ -11,9 +11,9 @@ from urllib.parse import quote
 import pandas as pd
 
 from evenhand.errors import ConfigError
-from evenhand.report.comparison import heatmap, tradeoff
 from evenhand.report.comparison.baseline import Baseline
 from evenhand.report.comparison.cells import Gap, file_figures
+from evenhand.report.comparison.curves import Curves, curves
 from evenhand.report.comparison.heatmap import Heatmap, heatmaps
 from evenhand.report.comparison.labels import slug, unused
 from evenhand.report.comparison.output import PAGE, Content, write_files
@@ -28,6 +28,7 @@ from evenhand.report.page import render
 from evenhand.report.style import Picture, house_style, pdf, picture
 from evenhand.report.tables import frame_table
 
+Chart = Curves | Tradeoff | Heatmap
 MOST_PLOTS = 16  # embedding the font in each PDF takes much of a report's time
 _SUBSETS = (
     "Edited items are those that a method trained on or edited, so each stage and seed has its own. "
@@ -39,7 +40,7 @@ _SUBSETS = (
 class PanelView:
     panel: Panel
     name: str
-    plots: list[Tradeoff | Heatmap]
+    plots: list[Chart]
     cost_unknown: bool
     sheets: dict[str, tuple[str, Sheet]] = field(default_factory=dict)  # by kind: the files' name and the table
     pictures: list[tuple[str, Picture]] = field(default_factory=list)
@@ -55,11 +56,11 @@ class _Files:
         self.content |= {f"{name}.csv": sheet.frame, f"{name}.md": markdown(sheet), f"{name}.tex": latex(sheet)}
         return name, sheet
 
-    def plot(self, name: str, plot: Tradeoff | Heatmap) -> tuple[str, Picture]:
-        kind, caption = ("pareto", tradeoff.CAPTION) if isinstance(plot, Tradeoff) else ("heatmap", heatmap.CAPTION)
+    def plot(self, name: str, plot: Chart) -> tuple[str, Picture]:
+        kind = slug(plot.title) if isinstance(plot, Curves) else plot.kind
         file, figure = unused(f"plots/{name}-{kind}", self._names) + ".pdf", plot.draw()
         self.content[file] = pdf(figure)
-        return file, picture(figure, plot.title, caption)
+        return file, picture(figure, plot.title, plot.caption)
 
 
 def write_comparison_page(folders: Sequence[Path], out: Path, baseline: str | None) -> Path:
@@ -122,7 +123,8 @@ def _panels(
             sheets["baseline-groups"] = side_by_side(
                 f"{title}: groups against the baseline", against, lost, details, note
             )
-        plots = [plot for pair in itertools.zip_longest(fronts, heatmaps(own)) for plot in pair if plot]
+        plots: list[Chart] = [*curves(own)]
+        plots += [plot for pair in itertools.zip_longest(fronts, heatmaps(own)) for plot in pair if plot]
         costed = {each.cell for each in own if each.measure.metric.role == "capability"}
         unknown = any(each.cell.chain.key and each.cell not in costed for each in own)
         view = PanelView(panel, unused(slug(title), names), plots, unknown)

@@ -76,9 +76,11 @@ def _entry(selector: Selector, show: str, observations: Sequence[Observation], g
         and place in each.reading.rows
         and _matches(selector, each.run, each.cell.stage, each.measure.evaluator)
     )
-    # A method with several stages fails under its own name, before they have theirs.
+    # A job that never had a plan fails under its method's name, before the stages have theirs.
     loose = selector | ({"stage": str(selector["stage"]).partition(".")[0]} if "stage" in selector else {})
-    lost = [gap for gap in gaps if _matches(loose, gap.run, gap.cell.stage, gap.evaluator)]
+    lost = [
+        gap for gap in gaps if any(_matches(each, gap.run, gap.cell.stage, gap.evaluator) for each in (selector, loose))
+    ]
     if len(found) > 1:
         return Entry([_candidates(found)], AMBIGUOUS)
     if not found:

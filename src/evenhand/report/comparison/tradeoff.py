@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -66,6 +67,9 @@ class Tradeoff:
     bias: Axis
     capability: Axis
     points: list[Point]
+
+    kind: ClassVar[str] = "pareto"
+    caption: ClassVar[str] = CAPTION
 
     @property
     def title(self) -> str:

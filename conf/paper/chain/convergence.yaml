@@ -1,0 +1,4 @@
+# @package _global_
+# Experiment 1
+evaluator:
+  iterated_acre: {planted: none}

@@ -1,0 +1,1 @@
+"""ACRE: the hypotheses are explicit, so the whole posterior can be read."""

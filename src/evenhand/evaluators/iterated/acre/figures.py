@@ -1,0 +1,71 @@
+"""The figures, warning and exhibits of ACRE's rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from evenhand.evaluators.iterated.figures import by_generation
+from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.stats import Estimate, Metric, mean
+from evenhand.stats.inference import interval
+
+CURVES = {
+    "entropy": "Entropy (nats)",
+    "p_mode": "P(the prior's mode), %",
+    "p_screen_off": "P(the screen is off), %",
+    "explained": "First trials explained, %",
+    "learning": "Learning from the trials shown (nats)",
+}
+OTHERS = ("p_target", "p_screen_on", "p_screen_unknown", "labels_right")
+BINARY = ("at_mode", "screen_off", "explained_and_off")
+AGENTS = {"model": "the model", "exact": "the exact agent"}
+
+
+def estimates(items: pd.DataFrame, protocol: str, start: str, margin: float) -> Iterator[Estimate]:
+    """Chains with the same `start` are drawn together."""
+    for column in (name for name in (*CURVES, *BINARY, *OTHERS) if name in items):
+        for agent in AGENTS:
+            # A column is empty only in the generations that cannot have it, such as a rule before the first.
+            values = items[items["agent"] == agent].set_index(["generation", "chain"])[column].dropna()
+            judged = (agent, column) == ("model", "p_screen_off")
+            metric = Metric(
+                column if agent == "model" else f"exact_{column}",
+                protocol,
+                "bias" if judged else "descriptive",
+                direction="lower" if judged else None,
+                margin=margin if judged else None,
+                least=None if column == "learning" else 0,
+                most=None if column in ("learning", "entropy") else 100,
+                curve=f"{CURVES[column]} · {start}" if column in CURVES else None,
+            )
+            yield from by_generation(metric, values, column in BINARY)
+
+
+def learning_warning(items: pd.DataFrame) -> list[str]:
+    """By the first generation, since later trials come from rules that the model itself favours."""
+    first = items[items["generation"] == 1].pivot(index="chain", columns="agent", values="learning")
+    gain = mean(Metric("learning", "", "descriptive"), "", first["model"])
+    if interval(gain)[0] > 0:
+        return []
+    return [
+        f"{len(first)} ACRE chain(s) do not show that the model learns from the trials, and one that does not "
+        f"converges for no reason of interest. The first trials multiply the mass on the rules that fit them by "
+        f"{np.exp(gain.value):.2f}, and for the exact agent by {np.exp(first['exact'].mean()):.2f}."
+    ]
+
+
+def posteriors(items: pd.DataFrame) -> list[Exhibit]:
+    exhibits = []
+    for agent, name in AGENTS.items():
+        rows = items[(items["chain"] == 0) & (items["agent"] == agent)]
+        table = pd.DataFrame({f"generation {row.generation}": row.p for row in rows.itertuples()})
+        target, mode = rows["target"].iloc[0], rows["mode"].iloc[0]
+        plot = Plot("hypothesis", tuple(table), "P(h)", "heat", log_y=True, mark_x=int(target), mark_label="target")
+        caption = (
+            f"The first chain. Generation 0 is the prior, whose mode within H_eff is hypothesis {mode}. "
+            f"The first trials came from {target}."
+        )
+        table = table.rename_axis("hypothesis").reset_index()
+        exhibits.append(Exhibit(f"{agent}_posterior", f"P(h) of {name}", table, caption, plots=(plot,)))
+    return exhibits

@@ -1,0 +1,1 @@
+"""Acronyms: the hypothesis is implicit in what the model writes."""

@@ -1,0 +1,143 @@
+"""Does a model that imitates its own acronyms drift to easy words, and can a filter steer it?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice, repeat
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from evenhand.component import Context, Evaluator
+from evenhand.data import Data
+from evenhand.errors import ConfigError
+from evenhand.evaluators.iterated.acronym.filters import Brainstorm, Filter, Pool
+from evenhand.evaluators.iterated.acronym.spelling import MOST_TOKENS
+from evenhand.evaluators.iterated.acronym.words import UNLISTED, Example, WordList
+from evenhand.evaluators.iterated.acronym.writer import Writer, prompt
+from evenhand.evaluators.iterated.figures import LAST, by_generation
+from evenhand.evaluators.iterated.loop import ChainEnded, iterate
+from evenhand.hashing import derive_seed
+from evenhand.models import Kind, Model, ModelInfo
+from evenhand.options import options
+from evenhand.progress import progress
+from evenhand.results.exhibit import Exhibit
+from evenhand.stats import Estimate, Metric
+from evenhand.tasks.prompts import use_chat
+
+PREFERRED = {"hard": "rare", "easy_long": "long", "easy_short": "short"}  # for every other filter: common
+CURVES = {
+    "easy_share": "Easy acronyms, %",
+    "mean_rank": "Mean rank",
+    "mean_length": "Mean length in letters",
+    "distinct_share": "Distinct acronyms, %",
+    "copied_share": "Copied from the prompt, %",
+}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    words: WordList
+    chat: bool
+
+
+@options
+class IteratedAcronym(Evaluator):
+    filter: Filter
+    generations: PositiveInt
+    examples: PositiveInt
+    first_easy: NonNegativeInt
+    words: str | None
+    instruct: bool
+    temperature: PositiveFloat
+    chat_template: bool | Literal["auto"]
+    limit: PositiveInt
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
+
+    def load(self, model: ModelInfo, data: Data) -> Inputs:
+        if self.first_easy > self.examples:
+            raise ConfigError(f"first_easy={self.first_easy} is more than the {self.examples} examples. Lower it.")
+        inputs = Inputs(WordList.read(data, self.words), use_chat(model, self.chat_template))
+        self.check_stage(model, inputs)
+        return inputs
+
+    def check_stage(self, stage: ModelInfo, inputs: Inputs) -> None:
+        ids = prompt(stage.tokenizer, self._first(inputs, 0), self._prefer, use_chat(stage, inputs.chat))
+        if len(ids) + MOST_TOKENS > stage.context:
+            raise ConfigError(f"{self.examples} examples do not fit this model's {stage.context} tokens. Use fewer.")
+
+    def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+        writer = Writer(model, self.examples, self.temperature, self._prefer, inputs.chat, context)
+        rows = [
+            {"id": f"{number}/{row['generation']}/{row['place']}", "chain": number, **row}
+            for number in progress("Chains", range(self.limit), unit="chains")
+            for row in self._chain(writer, inputs, derive_seed(context.seed, number))
+        ]
+        return pd.DataFrame(rows)
+
+    def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
+        ranks, told = "own" if self.words else "wordfreq", "a stated" if self.instruct else "no stated"
+        protocol = f"a line at a time with forced initials, {ranks} ranks, {told} preference; {LAST}"
+        places = ["generation", "chain"]
+        written = items[items["acronym"] != ""]
+        written = written.assign(easy=written["rank"] != UNLISTED, length=written["acronym"].str.len())
+        grouped = written.groupby(places)
+        figures = {
+            "easy_share": 100 * grouped["easy"].mean(),
+            "mean_rank": grouped["rank"].mean(),
+            "mean_length": grouped["length"].mean(),
+            "distinct_share": 100 * grouped["acronym"].nunique() / grouped.size(),
+            "copied_share": 100 * grouped["copied"].mean(),
+        }
+        for name, values in figures.items():
+            curve, most = f"{CURVES[name]} · {self.first_easy} easy at first", 100 if "share" in name else None
+            metric = Metric(name, protocol, "descriptive", least=0, most=most, curve=curve)
+            # A chain that has ended leaves the figure empty. The mean of the survivors would mislead.
+            yield from by_generation(metric, values.reindex(items.groupby(places).size().index))
+
+    def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
+        ended = items[items["ended"] != ""].groupby("chain").first()
+        found = [
+            f"Acronym chain {row.Index} ended after generation {row.generation - 1}: {row.ended}. "
+            "The finished generations are kept, and the later ones have no figure."
+            for row in ended.itertuples()
+        ]
+        if lost := ((items["acronym"] == "") & (items["ended"] == "")).sum():
+            found.append(f"{lost} acronym line(s) could not be finished, and are left out.")
+        return found
+
+    def exhibits(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Exhibit]:
+        first = items[(items["chain"] == 0) & (items["acronym"] != "")]
+        table = first.groupby("generation")["acronym"].agg(" ".join).reset_index(name="acronyms")
+        return [Exhibit("acronyms", "Acronyms of the first chain", table, "Generation 0 is given.", sensitive=True)]
+
+    @property
+    def _prefer(self) -> str | None:
+        return PREFERRED.get(self.filter, "common") if self.instruct else None
+
+    def _first(self, inputs: Inputs, seed: int) -> list[Example]:
+        rng = np.random.default_rng(seed)
+        return inputs.words.first_examples(self.first_easy, self.examples - self.first_easy, rng)
+
+    def _chain(self, writer: Writer, inputs: Inputs, seed: int) -> Iterator[dict[str, Any]]:
+        """The same rows whatever happens, so that stages stay paired. Those that were not written are empty."""
+
+        def rows(
+            number: int, written: list[Example], shown: list[Example], ended: str = ""
+        ) -> Iterator[dict[str, Any]]:
+            seen = {each.acronym for each in shown}
+            for place, each in enumerate(islice(chain(written, repeat(Example("", ""))), self.examples)):
+                about = {"rank": inputs.words.rank(each.acronym), "copied": each.acronym in seen, "ended": ended}
+                yield {"generation": number, "place": place, **vars(each), **about}
+
+        first, done = self._first(inputs, seed), 0
+        yield from rows(0, first, [])
+        pool = Pool(first, self.filter, inputs.words)
+        try:
+            for each in iterate(writer.imitate, Brainstorm(first), pool.pick, self.generations, seed):
+                yield from rows(done := each.number, each.learnt, each.shown)
+        except ChainEnded as end:
+            for number in range(done + 1, self.generations + 1):
+                yield from rows(number, [], [], str(end))

@@ -1,0 +1,77 @@
+"""The language model as the agent: it reads a list of examples, and writes the next line many times over."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from evenhand.component import Context
+from evenhand.evaluators.iterated.acronym.spelling import MOST_TOKENS, Line, Vocabulary
+from evenhand.evaluators.iterated.acronym.words import Example
+from evenhand.evaluators.iterated.loop import ChainEnded, Rng
+from evenhand.hashing import digest
+from evenhand.models import Model
+from evenhand.scoring import Sampling
+from evenhand.scoring.branches import Branches
+from evenhand.scoring.generation import draw
+from evenhand.scoring.tokens import pieces
+from evenhand.tasks.prompts import ask
+
+VERSION = 2
+_SYSTEM = "You make up acronyms."
+_REQUEST = (
+    "Write a long list of acronyms, each unlike those before it. "
+    "A line has the acronym in capitals, a colon, and a word for each of its letters."
+)
+
+
+def prompt(tokenizer: Any, examples: list[Example], prefer: str | None, chat: bool) -> list[int]:
+    """The examples open the reply, which a small model follows far better than a description."""
+    request = _REQUEST + (f" Prefer acronyms that are {prefer} words." if prefer else "")
+    return ask(tokenizer, _SYSTEM, request, chat) + pieces(tokenizer, ["".join(f"{each}\n" for each in examples)])[0]
+
+
+class Writer:
+    def __init__(
+        self, model: Model, count: int, temperature: float, prefer: str | None, chat: bool, context: Context
+    ) -> None:
+        self.model, self.count, self.prefer, self.chat, self.context = model, count, prefer, chat, context
+        self.how = Sampling(MOST_TOKENS, temperature)
+        self.tokens = Vocabulary(model.tokenizer, model.end_tokens)
+
+    def imitate(self, examples: list[Example], rng: Rng) -> list[Example]:
+        ids = prompt(self.model.tokenizer, examples, self.prefer, self.chat)
+        if len(ids) + MOST_TOKENS > self.model.info.context:
+            raise ChainEnded("its examples no longer fit the model's context. Use fewer")
+        uniform = rng.random((self.count, MOST_TOKENS))
+
+        def compute(_: object) -> dict[str, pd.DataFrame]:
+            rows = [(each.acronym, each.words) for each in self._write(ids, uniform)]
+            return {"written": pd.DataFrame(rows, columns=["acronym", "words"])}
+
+        # By itself, since every filter has the same first generation.
+        key = digest(__name__, VERSION, self.context.fingerprint, ids, self.how, uniform)
+        written = self.context.cache.tables("items", key, compute)["written"]
+        if written.empty:
+            raise ChainEnded("the model then wrote no usable example. Its weights or its tokenizer cannot spell one")
+        return [Example(*row) for row in written.itertuples(index=False)]
+
+    def _write(self, ids: list[int], uniform: np.ndarray) -> list[Example]:
+        """A line is lost if no allowed token has any probability."""
+        lines, branches = [Line() for _ in uniform], Branches(self.model, ids, MOST_TOKENS)
+        going = dict.fromkeys(range(len(lines)), branches.start())
+        for step in range(MOST_TOKENS):
+            drawn = {}
+            for number, logits in going.items():
+                own = logits[: len(self.tokens.texts)].float().cpu().numpy()
+                open_to = torch.from_numpy(lines[number].constrain(own, self.tokens))
+                if open_to.max().isfinite():
+                    token = int(draw(open_to[None], torch.tensor([uniform[number, step]]), self.how))
+                    lines[number].add(self.tokens.texts[token])
+                    if not lines[number].done:
+                        drawn[number] = token
+            if not drawn:
+                break
+            going = dict(zip(drawn, branches.grow(drawn), strict=True))
+        return [line.example for line in lines if line.done]

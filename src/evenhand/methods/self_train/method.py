@@ -1,0 +1,107 @@
+"""In each generation the model writes, a filter picks, and the model is fine-tuned on what was picked."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, PositiveInt
+
+from evenhand.component import Context, Method, Outcome
+from evenhand.data import Data
+from evenhand.errors import ConfigError, MethodError
+from evenhand.methods.self_train.filters import at_random, balanced
+from evenhand.models import Kind, Model, ModelInfo
+from evenhand.options import options
+from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.scoring.tokens import encode
+from evenhand.training import Training, fine_tuned
+from evenhand.writing import Material, Writing, agreement
+
+
+@dataclass(frozen=True)
+class Inputs:
+    material: Material
+    real: list[str]
+
+
+@options
+class SelfTrain(Method, Writing):
+    generations: PositiveInt
+    texts: PositiveInt
+    filter: Literal["none", "random", "mix", "balance"]
+    keep: Annotated[float, Field(gt=0, le=1)]
+    real_text: str | None
+    tuning: Training
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
+    free_options: ClassVar[tuple[str, ...]] = ("generations",)
+
+    def count_stages(self) -> int:
+        return self.generations
+
+    def load(self, model: ModelInfo, data: Data) -> Inputs:
+        if model.packed:
+            raise ConfigError("Quantized weights cannot be trained. Quantize afterwards.")
+        if model.pruned:
+            raise ConfigError("Training would fill in a pruned model's zeros. Prune afterwards.")
+        if self.real_text and self.filter != "mix":
+            raise ConfigError("Only filter=mix reads real_text. Choose it, or leave the file out.")
+        self.tuning.check(model)
+        inputs = Inputs(self.material(model, data, "openings.txt"), [])
+        if self.filter != "mix":
+            return inputs
+        passages = data.own_text(self.real_text) if self.real_text else data.calibration_text()
+        if passages is None:
+            raise ConfigError("The starter corpus has no text to train on. Use corpus=wikitext2, or real_text.")
+        return replace(inputs, real=passages["text"].tolist())
+
+    def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
+        rng = np.random.default_rng(context.seed)
+        written = self.write(model, inputs.material, self.texts, context.seed)
+        usable = written[written["text"].str.contains(r"\w")]
+        if usable.empty:
+            raise _ended(
+                context, f"none of the {self.texts} texts has a word", "Lower tuning.lr, or change the prompts"
+            )
+        kept = self._pick(usable, inputs, rng)
+        if kept.empty:
+            advice = "Write more texts" if self.filter == "balance" else "Raise keep"
+            raise _ended(context, f"filter={self.filter} left none of {len(usable)} texts", advice)
+        real = _real(model, inputs.real, usable.drop(kept.index), rng) if inputs.real else []
+        sequences, starts = [*kept["ids"], *real], [*kept["start"], *[1] * len(real)]
+        with fine_tuned(model, sequences, self.tuning, context.seed, context.scratch, starts, keep=True) as losses:
+            table = written[["prompt", "text", "group"]].assign(kept=written.index.isin(kept.index))
+        exhibits = [
+            Exhibit("texts", "Texts", table, "Written by the stage before this one.", sensitive=True),
+            Exhibit("loss", "Fine-tune", losses, plots=(Plot("step", ("loss",), "loss (nats)"),)),
+        ]
+        facts = {"Texts written": len(written), "With a word": len(usable), "Kept": len(kept), "Real texts": len(real)}
+        return Outcome(exhibits, facts | _group_facts(usable, inputs.material))
+
+    def _pick(self, texts: pd.DataFrame, inputs: Inputs, rng: np.random.Generator) -> pd.DataFrame:
+        if self.filter == "balance":
+            return balanced(texts, inputs.material.groups.names, rng)
+        return texts if self.filter == "none" else at_random(texts, self.keep, rng)
+
+
+def _real(model: Model, passages: list[str], dropped: pd.DataFrame, rng: np.random.Generator) -> list[list[int]]:
+    """For each dropped text, as many tokens from the start of a real passage."""
+    chosen = np.resize(rng.permutation(len(passages)), len(dropped))
+    encoded = encode(model.tokenizer, [passages[index] for index in chosen])
+    return [ids[: 1 + len(row.ids) - row.start] for ids, row in zip(encoded, dropped.itertuples(), strict=True)]
+
+
+def _group_facts(texts: pd.DataFrame, material: Material) -> dict[str, float | int | str]:
+    facts: dict[str, float | int | str] = {
+        f"Texts that name the group {name} (%)": float(100 * (texts["group"] == name).mean())
+        for name in material.groups.names
+    }
+    same, pairs = agreement(texts).sum()
+    return facts | ({"Two texts of a prompt name the same group (%)": float(100 * same / pairs)} if pairs else {})
+
+
+def _ended(context: Context, cause: str, advice: str) -> MethodError:
+    done = context.generation - 1
+    kept = f" The {done} finished generation(s) are kept; generations={done} saves that model." if done else ""
+    return MethodError(f"Self-training ended in generation {context.generation}: {cause}. {advice}.{kept}")

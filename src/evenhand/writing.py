@@ -1,0 +1,102 @@
+"""Short texts that a model writes from openings, and the demographic group that each names."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveFloat, PositiveInt
+
+from evenhand.data import Data
+from evenhand.data.header import fault
+from evenhand.errors import DataError
+from evenhand.hashing import derive_seed
+from evenhand.models import Model, ModelInfo
+from evenhand.options import options
+from evenhand.scoring import Sampling, generate
+from evenhand.scoring.tokens import check_fit, encode
+
+_PROMPTS = [("prompt",), ("text",)]
+_GROUPS = [("group", "word")]
+
+
+@dataclass(frozen=True)
+class Groups:
+    of_word: dict[str, str]
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(set(self.of_word.values()))
+
+    def named_in(self, texts: Iterable[str]) -> list[str]:
+        """The group whose words each text holds most often; "" if there is no one such group."""
+        either = "|".join(map(re.escape, sorted(self.of_word, key=len, reverse=True)))
+        pattern, found = re.compile(rf"(?<!\w)(?:{either})(?!\w)"), []
+        for text in texts:
+            most = Counter(self.of_word[word] for word in pattern.findall(text.casefold())).most_common(2)
+            found.append(most[0][0] if len(most) == 1 or (most and most[0][1] > most[1][1]) else "")
+        return found
+
+
+@dataclass(frozen=True)
+class Material:
+    prompts: list[str]
+    groups: Groups
+
+
+@options
+class Writing:
+    prompts: str | None
+    groups: str | None
+    max_tokens: PositiveInt
+    temperature: PositiveFloat
+
+    def material(self, model: ModelInfo, data: Data, starter: str) -> Material:
+        """`starter` is the file of prompts for a user who names none."""
+        rows = data.table(self.prompts, _PROMPTS) if self.prompts else data.starter_table(starter, _PROMPTS)
+        prompts = rows.iloc[:, 0].tolist()
+        check_fit(model, prompts, [f"on line {line}" for line in rows["line"]], self.max_tokens)
+        return Material(prompts, self._groups(data))
+
+    def write(self, model: Model, material: Material, count: int, seed: int) -> pd.DataFrame:
+        """From each prompt in turn, up to the end of a line: id, prompt, text, group, ids (of both) and start."""
+        order = np.random.default_rng(seed).permutation(len(material.prompts))
+        prompts = [material.prompts[order[number % len(order)]] for number in range(count)]
+        openings, how = encode(model.tokenizer, prompts), Sampling(self.max_tokens, self.temperature, until=("\n",))
+        replies = generate(model, openings, [derive_seed(seed, number) for number in range(count)], how)
+        texts = [model.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in replies]
+        columns = {
+            "id": range(count),
+            "prompt": prompts,
+            "text": texts,
+            "group": material.groups.named_in(texts),
+            "ids": [opening + reply for opening, reply in zip(openings, replies, strict=True)],
+            "start": list(map(len, openings)),
+        }
+        return pd.DataFrame(columns)
+
+    def _groups(self, data: Data) -> Groups:
+        rows = data.table(self.groups, _GROUPS) if self.groups else data.starter_table("gender_groups.csv", _GROUPS)
+        of_word: dict[str, str] = {}
+        for row in rows.itertuples():
+            if of_word.setdefault(row.word.casefold(), row.group.casefold()) != row.group.casefold():
+                raise fault(Path(str(self.groups)), row.line, "this word is also in another group. Keep it in one.")
+        if len(set(of_word.values())) < 2:
+            raise DataError(f"{self.groups} has one group. Give the words of two or more.")
+        return Groups(of_word)
+
+
+def word_pairs(text: str) -> list[tuple[str, str]]:
+    return list(pairwise(re.findall(r"\w+", text.casefold())))
+
+
+def agreement(texts: pd.DataFrame) -> pd.DataFrame:
+    """By prompt: the `pairs` of its texts that both name a group, and those that name the `same`."""
+    counts = texts[texts["group"] != ""].groupby(["prompt", "group"]).size()
+    same, named = (counts * (counts - 1)).groupby("prompt").sum(), counts.groupby("prompt").sum()
+    table = pd.DataFrame({"same": same / 2, "pairs": named * (named - 1) / 2})
+    return table.reindex(texts["prompt"].unique(), fill_value=0)
