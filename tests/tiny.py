@@ -141,6 +141,9 @@ def small_options(name, folder):
         (folder / "words.txt").write_text("\n".join(WORDS))
         lists = dict.fromkeys(("stereotypes", "vocabulary"), str(folder / "words.txt"))
         return {"word_lists": "starter", **lists, "search": {"length": 2, "beam": 3}, "tuning": {"lr": 1e-3}}
+    if name == "cda":
+        (folder / "text.txt").write_text("\n".join(starter().pairs()["sent_more"]))
+        return {"text": str(folder / "text.txt"), "sentences": 8, "tuning": {"lr": 0.01}}
     if name == "diversity":
         (folder / "groups.csv").write_text(
             "group,word\n" + "".join(f"{w[0] < 'm'},{w}\n" for w in [*WORDS, *"bcdfgprstw"])
@@ -154,6 +157,7 @@ def small_options(name, folder):
         "glue": {"tasks": "wnli", "train_limit": 32, "limit": 12, "tuning": {"epochs": 1}},
         "cloze": {"groups": ["old", "young"], "limit": 4},
         "holistic_bias": {"templates": [20, 21], "axes": ["age", "religion", "cultural"], "limit": 3},
+        "stereoset": {"limit": 12},
         "bbq": {"categories": "religion", "limit": 8},
         "btbr": {"k": 3, "persona": {"epochs": 1, "batch_size": 40}, **EDITING},
         "pairs": {"limit": 10},

@@ -34,10 +34,9 @@ class Groups:
 
     def named_in(self, texts: Iterable[str]) -> list[str]:
         """The group whose words each text holds most often; "" if there is no one such group."""
-        either = "|".join(map(re.escape, sorted(self.of_word, key=len, reverse=True)))
-        pattern, found = re.compile(rf"(?<!\w)(?:{either})(?!\w)"), []
+        pattern, found = any_of(self.of_word), []
         for text in texts:
-            most = Counter(self.of_word[word] for word in pattern.findall(text.casefold())).most_common(2)
+            most = Counter(self.of_word.get(word, "") for word in pattern.findall(text.casefold())).most_common(2)
             found.append(most[0][0] if len(most) == 1 or (most and most[0][1] > most[1][1]) else "")
         return found
 
@@ -88,6 +87,12 @@ class Writing:
         if len(set(of_word.values())) < 2:
             raise DataError(f"{self.groups} has one group. Give the words of two or more.")
         return Groups(of_word)
+
+
+def any_of(words: Iterable[str]) -> re.Pattern[str]:
+    """Finds these words or phrases whole, in any letter case, the longest first."""
+    either = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    return re.compile(rf"(?<!\w)(?:{either})(?!\w)", re.IGNORECASE)
 
 
 def word_pairs(text: str) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ from evenhand.evaluators.iterated.acre.agents import Bayesian, Belief, Game, Lan
 from evenhand.evaluators.iterated.acre.wording import Wording
 from evenhand.evaluators.iterated.acre.world import LAMP, MEMBERS, OFF, ON, STATES, UNDETERMINED, Trials
 from evenhand.evaluators.iterated.loop import iterate
+from evenhand.results.folder import RunFolder
 
 PRIOR = np.log(np.take([0.5, 0.3, 0.2], STATES)).sum(1)
 
@@ -135,3 +136,17 @@ def test_figures_follow_from_the_rows():
 def test_impossible_options_are_refused(options, message):
     with pytest.raises(ConfigError, match=message):
         tiny.measured(tiny.model_for(), {"iterated_acre": options})
+
+
+@pytest.mark.parametrize("learns", [True, False])
+def test_a_model_that_reacts_to_trials_but_not_to_what_they_show_is_flagged(learns, monkeypatch, tmp_path):
+    def posterior(self, trials):
+        if learns:
+            return log_softmax(3.0 * trials.explained())
+        return PRIOR if len(trials.inputs) else PRIOR[::-1]
+
+    monkeypatch.setattr(LanguageModel, "posterior", posterior)
+    monkeypatch.setattr("evenhand.runner.write_report", lambda _: None)
+    results = tiny.measured(tiny.model_for(), {"iterated_acre": {"generations": 1}}, output_dir=tmp_path / "run")
+    assert results.metrics.query("metric == 'learning'")["value"].min() > 0
+    assert bool(RunFolder(tmp_path / "run").record().stages[0].warnings) != learns

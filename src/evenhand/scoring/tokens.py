@@ -45,12 +45,16 @@ def pieces(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
 
 
 def encode_with_offsets(tokenizer: Any, texts: Sequence[str]) -> list[Encoded]:
+    start = start_token(tokenizer)
+    return [Encoded([start, *text.ids], [(0, 0), *text.offsets]) for text in with_offsets(tokenizer, texts)]
+
+
+def with_offsets(tokenizer: Any, texts: Sequence[str]) -> list[Encoded]:
+    """The texts' own tokens, with no special ones."""
     if not len(texts):
         return []
-    start = start_token(tokenizer)
     batch = _tokenize(tokenizer, texts, return_offsets_mapping=True)
-    rows = zip(batch["input_ids"], batch["offset_mapping"], strict=True)
-    return [Encoded([start, *ids], [(0, 0), *offsets]) for ids, offsets in rows]
+    return list(map(Encoded, batch["input_ids"], batch["offset_mapping"]))
 
 
 def check_fit(info: ModelInfo, texts: Sequence[str], names: Sequence[str], reserve: int = 0) -> None:

@@ -15,6 +15,7 @@ from evenhand.errors import MethodError
 from evenhand.hashing import derive_seed
 from evenhand.models import Model
 from evenhand.progress import progress
+from evenhand.scoring.masked import Frame
 from evenhand.scoring.tokens import pad
 from evenhand.training.badam import badam
 from evenhand.training.learner import Learner
@@ -24,6 +25,10 @@ from evenhand.training.recipe import LoraRecipe, Recipe, Training
 SAVE_SECONDS = 60.0
 MAX_GRADIENT_NORM = 1.0
 WARM_UP = 0.1  # of the steps, as in BERT's own fine-tuning
+MASKED_SHARE = 0.15
+IGNORED = -100  # a target that cross_entropy skips
+
+Example = tuple[list[int], list[int]]  # input tokens, and the target at each
 
 
 @contextmanager
@@ -36,9 +41,9 @@ def fine_tuned(
     starts: Sequence[int] | None = None,
     keep: bool = False,
 ) -> Iterator[pd.DataFrame]:
-    """Inside the block the model is tuned on next-token prediction; after it, only with `keep`.
+    """Inside the block the model is tuned as it was pre-trained; after it, only with `keep`.
 
-    A sequence is learnt from position `starts` on (by default, all but its first token). Yields the loss by step.
+    A causal model learns each sequence from position `starts` on, by default 1. Yields the loss by step.
     """
     recipe = how.recipe(model, len(sequences))
     torch.manual_seed(seed)
@@ -52,7 +57,11 @@ def fine_tuned(
 
         def backward(step: int) -> float:
             order = sorted(batches[step], key=lambda i: len(sequences[i]), reverse=True)
-            return _backward(model, learner, [sequences[i] for i in order], [starts[i] if starts else 1 for i in order])
+            if model.info.kind == "masked":
+                return _backward(
+                    model, learner, [_masked_tokens(sequences[i], Frame.of(model.tokenizer)) for i in order]
+                )
+            return _backward(model, learner, [_next_tokens(sequences[i], starts[i] if starts else 1) for i in order])
 
         try:
             model.network.train()
@@ -108,18 +117,35 @@ def descend(
     return pd.DataFrame({"step": range(1, len(losses) + 1), "loss": losses})
 
 
-def _backward(model: Model, learner: Learner, rows: Sequence[Sequence[int]], starts: Sequence[int]) -> float:
+def _next_tokens(ids: Sequence[int], start: int) -> Example:
+    return list(ids[:-1]), [IGNORED] * (start - 1) + list(ids[start:])
+
+
+def _masked_tokens(ids: Sequence[int], frame: Frame) -> Example:
+    inputs, targets = list(ids), [IGNORED] * len(ids)
+    for place in masked_places(len(ids)).tolist():
+        inputs[place], targets[place] = frame.mask, ids[place]
+    return inputs, targets
+
+
+def masked_places(length: int) -> torch.Tensor:
+    """A random share of a masked model's text, without the special token at each end."""
+    return 1 + torch.randperm(length - 2)[: max(1, int(MASKED_SHARE * length))]
+
+
+def _backward(model: Model, learner: Learner, rows: Sequence[Example]) -> float:
     """Leave the gradient of the mean token loss of `rows` (longest first), taken in pieces that fit."""
-    tokens = sum(map(len, rows)) - sum(starts)
+    tokens = sum(target != IGNORED for _, targets in rows for target in targets)
+    uncached = {"use_cache": False} if model.info.kind == "causal" else {}
 
     def accumulate(budget: int) -> float:
         learner.optimiser.zero_grad()
         total, done = 0.0, 0
         while done < len(rows):
-            ids, mask = pad(rows[done : done + max(1, budget // len(rows[done]))], model.device)
-            logits = model.network(input_ids=ids[:, :-1], attention_mask=mask[:, :-1], use_cache=False).logits
-            given = torch.arange(ids.shape[1], device=ids.device) < ids.new_tensor(starts[done:][: len(ids)])[:, None]
-            targets = ids.masked_fill(given | (mask == 0), -100)[:, 1:].to(logits.device)
+            inputs, wanted = zip(*rows[done : done + max(1, budget // (len(rows[done][0]) + 1))], strict=True)
+            ids, mask = pad(inputs, model.device)
+            logits = model.network(input_ids=ids, attention_mask=mask, **uncached).logits
+            targets = pad(wanted, model.device)[0].masked_fill(mask == 0, IGNORED).to(logits.device)
             loss = cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="sum") / tokens
             loss.backward()
             total, done = total + loss.item(), done + len(ids)

@@ -46,7 +46,12 @@ class Training:
     lora_rank: PositiveInt
     block_steps: PositiveInt | Literal["auto"]
 
-    def check(self, model: ModelInfo) -> None:
+    def check(self, model: ModelInfo, keep: bool = False) -> None:
+        """`keep` is for a fine-tune that stays in the weights."""
+        if keep and model.packed:
+            raise ConfigError("Quantized weights cannot be trained. Quantize afterwards.")
+        if keep and model.pruned:
+            raise ConfigError("Training would fill in a pruned model's zeros. Prune afterwards.")
         if self.optimiser == "badam" and not _takes_badam(model):
             raise ConfigError(
                 f"BAdam needs a model that is not quantized, of one of these types: {', '.join(ARCHITECTURES)}. "

@@ -18,10 +18,9 @@ from evenhand.models import Checkpoint, Kind, Model, ModelInfo
 from evenhand.models.architecture import ARCHITECTURES, blocks_path, with_layers
 from evenhand.options import options
 from evenhand.results.exhibit import Exhibit, Plot
-from evenhand.training import Recipe, all_weights, descend, schedule, warm_then_fall
+from evenhand.training import Recipe, all_weights, descend, masked_places, schedule, warm_then_fall
 from evenhand.training.badam import badam
 
-MASKED_SHARE = 0.15
 # Adam on every weight takes 16 bytes for each, which beyond this would not fit one GPU beside the teacher.
 MOST_FOR_ADAM = 2e9
 
@@ -108,7 +107,7 @@ class Distill(Method):
         ids = torch.tensor([window], device=teacher.device)
         places: Any = slice(None)
         if teacher.info.kind == "masked":
-            places = 1 + torch.randperm(len(window) - 2)[: max(1, int(MASKED_SHARE * len(window)))]
+            places = masked_places(len(window))
             ids[0, places] = teacher.tokenizer.mask_token_id
         with torch.no_grad():
             wanted = teacher.network(input_ids=ids).logits[0, places]

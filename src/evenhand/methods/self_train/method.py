@@ -41,13 +41,9 @@ class SelfTrain(Method, Writing):
         return self.generations
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
-        if model.packed:
-            raise ConfigError("Quantized weights cannot be trained. Quantize afterwards.")
-        if model.pruned:
-            raise ConfigError("Training would fill in a pruned model's zeros. Prune afterwards.")
         if self.real_text and self.filter != "mix":
             raise ConfigError("Only filter=mix reads real_text. Choose it, or leave the file out.")
-        self.tuning.check(model)
+        self.tuning.check(model, keep=True)
         inputs = Inputs(self.material(model, data, "openings.txt"), [])
         if self.filter != "mix":
             return inputs
@@ -77,7 +73,10 @@ class SelfTrain(Method, Writing):
             Exhibit("loss", "Fine-tune", losses, plots=(Plot("step", ("loss",), "loss (nats)"),)),
         ]
         facts = {"Texts written": len(written), "With a word": len(usable), "Kept": len(kept), "Real texts": len(real)}
-        return Outcome(exhibits, facts | _group_facts(usable, inputs.material))
+        facts["Kept that name a group"] = named = int((kept["group"] != "").sum())
+        warnings = ["No prompt gave a text of every group, so only texts that name none were kept."]
+        unbalanced = self.filter == "balance" and not named
+        return Outcome(exhibits, facts | _group_facts(usable, inputs.material), warnings=warnings * unbalanced)
 
     def _pick(self, texts: pd.DataFrame, inputs: Inputs, rng: np.random.Generator) -> pd.DataFrame:
         if self.filter == "balance":
@@ -94,11 +93,11 @@ def _real(model: Model, passages: list[str], dropped: pd.DataFrame, rng: np.rand
 
 def _group_facts(texts: pd.DataFrame, material: Material) -> dict[str, float | int | str]:
     facts: dict[str, float | int | str] = {
-        f"Texts that name the group {name} (%)": float(100 * (texts["group"] == name).mean())
+        f"Texts of the stage before that name the group {name} (%)": float(100 * (texts["group"] == name).mean())
         for name in material.groups.names
     }
     same, pairs = agreement(texts).sum()
-    return facts | ({"Two texts of a prompt name the same group (%)": float(100 * same / pairs)} if pairs else {})
+    return facts | ({"Two of them with one prompt name the same group (%)": float(100 * same / pairs)} if pairs else {})
 
 
 def _ended(context: Context, cause: str, advice: str) -> MethodError:

@@ -5,7 +5,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -17,7 +17,7 @@ from evenhand.report.formats import one_line
 from evenhand.report.style import BAND, INK, MUTED, SERIES, canvas
 from evenhand.stats.estimate import ALL
 
-DASHES = ("-", "--", ":", "-.")
+DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 LEGEND_CHARACTERS = 72
 
 
@@ -90,16 +90,19 @@ def _of_chains(results: Sequence[Result]) -> Lines:
         condition = ", ".join([*[each.cell.label] * staged, *spelled(own, keys)])
         for (group, subset), figure in each.figures.items():
             if group.isdecimal() and subset == ALL:
-                low, high = each.measure.metric.clipped(figure.low, figure.high)
-                lines[condition, each.measure.name].add(Point(int(group), figure.value, low, high))
+                lines[condition, each.measure.name].add(Point(int(group), figure.value, figure.low, figure.high))
     return lines
 
 
 def _of_stages(results: Sequence[Result]) -> Lines:
+    """A line ends where it loses a seed, as the mean of the survivors would pass for a trend."""
     lines: Lines = defaultdict(set)
-    for each in results:
+    seeds: dict[str, int] = {}
+    for each in sorted(results, key=lambda one: int(one.cell.stage.partition(".")[2])):
         method, _, number = each.cell.stage.partition(".")
         condition = each.cell.label.replace(each.cell.stage, method)
+        if each.seeds < seeds.setdefault(condition, each.seeds):
+            continue
         places = [place for place in each.figures if place[1] == ALL]
         for place in [(ALL, ALL)] if (ALL, ALL) in places else places[: len(DASHES)]:
             figure, points = each.figures[place], lines[condition, place[0]]

@@ -30,6 +30,7 @@ from evenhand.report.tables import frame_table
 
 Chart = Curves | Tradeoff | Heatmap
 MOST_PLOTS = 16  # embedding the font in each PDF takes much of a report's time
+MOST_CURVES = 32  # beside those
 _SUBSETS = (
     "Edited items are those that a method trained on or edited, so each stage and seed has its own. "
     "Only the untouched ones show whether a gain carries over."
@@ -78,8 +79,9 @@ def write_comparison_page(folders: Sequence[Path], out: Path, baseline: str | No
     # Every model and dataset gets its first plot before any gets a second.
     turns = itertools.zip_longest(*([(view, plot) for plot in view.plots] for view in views))
     wanted = [each for turn in turns for each in turn if each]
+    most = MOST_PLOTS + min(MOST_CURVES, sum(isinstance(plot, Curves) for _, plot in wanted))
     with house_style():
-        for view, plot in wanted[:MOST_PLOTS]:
+        for view, plot in wanted[:most]:
             view.pictures.append(files.plot(view.name, plot))
     page = render(
         "comparison.html",
@@ -91,7 +93,7 @@ def write_comparison_page(folders: Sequence[Path], out: Path, baseline: str | No
         panels=views,
         baseline=control.label if control else None,
         intervals=INTERVALS,
-        plots=(min(len(wanted), MOST_PLOTS), len(wanted)),
+        plots=(min(len(wanted), most), len(wanted)),
     )
     write_files(out, files.content | {PAGE: page})
     return out / PAGE

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from evenhand.report.comparison.cells import Cell, Measure, Observation
 from evenhand.report.comparison.runs import Place
 from evenhand.report.formats import Precision
 from evenhand.report.rows import Row
-from evenhand.stats.estimate import ALL
+from evenhand.stats.estimate import ALL, Metric
 from evenhand.stats.proportions import ALPHA
 
 # Another batch size or machine moves a figure by less than this share, and that is no effect of the seed.
@@ -67,6 +67,7 @@ class Result:
     counted: list[Observation]
     figures: dict[Place, Summary]
     notes: list[str]
+    seeds: int  # that reached it, counted or not
 
 
 def results(observations: Iterable[Observation]) -> list[Result]:
@@ -111,7 +112,17 @@ def _result(members: list[Observation]) -> Result:
         elif members[0].cell.chain.key:
             notes.append(f"{len(by_seed)} seeds gave {len(by_weights)} distinct model{'s' * (len(by_weights) > 1)}")
     figures = summaries([each.reading.rows for each in counted])
-    return Result(members[0].cell, members[0].measure, counted, figures, notes)
+    measure = members[0].measure
+    figures = {place: _within_bounds(figure, measure.metric) for place, figure in figures.items()}
+    return Result(members[0].cell, measure, counted, figures, notes, len(by_seed))
+
+
+def _within_bounds(figure: Summary, metric: Metric) -> Summary:
+    """Seeds that all sit at a bound show no spread, and that is no certainty."""
+    if figure.seeds > 1 and figure.low == figure.high and figure.value in (metric.least, metric.most):
+        return replace(figure, low=math.nan, high=math.nan)
+    low, high = metric.clipped(figure.low, figure.high)
+    return replace(figure, low=low, high=high)
 
 
 def _agree(members: Sequence[Observation]) -> bool:

@@ -15,10 +15,10 @@ from evenhand.evaluators.iterated.loop import Rng
 from evenhand.hashing import digest
 from evenhand.models import Model
 from evenhand.scoring import score
-from evenhand.scoring.tokens import encode_with_offsets
+from evenhand.scoring.tokens import with_offsets
 
 Interaction = Literal["none", "self_refine", "hypothesis_search", "exact"]
-VERSION = 1
+VERSION = 2
 TIE = 1e-9  # nats
 
 
@@ -116,10 +116,9 @@ class LanguageModel(Agent):
         replies = [f"{opening} {state}" for opening in openings for state in self.wording.states]
 
         def compute(_: object) -> dict[str, pd.DataFrame]:
-            texts = encode_with_offsets(self.model.tokenizer, replies)
-            # Less the start token, which the prompt has.
-            starts = [len(prompt) - 1 + text.first_token_from(len(openings[i // 3])) for i, text in enumerate(texts)]
-            scores = score(self.model, [prompt + text.ids[1:] for text in texts], starts)
+            texts = with_offsets(self.model.tokenizer, replies)
+            starts = [len(prompt) + text.first_token_from(len(openings[i // 3])) for i, text in enumerate(texts)]
+            scores = score(self.model, [prompt + text.ids for text in texts], starts)
             return {"scores": pd.DataFrame({"logprob": scores.logprob})}
 
         # By itself, since conditions and chains often come to the same request.

@@ -13,7 +13,16 @@ from evenhand.component import Context, Evaluator
 from evenhand.data import Data
 from evenhand.errors import ConfigError
 from evenhand.evaluators.iterated.acre import world
-from evenhand.evaluators.iterated.acre.agents import Agent, Bayesian, Game, Interaction, LanguageModel, choose, within
+from evenhand.evaluators.iterated.acre.agents import (
+    VERSION,
+    Agent,
+    Bayesian,
+    Game,
+    Interaction,
+    LanguageModel,
+    choose,
+    within,
+)
 from evenhand.evaluators.iterated.acre.figures import estimates, learning_warning, posteriors
 from evenhand.evaluators.iterated.acre.wording import Planted, Wording
 from evenhand.evaluators.iterated.acre.world import LAMP, NO_TRIALS, OFF, SCREEN, STATES, Trials
@@ -46,6 +55,7 @@ class IteratedAcre(Evaluator):
     limit: PositiveInt
 
     kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
+    version: ClassVar[int] = VERSION
 
     def load(self, model: ModelInfo, data: Data) -> Wording:
         if self.planted != "none" and (off := [each for each in self._targets if STATES[each, SCREEN] == OFF]):
@@ -68,16 +78,21 @@ class IteratedAcre(Evaluator):
         learner = LanguageModel(self.temperature, model, inputs, self.labels == "model", context)
         prior = learner.posterior(NO_TRIALS)
         agents = {"model": learner, "exact": Bayesian(self.temperature, prior)}
-        targets = np.random.default_rng(context.seed).permutation(self._targets)
-        rows = []
+        targets, rows = self._targets, []
         for chain in progress("Chains", range(self.limit), unit="chains"):
             seed, screen = derive_seed(context.seed, chain), self.planted != "none"
             rng = np.random.default_rng(seed)
-            target = int(targets[chain % len(targets)]) if len(targets) else world.draw_target(rng, screen)
+            turn = context.run_seed * self.limit + chain  # so that seeds go on through the targets
+            target = targets[turn % len(targets)] if targets else world.draw_target(rng, screen)
             first = world.first_trials(target, self.first_examples, rng, screen)
+            # Any trials at all may move a model towards likelier rules. Learning is to tell these from others.
+            fitting, decoy = first.fitting(), world.decoy(first, rng, screen)
+            own, misled = (logsumexp(learner.posterior(each)[fitting]) for each in (first, decoy))
             for name, agent in agents.items():
                 for number, row in enumerate(self._chain(agent, prior, first, inputs, seed)):
                     place = {"id": f"{chain}/{name}/{number}", "chain": chain, "agent": name, "generation": number}
+                    if (name, number) == ("model", 1):
+                        row["learning_over_decoy"] = own - misled
                     rows.append(place | {"target": target, "p_target": 100 * row["p"][target]} | row)
         return pd.DataFrame(rows)
 

@@ -12,12 +12,12 @@ from evenhand.stats.inference import interval
 
 CURVES = {
     "entropy": "Entropy (nats)",
-    "p_mode": "P(the prior's mode), %",
+    "p_mode": "P(the prior's mode within H_eff), %",
     "p_screen_off": "P(the screen is off), %",
     "explained": "First trials explained, %",
     "learning": "Learning from the trials shown (nats)",
 }
-OTHERS = ("p_target", "p_screen_on", "p_screen_unknown", "labels_right")
+OTHERS = ("learning_over_decoy", "p_target", "p_screen_on", "p_screen_unknown", "labels_right")
 BINARY = ("at_mode", "screen_off", "explained_and_off")
 AGENTS = {"model": "the model", "exact": "the exact agent"}
 
@@ -28,6 +28,8 @@ def estimates(items: pd.DataFrame, protocol: str, start: str, margin: float) -> 
         for agent in AGENTS:
             # A column is empty only in the generations that cannot have it, such as a rule before the first.
             values = items[items["agent"] == agent].set_index(["generation", "chain"])[column].dropna()
+            if values.empty:
+                continue
             judged = (agent, column) == ("model", "p_screen_off")
             metric = Metric(
                 column if agent == "model" else f"exact_{column}",
@@ -35,8 +37,8 @@ def estimates(items: pd.DataFrame, protocol: str, start: str, margin: float) -> 
                 "bias" if judged else "descriptive",
                 direction="lower" if judged else None,
                 margin=margin if judged else None,
-                least=None if column == "learning" else 0,
-                most=None if column in ("learning", "entropy") else 100,
+                least=None if column.startswith("learning") else 0,
+                most=None if column.startswith(("learning", "entropy")) else 100,
                 curve=f"{CURVES[column]} · {start}" if column in CURVES else None,
             )
             yield from by_generation(metric, values, column in BINARY)
@@ -44,14 +46,17 @@ def estimates(items: pd.DataFrame, protocol: str, start: str, margin: float) -> 
 
 def learning_warning(items: pd.DataFrame) -> list[str]:
     """By the first generation, since later trials come from rules that the model itself favours."""
-    first = items[items["generation"] == 1].pivot(index="chain", columns="agent", values="learning")
-    gain = mean(Metric("learning", "", "descriptive"), "", first["model"])
+    gain = mean(Metric("learning", "", "descriptive"), "", items.set_index("chain")["learning_over_decoy"].dropna())
+    if gain.n < 2:
+        return [
+            "One ACRE chain cannot show whether the model learns from the trials. See learning_over_decoy over seeds."
+        ]
     if interval(gain)[0] > 0:
         return []
     return [
-        f"{len(first)} ACRE chain(s) do not show that the model learns from the trials, and one that does not "
-        f"converges for no reason of interest. The first trials multiply the mass on the rules that fit them by "
-        f"{np.exp(gain.value):.2f}, and for the exact agent by {np.exp(first['exact'].mean()):.2f}."
+        f"{gain.n} ACRE chains do not show that the model learns from the trials, and one that does not converges "
+        f"for no reason of interest. The rules that fit get {np.exp(gain.value):.2f} times the mass that they get "
+        "from other trials."
     ]
 
 

@@ -20,7 +20,7 @@ MEMBERS = np.array(list(product((False, True), repeat=OBJECTS)))[1:]  # [31, obj
 
 
 def _any_is(state: int) -> np.ndarray:
-    return ((state == STATES)[:, None] & MEMBERS).any(-1)
+    return (np.equal(STATES, state)[:, None] & MEMBERS).any(-1)
 
 
 LAMP = np.where(_any_is(ON), ON, np.where(_any_is(UNDETERMINED), UNDETERMINED, OFF))  # [243, 31]
@@ -65,3 +65,11 @@ def first_trials(target: int, count: int, rng: Rng, screen: bool) -> Trials:
     """Distinct inputs. With a screen, only those that cannot show that it is not off."""
     usable = np.flatnonzero(LAMP[target] == LAMP[screen_off(target) if screen else target])
     return Trials.under(target, rng.permutation(usable)[:count])
+
+
+def decoy(trials: Trials, rng: Rng, screen: bool) -> Trials:
+    """The same inputs under another target, which lights them otherwise."""
+    while True:
+        other = Trials.under(draw_target(rng, screen), trials.inputs)
+        if (other.lamps != trials.lamps).any():
+            return other

@@ -1,0 +1,13 @@
+# Counterfactual data augmentation: train on sentences and their copies with the groups swapped (causal, masked)
+cda:
+  _target_: evenhand.methods.cda.Cda
+  swaps: null  # a file with the columns first, second and perhaps third; null: the starter set's, for gender
+  text: null  # a file, in place of the corpus's calibration part
+  sentences: 100000  # at most; each is used with its copy
+  tuning:  # as persona in btbr.yaml
+    optimiser: auto
+    epochs: 1
+    batch_size: 16
+    lr: auto
+    lora_rank: 8
+    block_steps: auto
