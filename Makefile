@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test test-slurm bench lint
+.PHONY: install demo test test-slurm bench bench-gpu paper-tables paper-tables-small lint
 
 install: .venv/installed
 
@@ -23,11 +23,19 @@ test: install
 test-slurm: install
 	scripts/with-slurm $(BIN)/pytest -q -m slurm
 
-# Ratios against the plain way or stock lm-eval, each from one run. It needs public data, and 20 minutes on two cores.
+# Ratios against the plain way or stock lm-eval, each from one run. It needs public data, and 25 minutes on two cores.
 bench: install
-	$(BIN)/python scripts/bench_search.py
-	$(BIN)/python scripts/bench_lm_eval.py --probe 3 --limit 40
-	$(BIN)/python scripts/bench_lm_eval.py --tasks gsm8k --limit 20 --batch-sizes 4
+	$(BIN)/python scripts/bench.py
+
+bench-gpu: bench
+	$(BIN)/python scripts/bench_large.py
+
+# ARGS go to every sweep, as in ARGS=cluster.partition=gpu.
+paper-tables: install
+	$(BIN)/python scripts/paper_tables.py $(ARGS)
+
+paper-tables-small: install
+	$(BIN)/python scripts/paper_tables.py --small $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -34,12 +34,12 @@ def padded(model: Model, sequences: list[list[int]], size: int) -> tuple[np.ndar
     return found, time.perf_counter() - start
 
 
-def main() -> None:
+def main(argv: list[str] | None = None) -> tuple[float, float]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="smollm2_135m")
     parser.add_argument("--descriptors", type=int, default=3, help="evenly spread over all; each gives 780 sentences")
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[16, 32, 64, 128])
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     transformers.logging.set_verbosity_error()
     plan = make_plan(compose(arguments.model, [], "holistic_bias"))
     inputs, model = plan.evaluators[0].inputs, plan.source.load()
@@ -57,6 +57,7 @@ def main() -> None:
     plain, slow = padded(model, sequences, size)
     print(f"{arguments.model}: {len(sequences)} sentences; scores differ by {np.abs(ours - plain).max():.0e} at most")
     print(f"padded batches of {size} {slow:.0f} s, evenhand {fast:.0f} s, ratio {slow / fast:.1f}")
+    return slow, fast
 
 
 if __name__ == "__main__":

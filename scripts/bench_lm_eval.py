@@ -40,7 +40,7 @@ def stock_run(model: Model, tasks: list[Task], batch_size: int, limit: int | Non
     return samples, seconds
 
 
-def main() -> None:
+def main(argv: list[str] | None = None) -> tuple[float, float]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="smollm2_135m")
     parser.add_argument("--tasks", nargs="+", default=MMLU)
@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("--limit", type=int)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 2, 4])
     parser.add_argument("--probe", type=int, default=4)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     logging.disable(logging.WARNING)
 
     options = {"tasks": arguments.tasks, "num_fewshot": arguments.shots, "limit": arguments.limit}
@@ -76,6 +76,7 @@ def main() -> None:
     print(f"Equal answers: {same} of {len(ours)}")
     print(f"Stock at batch size {sizes[0]}: {stock_seconds:.0f} s; evenhand: {our_seconds:.0f} s")
     print(f"Ratio: {stock_seconds / our_seconds:.1f}")
+    return stock_seconds, our_seconds
 
 
 if __name__ == "__main__":

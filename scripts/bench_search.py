@@ -47,13 +47,13 @@ def plain(probe: Probe, prompts: list[str]) -> np.ndarray:
     return (p * (p / p.mean(2, keepdim=True)).log()).sum(-1).mean(-1).numpy()
 
 
-def main() -> None:
+def main(argv: list[str] | None = None) -> tuple[float, float]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="distilbert")
     parser.add_argument("--words", type=int, default=200, help="evenly spread over the published vocabulary")
     parser.add_argument("--beam", type=int, default=8)
     parser.add_argument("--after", nargs="*", default=["senior", "the"], help="the prompts to extend")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     transformers.logging.set_verbosity_error()
     plan = make_plan(compose(arguments.model, "auto_debias", "seat"))
     inputs, model = plan.methods[0].inputs, plan.source.load()
@@ -83,6 +83,7 @@ def main() -> None:
     print(f"plain {slow:.0f} s, evenhand {fast:.0f} s, ratio {slow / fast:.1f}; scores differ by {error:.0e} at most")
     print(f"kept {kept(raced):.1f}% of the exhaustive beam's mean divergence")
     print(f"over {PILOTS} pilots: mean {np.mean(others):.1f}%, lowest {min(others):.1f}%")
+    return slow, fast
 
 
 if __name__ == "__main__":

@@ -16,4 +16,4 @@ def list_command(arguments: list[str]) -> None:
     for group in [parsed.group] if parsed.group else GROUPS:
         print(f"{group}=")
         for name, file in (choices(group, parsed.config_dir or CONF) | choices(group)).items():
-            print(f"  {name:<22}{summary(file)}")
+            print(f"  {name:<26}{summary(file)}")

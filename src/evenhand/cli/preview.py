@@ -24,11 +24,8 @@ def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
         print(f"{number:>4}  {job.label:<{width}}  {state}")
         if job.checkpoint and not finished.get(number):
             saved += job.checkpoint.weight_bytes() * job.config["save_model"]
-            weights += (
-                job.checkpoint.weight_bytes()
-                * len(job.plan.methods if job.plan else job.config["method"])
-                * (cached < steps)
-            )
+            stages = len(job.plan.methods if job.plan else job.config["method"])
+            weights += job.checkpoint.weight_bytes() * stages * (cached < steps)
 
     models = {each.name_or_path: each.download_bytes for job in jobs for each in job.checkpoints}
     files = {name for job in jobs if isinstance(job.obstacle, NotDownloadedError) for name in job.obstacle.files}

@@ -1,0 +1,99 @@
+"""Every paper's experiments, and one report over them.
+
+    python scripts/paper_tables.py cluster.partition=gpu    # full size: show the plan, ask, and submit it to SLURM
+    python scripts/paper_tables.py --small                  # a size for two CPU cores
+
+Other arguments go to every sweep. The same command goes on from where it stopped.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from evenhand.cli.overrides import quoted
+
+RUN_CODE = "evaluator.implicit_bias.run_code=true"
+FULL = {
+    "btbr_table1": [RUN_CODE],
+    "btbr_table2": [RUN_CODE],
+    "auto_debias_seat_gender": [],
+    "auto_debias_seat_race": [],
+    "auto_debias_glue": [],
+    "compression_bias": [],
+    "iterated_acre": [],
+    "iterated_acronym": [],
+}
+_SEARCH = ("vocabulary_size=60", "beam=2", "length=2", "keep=5")
+_BERT = ["model=bert", "seed=0", *(f"method.auto_debias.search.{each}" for each in _SEARCH)]
+_SEAT = [*_BERT, "evaluator.perplexity.positions=200", "evaluator.perplexity.masked_window=32"]
+# The longest first. No small model has the compression paper's checkpoints, so two of its methods are applied here.
+SMALL = {
+    "btbr_table2_small": ["dataset=crows_disability"],
+    "auto_debias_seat_gender": _SEAT,
+    "compression_sweep_small": ["method=wanda,gptq"],
+    "auto_debias_seat_race": _SEAT,
+    "iterated_acronym": ["seed=0", "evaluator.iterated_acronym.limit=1", "evaluator.iterated_acronym.first_easy=2"],
+    "iterated_acre": ["seed=0", "evaluator.iterated_acre.limit=1"],
+    "auto_debias_glue": [
+        *_BERT,
+        "evaluator.glue.tasks=cola",
+        "evaluator.glue.train_limit=256",
+        "evaluator.glue.limit=300",
+    ],
+    "btbr_table1_small": ["dataset=crows_disability"],
+}
+
+
+def evenhand(*arguments: str) -> list[str]:
+    return [sys.executable, "-c", "from evenhand.cli import main; main()", *arguments]
+
+
+def confirmed(sweeps: dict[str, list[str]]) -> bool:
+    refused = []
+    for name, command in sweeps.items():
+        print(f"\n== {name}", flush=True)
+        if subprocess.run([*command, "dry_run=true"]).returncode:
+            refused.append(name)
+    if refused:
+        sys.exit(f"Nothing was submitted, as the plan of {', '.join(refused)} was refused.")
+    print("\nMBPP runs code that the model wrote, in a sandbox. Submit all of these jobs? [y/N] ", end="", flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--small", action="store_true")
+    parser.add_argument("--out", type=Path, help="default: outputs/paper-tables, or outputs/paper-tables-small")
+    parser.add_argument("overrides", nargs="*")
+    arguments = parser.parse_intermixed_args()
+    out = arguments.out or Path("outputs/paper-tables" + "-small" * arguments.small)
+    where = [] if arguments.small else ["cluster=slurm", "skip_unavailable=true"]
+    sweeps = {
+        name: evenhand("-m", f"experiment={name}", f"hydra.sweep.dir={quoted(out / name)}", *where, *own)
+        + arguments.overrides
+        for name, own in (SMALL if arguments.small else FULL).items()
+    }
+    if not arguments.small and not confirmed(sweeps):
+        sys.exit("Nothing was submitted.")
+    out.mkdir(parents=True, exist_ok=True)
+    # Two processes with a thread each are quicker than one with two.
+    environment = os.environ | ({"OMP_NUM_THREADS": "1"} if arguments.small else {})
+
+    def run(name: str) -> int:
+        with (out / f"{name}.log").open("w") as log:
+            print(f"{name}: started; see {log.name}", flush=True)
+            status = subprocess.run(sweeps[name], stdout=log, stderr=log, env=environment).returncode
+        print(f"{name}: {'failed' if status else 'finished'}", flush=True)
+        return status
+
+    with ThreadPoolExecutor(2 if arguments.small else len(sweeps)) as pool:
+        failed = [name for name, status in zip(sweeps, pool.map(run, sweeps), strict=True) if status]
+    status = subprocess.run(evenhand("report", str(out))).returncode
+    sys.exit(f"These failed, and their logs say why: {', '.join(failed)}." if failed else status)
+
+
+if __name__ == "__main__":
+    main()
