@@ -1,6 +1,8 @@
 """All that is said to llmcompressor."""
 
-from contextlib import ExitStack
+import io
+import sys
+from contextlib import ExitStack, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -63,6 +65,8 @@ def quantize(
     listener = logger.add(lambda message: said.append(message.record["message"]), level="WARNING")
     with ExitStack() as stack:
         stack.callback(logger.remove, listener)
+        if not sys.stderr.isatty():  # its bars would put thousands of lines in a job's log
+            stack.enter_context(redirect_stderr(io.StringIO()))
         if not torch.accelerator.is_available():  # AWQ pins memory for a device that is not there
             stack.enter_context(mock.patch("llmcompressor.pipelines.cache.IntermediatesCache.pin_memory"))
         oneshot(
