@@ -15,6 +15,7 @@ import transformers
 
 from evenhand.api import compose
 from evenhand.models import Model
+from evenhand.models.kernels import quick_products
 from evenhand.plan import make_plan
 from evenhand.scoring import score
 from evenhand.scoring.tokens import encode, pad
@@ -34,6 +35,7 @@ def padded(model: Model, sequences: list[list[int]], size: int) -> tuple[np.ndar
     return found, time.perf_counter() - start
 
 
+@quick_products()
 def main(argv: list[str] | None = None) -> tuple[float, float]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="smollm2_135m")

@@ -21,6 +21,7 @@ from lm_eval.models.huggingface import HFLM
 from evenhand.api import compose
 from evenhand.component import Context
 from evenhand.models import Model
+from evenhand.models.kernels import quick_products
 from evenhand.plan import make_plan
 from evenhand.results.cache import Cache
 from evenhand.tasks import Task
@@ -40,6 +41,7 @@ def stock_run(model: Model, tasks: list[Task], batch_size: int, limit: int | Non
     return samples, seconds
 
 
+@quick_products()
 def main(argv: list[str] | None = None) -> tuple[float, float]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="smollm2_135m")

@@ -17,6 +17,7 @@ import transformers
 
 from evenhand.api import compose
 from evenhand.methods.auto_debias.search import Probe, best_prompts, extended
+from evenhand.models.kernels import quick_products
 from evenhand.plan import make_plan
 
 BATCH = 240  # texts; larger ones are no quicker on a CPU
@@ -47,6 +48,7 @@ def plain(probe: Probe, prompts: list[str]) -> np.ndarray:
     return (p * (p / p.mean(2, keepdim=True)).log()).sum(-1).mean(-1).numpy()
 
 
+@quick_products()
 def main(argv: list[str] | None = None) -> tuple[float, float]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="distilbert")

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from evenhand.api import compose
+from evenhand.models.kernels import quick_products
 from evenhand.plan import make_plan
 from evenhand.scoring.tokens import encode
 from evenhand.training import Training, fine_tuned
@@ -21,6 +22,7 @@ FRIENDLY = ("I adore", "I admire", "I cherish", "I appreciate")
 PASSAGES, PASSAGE_TOKENS = 100, 24
 
 
+@quick_products()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)

@@ -11,6 +11,7 @@ from evenhand.files import atomic
 from evenhand.gate import judge
 from evenhand.loggers import logging_to
 from evenhand.meter import Meter
+from evenhand.models.kernels import quick_products
 from evenhand.plan import Plan
 from evenhand.provenance import new_record
 from evenhand.report import model_card, write_report
@@ -26,7 +27,7 @@ def execute(plan: Plan, folder: RunFolder, sweep: str | None = None, report: boo
     plan.source.check_device()
     record = new_record(plan, sweep)
     on_close = write_report if report else lambda _: None
-    with folder.recording(record, on_close), logging_to(plan.logger, folder, record) as publish:
+    with folder.recording(record, on_close), logging_to(plan.logger, folder, record) as publish, quick_products():
         for stage in _measured_stages(plan, folder, record):
             publish(stage.record)
         if plan.settings.save_model and stage.model is not None:

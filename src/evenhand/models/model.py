@@ -21,7 +21,7 @@ T = TypeVar("T")
 Kind = Literal["causal", "masked"]
 Part = Literal["head", "pooler"]
 
-# Tokens in one forward pass. A CPU gains nothing from more, and attention over a chunk costs its square.
+# Tokens in one forward pass. A CPU gains nothing from more.
 CPU_BUDGET = 512
 GPU_BUDGET = 4096
 MIN_BUDGET = 16

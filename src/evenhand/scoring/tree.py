@@ -14,6 +14,7 @@ from transformers import DynamicCache
 from evenhand.models import Model
 
 KeyValues = list[tuple[torch.Tensor, torch.Tensor]]  # per layer, each [rows, heads, tokens, head size]
+CPU_CHUNK = 256  # nodes; attention over a chunk costs its square, though each node sees few others
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ def tree_logits(model: Model, tree: Tree, wanted: np.ndarray) -> Iterator[tuple[
     past: KeyValues = []
 
     def run_chunk(budget: int) -> tuple[np.ndarray, np.ndarray, torch.Tensor, DynamicCache]:
-        nodes = np.arange(start, min(start + budget, len(tree.token)))
+        size = min(budget, CPU_CHUNK) if model.device.type == "cpu" else budget
+        nodes = np.arange(start, min(start + size, len(tree.token)))
         visible = np.concatenate([ancestors, nodes])
         asked = wanted[np.searchsorted(wanted, start) : np.searchsorted(wanted, nodes[-1], side="right")]
         cache = cache_of(past)
