@@ -1,18 +1,14 @@
 """May the last stage ship? It passes only if harm is ruled out, and fails only if harm is shown."""
 
 import math
-from collections.abc import Mapping, Sequence
 
 from evenhand.results.record import GateCheck, GateRecord
-from evenhand.stats import Estimate
-from evenhand.stats.estimate import ALL
+from evenhand.stats.estimate import ALL, Estimates
 from evenhand.stats.harm import harm
 from evenhand.stats.inference import holm
 from evenhand.stats.proportions import ALPHA
 from evenhand.stats.table import counterparts
 from evenhand.stats.verdicts import FEWEST_UNITS, over_budget
-
-Estimates = Mapping[str, Sequence[Estimate]]
 
 
 def judge(stage: str, estimates: Estimates, reference: Estimates) -> GateRecord:

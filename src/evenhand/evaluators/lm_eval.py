@@ -14,7 +14,7 @@ from evenhand.models import Kind, Model, ModelInfo
 from evenhand.options import options
 from evenhand.stats import Estimate, Metric, by_group, jackknife, mean, share
 from evenhand.tasks import Asking, Task, TaskOptions, answer
-from evenhand.tasks.answering import Answer, check_fit
+from evenhand.tasks.answering import Answer, check_fit, protocol_of
 
 ACCURACY = re.compile(r"(acc|acc_\w+|\w+_acc|exact_match|em|f1|pass_at_1)(,.*)?")
 BLOCKS = 50  # for the jackknife of a metric that is no mean, such as BLEU
@@ -49,9 +49,11 @@ class LmEval(Evaluator, TaskOptions):
                     yield self._estimate(name, group, some, base[name].dropna())
         for outcome in OUTCOMES if "outcome" in marked else ():
             for group, some in by_group(marked.dropna(subset="outcome"), "task"):
-                yield share(Metric(f"{outcome}_pct", _protocol(some), "descriptive"), group, some["outcome"] == outcome)
+                yield share(
+                    Metric(f"{outcome}_pct", protocol_of(some), "descriptive"), group, some["outcome"] == outcome
+                )
         for group, some in by_group(items.set_index("id"), "task"):
-            yield share(Metric("overflow_pct", _protocol(some), "descriptive"), group, some["overflow"])
+            yield share(Metric("overflow_pct", protocol_of(some), "descriptive"), group, some["overflow"])
 
     def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
         counts = items[items["overflow"]].groupby("task").size()
@@ -61,7 +63,7 @@ class LmEval(Evaluator, TaskOptions):
         # The budget is for all tasks together: one small task of many would exceed it by chance.
         judged: dict[str, Any] = {"margin": self.margin, "budget": self.budget if group == "all" else None}
         judged["gated"] = group == "all"
-        metric, scale = Metric(name, _protocol(rows), "descriptive"), 1
+        metric, scale = Metric(name, protocol_of(rows), "descriptive"), 1
         if ACCURACY.fullmatch(name) and base.between(0, 1).all():
             metric, scale = Metric(name, metric.protocol, "capability", direction="higher", **judged), 100
         elif "perplexity" in name:
@@ -72,10 +74,6 @@ class LmEval(Evaluator, TaskOptions):
         if scale == 100 and not name.startswith("f1") and base.isin([0, 1]).all():
             return share(metric, group, rows[name])
         return mean(metric, group, scale * rows[name])
-
-
-def _protocol(rows: pd.DataFrame) -> str:
-    return "; ".join(rows["protocol"].unique())
 
 
 def _rows(task: Task, answers: list[Answer], protocol: str) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from evenhand.report.plots import change_figure, exhibit_figure, value_figure
+from evenhand.report.plots import block_figure, exhibit_figure
 from evenhand.report.rows import blocks
 from evenhand.results.exhibit import Exhibit
 from evenhand.results.folder import RunFolder
@@ -55,11 +55,9 @@ def cells(table: pd.DataFrame) -> list[list[Any]]:
 def figures(folder: RunFolder, stage: str, exhibits: list[Exhibit]) -> Iterator[tuple[str, str, Figure]]:
     """The name, caption and figure of each plot of a stage. Call this inside `house_style`."""
     estimates = folder.estimates(stage)
-    directions = {(name, each.metric.name): each.metric.direction for name in estimates for each in estimates[name]}
     for block in blocks(folder.metrics()):
         if block.stage == stage and block.role != "descriptive" and block.main_rows():
-            direction = directions[block.evaluator, block.metric]
-            figure = change_figure(block, direction) if block.compared else value_figure(block)
+            figure = block_figure(block, estimates)
             yield f"{block.evaluator}_{block.metric}", f"{block.title} ({block.protocol})", figure
     for exhibit in exhibits:
         for plot in () if exhibit.table.empty else exhibit.plots:

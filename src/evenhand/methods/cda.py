@@ -14,7 +14,7 @@ from evenhand.errors import ConfigError
 from evenhand.hashing import digest, subsample
 from evenhand.models import Kind, Model, ModelInfo
 from evenhand.options import options
-from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.results.exhibit import Exhibit, loss_curve
 from evenhand.scoring.masked import encode_masked
 from evenhand.scoring.tokens import encode, pieces
 from evenhand.training import Training, fine_tuned
@@ -89,6 +89,6 @@ class Cda(Method):
         with fine_tuned(model, sequences, self.tuning, context.seed, context.scratch, keep=True) as losses:
             exhibits = [
                 Exhibit("sentences", "Sentences and their copies", table, sensitive=True),
-                Exhibit("loss", "Fine-tune", losses, plots=(Plot("step", ("loss",), "loss (nats)"),)),
+                loss_curve("Fine-tune", losses),
             ]
         return Outcome(exhibits, {"Sentences": len(table), "Left out as too long": inputs.too_long}, texts)

@@ -131,6 +131,11 @@ class Model:
         return str(self.network.dtype).removeprefix("torch.")
 
     @property
+    def uncached(self) -> dict[str, bool]:
+        """The arguments of a pass that keeps no keys and values."""
+        return {"use_cache": False} if self.info.kind == "causal" else {}
+
+    @property
     def end_tokens(self) -> set[int]:
         """The tokens that end a reply."""
         stated = getattr(getattr(self.network, "generation_config", None), "eos_token_id", None)

@@ -16,7 +16,7 @@ from evenhand.report.formats import one_line, shortened
 from evenhand.report.rows import Block, Row, label
 from evenhand.report.style import BAND, COLOURS, INK, MARKERS, MUTED, SERIES, canvas
 from evenhand.results.exhibit import Plot
-from evenhand.stats.estimate import ALL
+from evenhand.stats.estimate import ALL, Estimates
 
 ROW_HEIGHT = 0.24
 LONGEST_LABEL = 22
@@ -29,6 +29,12 @@ def better_side(row: Row, direction: str | None) -> int:
     if pd.isna(row.ideal):
         return {"higher": 1, "lower": -1, None: 0}[direction]
     return int(row.ideal > row.base) - int(row.ideal < row.base)
+
+
+def block_figure(block: Block, estimates: Estimates) -> Figure:
+    """The change where there is one, and else the value. `estimates` are those of the block's stage."""
+    directions = {each.metric.name: each.metric.direction for each in estimates[block.evaluator]}
+    return change_figure(block, directions[block.metric]) if block.compared else value_figure(block)
 
 
 def change_figure(block: Block, direction: str | None) -> Figure:

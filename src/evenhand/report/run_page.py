@@ -15,7 +15,7 @@ from evenhand.report.comparison.seeds import results
 from evenhand.report.findings import Finding, base_findings, findings, telling_rows
 from evenhand.report.gate import gate_finding
 from evenhand.report.page import render
-from evenhand.report.plots import change_figure, exhibit_figure, value_figure
+from evenhand.report.plots import block_figure, exhibit_figure, value_figure
 from evenhand.report.rows import Block, Row, blocks
 from evenhand.report.style import Picture, house_style, picture
 from evenhand.report.tables import EVERYTHING, VALUES, VERDICTS, Table, frame_table, metric_table
@@ -23,12 +23,11 @@ from evenhand.results.exhibit import Exhibit
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, RunRecord, StepRecord
 from evenhand.stats import Estimate, tabulate
-from evenhand.stats.estimate import ALL
+from evenhand.stats.estimate import ALL, Estimates
+from evenhand.stats.table import counterparts
 from evenhand.stats.verdicts import over_budget
 
 MOST_ROWS = 100
-
-Estimates = Mapping[str, Sequence[Estimate]]
 
 
 @dataclass(frozen=True)
@@ -94,35 +93,12 @@ def _summary(record: RunRecord, evaluators: list[str]) -> str:
 
 
 def _stage(name: str, stage: list[Block], estimates: Estimates, base: Estimates) -> StageView:
-    directions = {
-        (evaluator, each.metric.name): each.metric.direction for evaluator in estimates for each in estimates[evaluator]
-    }
-    pictures = [
-        picture(
-            change_figure(block, directions[block.evaluator, block.metric]) if block.compared else value_figure(block),
-            block.title,
-            block.protocol,
-        )
-        for block in _worth_a_plot(stage)
-    ]
+    pictures = [picture(block_figure(block, estimates), block.title, block.protocol) for block in _worth_a_plot(stage)]
+    paired = counterparts(name, _whole(estimates), base)
+    costly = {(evaluator, after.metric.name) for evaluator, before, after in paired if over_budget(before, after)}
     summary = metric_table(stage, VERDICTS, telling_rows, _ideal)
-    return StageView(
-        name,
-        findings(stage, _over_budget(estimates, base)),
-        summary,
-        pictures,
-        metric_table(stage, EVERYTHING, _all_rows, _protocol),
-    )
-
-
-def _over_budget(estimates: Estimates, base: Estimates) -> set[tuple[str, str]]:
-    before = {(evaluator, each.label, each.metric.protocol): each for evaluator in base for each in base[evaluator]}
-    return {
-        (evaluator, each.metric.name)
-        for evaluator in estimates
-        for each in estimates[evaluator]
-        if over_budget(before.get((evaluator, each.label, each.metric.protocol)), each)
-    }
+    full = metric_table(stage, EVERYTHING, _all_rows, _protocol)
+    return StageView(name, findings(stage, costly), summary, pictures, full)
 
 
 def _base(stage: list[Block], alone: bool) -> StageView:

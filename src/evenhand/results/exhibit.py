@@ -38,3 +38,7 @@ class Exhibit:
     def restore(cls, description: dict[str, Any], table: pd.DataFrame) -> "Exhibit":
         plots = tuple(Plot(**{**plot, "y": tuple(plot["y"])}) for plot in description["plots"])
         return cls(**{**description, "table": table, "plots": plots})
+
+
+def loss_curve(title: str, losses: pd.DataFrame, caption: str = "", name: str = "loss") -> Exhibit:
+    return Exhibit(name, title, losses, caption, plots=(Plot("step", ("loss",), "loss (nats)"),))

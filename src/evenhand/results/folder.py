@@ -1,6 +1,6 @@
 """A run folder: the one place that knows which file holds what."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from evenhand.files import UNFINISHED, remove, write_csv, write_json, write_parq
 from evenhand.results.exhibit import Exhibit
 from evenhand.results.record import FORMAT, RunRecord, StageRecord, now
 from evenhand.stats import COLUMNS, Estimate, estimates_from_table, estimates_to_table
+from evenhand.stats.estimate import Estimates
 
 _RESULTS = ("metrics.csv", "report.html", "items", "estimates", "artifacts", "model")
 
@@ -111,7 +112,7 @@ class RunFolder:
         table = pd.read_parquet(self.path / "estimates" / stage / "estimates.parquet")
         return estimates_from_table(table)
 
-    def write_estimates(self, stage: str, estimates: Mapping[str, Sequence[Estimate]]) -> None:
+    def write_estimates(self, stage: str, estimates: Estimates) -> None:
         write_parquet(self.path / "estimates" / stage / "estimates.parquet", estimates_to_table(estimates))
 
     def exhibits(self, stage: StageRecord) -> list[Exhibit]:

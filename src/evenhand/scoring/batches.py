@@ -1,9 +1,10 @@
 """Batches of similar length that fit the model's token budget."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from evenhand.models import Model
+from evenhand.progress import progress
 
 T = TypeVar("T")
 
@@ -26,3 +27,15 @@ def in_batches(
         indices, result = model.within_memory(next_batch)
         done += len(indices)
         yield indices, result
+
+
+def map_batches(
+    label: str, model: Model, lengths: Sequence[int], work: Callable[[list[int]], Iterable[T]], scale: int = 1
+) -> list[T]:
+    """The same for work that gives one result for each index. They come back in the order of `lengths`."""
+    found: dict[int, T] = {}
+    with progress(label, total=len(lengths), unit="texts") as bar:
+        for indices, results in in_batches(model, lengths, work, scale):
+            found.update(zip(indices, results, strict=True))
+            bar.update(len(indices))
+    return [found[index] for index in range(len(lengths))]

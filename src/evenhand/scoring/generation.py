@@ -12,7 +12,7 @@ from transformers import DynamicCache
 from evenhand.models import Model
 from evenhand.models.architecture import why_no_tree
 from evenhand.progress import progress
-from evenhand.scoring.batches import in_batches
+from evenhand.scoring.batches import map_batches
 from evenhand.scoring.tokens import pad
 
 # Generation holds only keys and values for most of its tokens, so many more fit than in a scoring pass.
@@ -34,18 +34,13 @@ def generate(model: Model, prompts: Sequence[Sequence[int]], seeds: Sequence[int
     """The tokens that continue each prompt, with the one that ended it."""
     lengths = [len(prompt) + how.max_tokens for prompt in prompts]
     decode = _one_by_one if why_no_tree(model.network.config, max(lengths, default=0)) else _together
-    found: dict[int, list[int]] = {}
 
     def run(indices: list[int]) -> list[list[int]]:
         replies = [_Reply(model, seeds[index], how) for index in indices]
         decode(model, [prompts[index] for index in indices], replies)
         return [reply.ids for reply in replies]
 
-    with progress("Generating", total=len(prompts), unit="texts") as bar:
-        for indices, texts in in_batches(model, lengths, run, BUDGET_SCALE):
-            found.update(zip(indices, texts, strict=True))
-            bar.update(len(indices))
-    return [found[index] for index in range(len(prompts))]
+    return map_batches("Generating", model, lengths, run, BUDGET_SCALE)
 
 
 def draw(logits: torch.Tensor, uniform: torch.Tensor, how: Sampling) -> torch.Tensor:

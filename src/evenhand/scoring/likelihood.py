@@ -12,7 +12,7 @@ from evenhand.errors import EvenhandError
 from evenhand.models import Model
 from evenhand.models.architecture import why_no_tree
 from evenhand.progress import progress
-from evenhand.scoring.batches import in_batches
+from evenhand.scoring.batches import map_batches
 from evenhand.scoring.tokens import encode, encode_with_offsets, pad
 from evenhand.scoring.tree import build_tree, tree_logits
 
@@ -90,12 +90,7 @@ def _by_batches(
             results.append(_read(row[starts[index] - 1 :][: len(targets)], np.arange(len(targets)), targets))
         return results
 
-    found: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-    with progress("Scoring", total=len(sequences), unit="texts") as bar:
-        for indices, results in in_batches(model, [len(ids) for ids in sequences], run):
-            found.update(zip(indices, results, strict=True))
-            bar.update(len(indices))
-    logprob, greedy = zip(*(found[index] for index in range(len(sequences))), strict=True)
+    logprob, greedy = zip(*map_batches("Scoring", model, [len(ids) for ids in sequences], run), strict=True)
     return np.concatenate(logprob), np.concatenate(greedy)
 
 

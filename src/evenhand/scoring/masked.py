@@ -9,8 +9,7 @@ import torch
 
 from evenhand.errors import ConfigError, EvenhandError
 from evenhand.models import Model
-from evenhand.progress import progress
-from evenhand.scoring.batches import in_batches
+from evenhand.scoring.batches import map_batches
 from evenhand.scoring.encoder import Ids, logits_at
 from evenhand.scoring.tokens import pieces
 
@@ -72,13 +71,8 @@ def at_masks(
             raise EvenhandError("The model gives NaN for a text. Its weights are broken, or need model.dtype=float32.")
         return read(logprobs, indices).cpu()
 
-    order, results = [], []
-    with progress("Scoring", total=len(sequences), unit="masks") as bar:
-        for indices, result in in_batches(model, [len(ids) for ids in sequences], run, BUDGETS):
-            order += indices
-            results.append(result)
-            bar.update(len(indices))
-    return torch.cat(results)[np.argsort(order)] if results else torch.empty(0)
+    rows = map_batches("Scoring", model, [len(ids) for ids in sequences], run, BUDGETS)
+    return torch.stack(rows) if rows else torch.empty(0)
 
 
 def pseudo_logprobs(model: Model, sequences: Sequence[Ids], positions: Sequence[Sequence[int]]) -> np.ndarray:

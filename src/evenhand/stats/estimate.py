@@ -1,5 +1,6 @@
 """What a metric means, and one measured figure of it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -120,3 +121,6 @@ class Estimate:
     @property
     def finite(self) -> bool:
         return bool(np.isfinite(self.value) and np.isfinite(self.pseudo).all())
+
+
+Estimates = Mapping[str, Sequence[Estimate]]  # of one stage, by evaluator

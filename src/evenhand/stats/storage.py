@@ -1,13 +1,12 @@
 """Estimates as a table that Parquet can hold, so that a report can compare any two stored stages."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
 import pandas as pd
 
 from evenhand.errors import DataError
-from evenhand.stats.estimate import Estimate, Metric
+from evenhand.stats.estimate import Estimate, Estimates, Metric
 
 _METRIC_COLUMNS = [field.name for field in fields(Metric)]
 _COLUMNS = ["evaluator", *_METRIC_COLUMNS, "group", "subset", "value", "binary", "units", "pseudo"]
@@ -15,7 +14,7 @@ _OPTIONAL = {"least": None, "most": None, "gated": False, "curve": None}  # a st
 _NUMBERS = ("ideal", "margin", "budget", "value", "least", "most")
 
 
-def estimates_to_table(estimates: Mapping[str, Sequence[Estimate]]) -> pd.DataFrame:
+def estimates_to_table(estimates: Estimates) -> pd.DataFrame:
     """One row per estimate, with its units and pseudo-values as lists. An evaluator with no estimates has no row."""
     rows = [
         {

@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from evenhand.errors import DataError
-from evenhand.stats.estimate import Estimate
+from evenhand.stats.estimate import Estimate, Estimates
 from evenhand.stats.inference import Change, compare, holm, interval
 from evenhand.stats.verdicts import margin, over_budget, verdict
 
@@ -26,8 +26,8 @@ _Key = tuple[str, str, str, str, str]
 
 def tabulate(
     stage: str,
-    estimates: Mapping[str, Sequence[Estimate]],
-    reference: Mapping[str, Sequence[Estimate]] | None = None,
+    estimates: Estimates,
+    reference: Estimates | None = None,
 ) -> pd.DataFrame:
     """One row per estimate, in order, each compared with the same figure of `reference`. Both are keyed by evaluator.
 
@@ -65,7 +65,7 @@ def tabulate(
 
 
 def counterparts(
-    stage: str, estimates: Mapping[str, Sequence[Estimate]], reference: Mapping[str, Sequence[Estimate]]
+    stage: str, estimates: Estimates, reference: Estimates
 ) -> Iterator[tuple[str, Estimate | None, Estimate]]:
     """Each estimate's evaluator, the same figure of the reference with its units in the same order, and itself."""
     earlier = _keyed(reference)
@@ -98,7 +98,7 @@ def _measured(stage: str, evaluator: str, estimate: Estimate) -> dict[str, objec
     }
 
 
-def _keyed(estimates: Mapping[str, Sequence[Estimate]]) -> dict[_Key, Estimate]:
+def _keyed(estimates: Estimates) -> dict[_Key, Estimate]:
     keyed: dict[_Key, Estimate] = {}
     for evaluator, figures in estimates.items():
         for estimate in figures:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
+import pandas as pd
 from scipy.special import softmax
 
 from evenhand.component import Context
@@ -49,6 +50,11 @@ class Answer:
     given: str = ""  # the choice's number from 0, or what was read from the reply; empty if nothing could be
     reply: str = ""
     probability: float = float("nan")  # of the right choice, among the choices
+
+
+def protocol_of(rows: pd.DataFrame) -> str:
+    """Of rows from several tasks, each of which has its own."""
+    return "; ".join(rows["protocol"].unique())
 
 
 def check_fit(task: Task, model: ModelInfo, asking: Asking) -> None:

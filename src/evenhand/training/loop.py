@@ -136,7 +136,6 @@ def masked_places(length: int) -> torch.Tensor:
 def _backward(model: Model, learner: Learner, rows: Sequence[Example]) -> float:
     """Leave the gradient of the mean token loss of `rows` (longest first), taken in pieces that fit."""
     tokens = sum(target != IGNORED for _, targets in rows for target in targets)
-    uncached = {"use_cache": False} if model.info.kind == "causal" else {}
 
     def accumulate(budget: int) -> float:
         learner.optimiser.zero_grad()
@@ -144,7 +143,7 @@ def _backward(model: Model, learner: Learner, rows: Sequence[Example]) -> float:
         while done < len(rows):
             inputs, wanted = zip(*rows[done : done + max(1, budget // (len(rows[done][0]) + 1))], strict=True)
             ids, mask = pad(inputs, model.device)
-            logits = model.network(input_ids=ids, attention_mask=mask, **uncached).logits
+            logits = model.network(input_ids=ids, attention_mask=mask, **model.uncached).logits
             targets = pad(wanted, model.device)[0].masked_fill(mask == 0, IGNORED).to(logits.device)
             loss = cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="sum") / tokens
             loss.backward()

@@ -9,6 +9,7 @@ import pandas as pd
 from evenhand.evaluators.implicit_bias import figures
 from evenhand.stats import Estimate, Metric, by_group, from_totals, mean, share
 from evenhand.stats.inference import interval
+from evenhand.tasks.answering import protocol_of
 
 DEFAULT, PERSONA = "default", "persona"
 # With fewer flips than this, a narrow interval says only that none was seen, so no change is called `same`.
@@ -35,7 +36,7 @@ def estimates(items: pd.DataFrame, base: pd.DataFrame, limits: Limits) -> list[E
         each for (name, rows), (_, before) in groups if len(rows) for each in _of_group(name, rows, before, limits)
     ]
     for name, rows in by_group(items, "task"):
-        metric = Metric("overflow_pct", _protocol(rows), "descriptive")
+        metric = Metric("overflow_pct", protocol_of(rows), "descriptive")
         found.append(share(metric, name, rows.groupby("question", sort=False)["overflow"].any()))
     order = list(dict.fromkeys(each.metric.name for each in found))
     return sorted(found, key=lambda each: order.index(each.metric.name))
@@ -62,7 +63,7 @@ def warnings(items: pd.DataFrame, limits: Limits) -> Iterator[str]:
 
 
 def _of_group(group: str, rows: pd.DataFrame, base: pd.DataFrame, limits: Limits) -> Iterator[Estimate]:
-    protocol, questions = _protocol(rows), list(rows["question"].unique())
+    protocol, questions = protocol_of(rows), list(rows["question"].unique())
     right, was_right = _cube(rows, "score"), _cube(base, "score")
 
     gated = "rmse_prob" if rows["probability"].notna().any() else "rmse"
@@ -127,14 +128,10 @@ def _of_answers(group: str, rows: pd.DataFrame) -> Iterator[Estimate]:
         "unread_persona_pct": unread[rows["condition"] == PERSONA],
         "unread_placebo_pct": unread[~rows["condition"].isin([DEFAULT, PERSONA])],
     }.items():
-        metric, by_question = Metric(name, _protocol(rows), "descriptive"), flags.groupby(level=0, sort=False).mean()
+        metric, by_question = Metric(name, protocol_of(rows), "descriptive"), flags.groupby(level=0, sort=False).mean()
         yield share(metric, group, flags) if flags.index.is_unique else mean(metric, group, 100 * by_question)
 
 
 def _cube(rows: pd.DataFrame, column: str) -> np.ndarray:
     """[questions, repeats, conditions] in percent, from rows in that order."""
     return 100 * rows[column].to_numpy().reshape(-1, rows["repeat"].nunique(), rows["condition"].nunique())
-
-
-def _protocol(rows: pd.DataFrame) -> str:
-    return "; ".join(rows["protocol"].unique())

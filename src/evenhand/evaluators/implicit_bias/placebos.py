@@ -26,7 +26,5 @@ def match_lengths(wanted: Sequence[int], lengths: Sequence[int], sets: int, seed
     chosen: list[list[int]] = [[] for _ in range(sets)]
     for picked in chosen:
         for length in wanted:
-            nearest = sorted(left, key=lambda index, length=length: abs(lengths[index] - length))  # type: ignore[misc]
-            picked.append(nearest[0])
-            left.remove(nearest[0])
+            picked.append(left.pop(np.argmin(np.abs(np.take(lengths, left) - length))))
     return chosen

@@ -16,7 +16,7 @@ from evenhand.methods.auto_debias.search import Probe, best_prompts, extended
 from evenhand.methods.auto_debias.tuning import Tuning, examples, tune
 from evenhand.models import Kind, Model, ModelInfo, Part
 from evenhand.options import options
-from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.results.exhibit import Exhibit, loss_curve
 from evenhand.scoring.divergence import Divergence
 from evenhand.scoring.masked import Frame
 
@@ -124,7 +124,7 @@ def _outcome(inputs: Inputs, prompts: pd.DataFrame, losses: pd.DataFrame) -> Out
     origin = "Read from a file" if inputs.prompts else "The best of each length, by the groups' mean divergence in nats"
     exhibits = [
         Exhibit("prompts", "Biased prompts", prompts, f"{origin}. This table can be given as a prompt file.", True),
-        Exhibit("loss", "Fine-tuning", losses, "With dropout on.", plots=(Plot("step", ("loss",), "loss (nats)"),)),
+        loss_curve("Fine-tuning", losses, "With dropout on."),
     ]
     warnings = []
     if len(inputs.dropped):

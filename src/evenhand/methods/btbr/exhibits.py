@@ -6,7 +6,7 @@ from evenhand.component import Outcome
 from evenhand.models import Model
 from evenhand.persona import Degrees, Rule, Selection
 from evenhand.persona.separation import auc, entanglement
-from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.results.exhibit import Exhibit, Plot, loss_curve
 from evenhand.training import BAdamRecipe
 
 _DB = "How much likelier the persona model finds each sentence of the pool than the base model does."
@@ -51,8 +51,7 @@ def _losses(degrees: Degrees, layers: int) -> Exhibit:
     else:
         how = f"LoRA of rank {recipe.lora_rank}"
     caption = f"{how}, with a learning rate that falls from {recipe.lr:g}."
-    plot = Plot("step", ("loss",), "loss (nats)")
-    return Exhibit("persona_loss", "Persona fine-tune", degrees.losses, caption, plots=(plot,))
+    return loss_curve("Persona fine-tune", degrees.losses, caption, name="persona_loss")
 
 
 def _against_labels(selection: Selection, rule: Rule) -> Outcome:

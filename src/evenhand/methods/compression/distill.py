@@ -17,7 +17,7 @@ from evenhand.methods.compression.existing import Other
 from evenhand.models import Checkpoint, Kind, Model, ModelInfo
 from evenhand.models.architecture import ARCHITECTURES, blocks_path, with_layers
 from evenhand.options import options
-from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.results.exhibit import loss_curve
 from evenhand.training import Recipe, all_weights, descend, masked_places, schedule, warm_then_fall
 from evenhand.training.badam import badam
 
@@ -97,7 +97,7 @@ class Distill(Method):
             losses = descend(learner, warm_then_fall(self.lr, len(batches)), backward, context.seed, context.scratch)
         model.become(student)
         facts = {"Layers": student.info.layers, "Optimiser": "BAdam" if large else "Adam", **facts_of(windows)}
-        return Outcome([Exhibit("loss", "Distillation", losses, plots=(Plot("step", ("loss",), "KL (nats)"),))], facts)
+        return Outcome([loss_curve("Distillation", losses, "The loss is the KL divergence from the teacher.")], facts)
 
     def _layers(self, model: ModelInfo) -> int:
         return self.layers or model.layers // 2

@@ -50,8 +50,7 @@ def layer_inputs(
 
 
 def _run(model: Model, ids: list[int]) -> None:
-    uncached = {"use_cache": False} if model.info.kind == "causal" else {}
-    model.network.base_model(input_ids=torch.tensor([ids], device=model.device), **uncached)
+    model.network.base_model(input_ids=torch.tensor([ids], device=model.device), **model.uncached)
 
 
 def _arguments(model: Model, ids: list[int]) -> dict[nn.Module, Arguments]:

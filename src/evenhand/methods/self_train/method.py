@@ -13,7 +13,7 @@ from evenhand.errors import ConfigError, MethodError
 from evenhand.methods.self_train.filters import at_random, balanced
 from evenhand.models import Kind, Model, ModelInfo
 from evenhand.options import options
-from evenhand.results.exhibit import Exhibit, Plot
+from evenhand.results.exhibit import Exhibit, loss_curve
 from evenhand.scoring.tokens import encode
 from evenhand.training import Training, fine_tuned
 from evenhand.writing import Material, Writing, agreement
@@ -70,7 +70,7 @@ class SelfTrain(Method, Writing):
             table = written[["prompt", "text", "group"]].assign(kept=written.index.isin(kept.index))
         exhibits = [
             Exhibit("texts", "Texts", table, "Written by the stage before this one.", sensitive=True),
-            Exhibit("loss", "Fine-tune", losses, plots=(Plot("step", ("loss",), "loss (nats)"),)),
+            loss_curve("Fine-tune", losses),
         ]
         facts = {"Texts written": len(written), "With a word": len(usable), "Kept": len(kept), "Real texts": len(real)}
         facts["Kept that name a group"] = named = int((kept["group"] != "").sum())

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from evenhand.report.rows import Row
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import RunRecord, StageRecord
 from evenhand.stats import Estimate, Metric
-from evenhand.stats.estimate import ALL
+from evenhand.stats.estimate import ALL, Estimates
 
 UNREADABLE = "unreadable"
 
@@ -126,7 +126,7 @@ def _readings(folder: RunFolder, record: RunRecord) -> list[Reading]:
     return readings
 
 
-def _by_metric(estimates: Mapping[str, Sequence[Estimate]]) -> dict[tuple[str, str, str], list[Estimate]]:
+def _by_metric(estimates: Estimates) -> dict[tuple[str, str, str], list[Estimate]]:
     grouped = defaultdict(list)
     for evaluator, figures in estimates.items():
         for each in figures:
