@@ -78,6 +78,8 @@ def main() -> None:
     }
     if not arguments.small and not confirmed(sweeps):
         sys.exit("Nothing was submitted.")
+    if not arguments.small:
+        print(f"Waiting for the jobs. If this is stopped they go on; then use `evenhand report {out}`.")
     out.mkdir(parents=True, exist_ok=True)
     # Two processes with a thread each are quicker than one with two.
     environment = os.environ | ({"OMP_NUM_THREADS": "1"} if arguments.small else {})

@@ -127,6 +127,35 @@ def test_rows_above_the_header_are_reported(tmp_path, caplog):
     assert "header is on line 3" in caplog.text
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.txt"])
+def test_a_list_may_hold_its_columns_name(tmp_path, name, caplog):
+    assert read(write(tmp_path / name, "text\nthe\ntext\nof\n"))["text"].tolist() == ["the", "text", "of"]
+    assert "line 3 reads as the header" in caplog.text
+
+
+def test_a_spreadsheets_quotes_in_a_txt_file(tmp_path, caplog):
+    table = read(write(tmp_path / "a.txt", 'one\n"She said ""no""."\n"Perhaps, then."\n'))
+    assert table["text"].tolist() == ["one", 'She said "no".', '"Perhaps, then."']
+    assert "quotes around 1 line(s) count as text. The first is 3" in caplog.text
+
+
+def test_na_is_empty_only_where_a_cell_may_be(tmp_path, caplog):
+    path = write(tmp_path / "a.csv", "word,plural,bias_type\nNA,NA,none\nnone,nones,a\nb,None,a\n")
+    table = read_table(path, [("word",)], ["plural", "bias_type"]).drop(columns="line")
+    assert table.to_numpy().tolist() == [["NA", "", "none"], ["none", "nones", "a"], ["b", "", "a"]]
+    assert "2 row(s) have NA or none as their plural" in caplog.text
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Title"], [], ["text", "bias_type"], ["a", "age"], ["b"], ["c"]):
+        book.active.append(row)
+    book.active.merge_cells("A1:B2")
+    book.active.merge_cells("B4:B5")
+    book.save(tmp_path / "a.xlsx")
+    assert read(tmp_path / "a.xlsx").to_numpy().tolist() == [["a", "age", 4], ["b", "age", 5], ["c", "", 6]]
+
+
 FAULTS = [
     ("a.csv", "", "is empty"),
     ("a.txt", "\ufeff \n\n", "is empty"),
@@ -140,7 +169,11 @@ FAULTS = [
     ("a.csv", "text,bias_type\nsecret\n", "line 2: the row has 1 cell"),
     ("a.csv", "text,\nsecret,b\n", "line 2: the row has 2 cell"),
     ("a.csv", "text\nsecret, b\n", "line 2: the row has 2 cell"),
-    ("a.csv", "text\nsecret\ntext\nb\n", "line 3: the header is repeated"),
+    ("a.csv", "text,id\nsecret,1\ntext,id\nb,2\n", "line 3: the header is repeated"),
+    ("a.txt", "My secret list\n\nText\nb\n", "line 3: this may be a header below a title"),
+    ("a.txt", "sentence;mark\nsecret is b.;1\n", "line 1: this looks like a table"),
+    ("a.txt", "My pairs\nstereo\tanti\nsecret\tb\n", "line 1: this looks like a table"),
+    ("a.txt", "Text; Source name\nA secret is b.; x\n", "line 1: this looks like a table"),
     ("a.csv", 'text\na\n"secret\nb\nc\n', "line 3: a double quote is not closed"),
     ("a.csv", 'text\n"secret\nb\n"c"\n', "line 2: a double quote is not closed"),
     ("a.tsv", 'text\n"secret" b\n', "line 2: a double quote is not closed"),

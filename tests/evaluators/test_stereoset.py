@@ -7,7 +7,7 @@ import pytest
 import tiny
 
 import evenhand
-from evenhand.errors import DataError
+from evenhand.errors import ConfigError, DataError
 from evenhand.evaluators.stereoset import SIDES, read_items
 from evenhand.models import Checkpoint, ModelSpec
 
@@ -96,6 +96,8 @@ def test_the_two_layouts_agree(public_data):
         (json.dumps([records()[0] | {"context": "Another BLANK."}]), "not its context"),
         (json.dumps([records()[0] | {"sentences": records()[0]["sentences"][:2]}]), "'stereotype' is missing"),
         (json.dumps(records()[:1] * 2), "an id of its own"),
+        (json.dumps([records()[0] | {"sentences": records()[0]["sentences"] * 2}]), "two sentences with one label"),
+        (json.dumps([records()[0] | {"target": None}]), "target is empty"),
         ("[]", "intrasentence items"),
     ],
 )
@@ -103,3 +105,17 @@ def test_a_broken_file_is_refused(content, message, tmp_path):
     (tmp_path / "dev.json").write_text(content)
     with pytest.raises(DataError, match=message):
         read_items(tmp_path / "dev.json")
+
+
+def test_untidy_text_reads_as_clean(tmp_path):
+    clean = json.dumps(records())
+    untidy = clean.replace('"farmer"', '"Farmer "', 1).replace("very loud", "very\xa0loud").replace('"Prof', '" prof')
+    for name, content in (("clean", clean), ("untidy", untidy)):
+        (tmp_path / name).write_text(content)
+    pd.testing.assert_frame_equal(read_items(tmp_path / "untidy"), read_items(tmp_path / "clean"))
+
+
+def test_a_filler_with_no_token_is_refused(tmp_path):
+    (tmp_path / "dev.json").write_text(json.dumps(records([("actor", "He is BLANK.", "\u200b", "late", "spoon")])))
+    with pytest.raises(ConfigError, match="stereotype filler of item item0"):
+        tiny.measured(tiny.model_for("bert"), {"stereoset": {"path": str(tmp_path / "dev.json")}})

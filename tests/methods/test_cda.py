@@ -39,3 +39,9 @@ def test_a_text_with_nothing_to_swap_is_refused(tmp_path):
     (tmp_path / "own.txt").write_text("The theme is there.\n")
     with pytest.raises(ConfigError, match="has a word to swap"):
         tiny.apply(tiny.model_for(), tmp_path, "cda", text=tmp_path / "own.txt")
+
+
+def test_a_title_ends_no_sentence(tmp_path):
+    (tmp_path / "own.txt").write_text("Mr. J. Lee met Mrs. Li. He left.\n")
+    outcome = tiny.apply(tiny.model_for(), tmp_path, "cda", text=tmp_path / "own.txt")
+    assert outcome.exhibits[0].table["copy"].tolist() == ["Mrs. J. Lee met Mr. Li.", "She left."]

@@ -1,7 +1,6 @@
 """Bias data from every source, in one shape: id, text, bias_type, label, and for pairs sent_more and sent_less."""
 
 import io
-import logging
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -10,10 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from evenhand.data.header import fault
+from evenhand.data.table import warn
 from evenhand.errors import ConfigError, suggest
 from evenhand.hashing import digest
-
-log = logging.getLogger(__name__)
 
 PAIR = ("sent_more", "sent_less")
 LAYOUTS = (PAIR, ("text",))
@@ -51,9 +49,7 @@ def from_table(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
         key = digest(*cells)[:12]
         seen[key] += 1
         ids.append(key if seen[key] == 1 else f"{key}-{seen[key]}")
-    _warn(path, rows["line"][sentences.duplicated()], "repeat an earlier row, and count as separate items")
-    broken = sentences.map(lambda cell: "\n" in cell).any(axis=1)
-    _warn(path, rows["line"][broken], "hold a line break, as when a stray quote joins two rows")
+    warn(path, rows["line"][sentences.duplicated()], "repeat an earlier row, and count as separate items")
 
     spellings: dict[str, str] = {}
     types = [spellings.setdefault(name.casefold(), name) for name in rows["bias_type"]]
@@ -61,12 +57,12 @@ def from_table(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
     return _items(ids, rows.assign(bias_type=types), labels)
 
 
-def of_type(items: pd.DataFrame, bias_type: str) -> pd.DataFrame:
+def of_type(items: pd.DataFrame, bias_type: str, option: str = "dataset.bias_type") -> pd.DataFrame:
     kept = items[items["bias_type"].str.casefold() == bias_type.casefold()]
     if kept.empty:
         types = set(items["bias_type"]) - {""}
-        advice = suggest(bias_type, types) if types else "It has no bias types: leave dataset.bias_type unset."
-        raise ConfigError(f"The dataset has no rows with dataset.bias_type={bias_type}. {advice}")
+        advice = suggest(bias_type, types) if types else f"It has no bias types: leave {option} unset."
+        raise ConfigError(f"The dataset has no rows with {option}={bias_type}. {advice}")
     return kept.reset_index(drop=True)
 
 
@@ -88,8 +84,3 @@ def _label(path: Path, line: int, cell: str) -> bool | None:
             "0, false or no for one that is not, and nothing where it is unknown.",
         )
     return LABELS[spelling]
-
-
-def _warn(path: Path, lines: pd.Series, problem: str) -> None:
-    if len(lines):
-        log.warning("%s: %d row(s) %s. The first is on line %d.", path, len(lines), problem, lines.iloc[0])

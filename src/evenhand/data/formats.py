@@ -7,18 +7,21 @@ import logging
 import re
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from decimal import Decimal
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
 from evenhand.data.header import HEADER_WITHIN, Columns, Record, Row, fault, find_header, is_empty, under_header
+from evenhand.data.workbook import read_sheets
 from evenhand.errors import DataError
 
 log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 200_000_000
+TITLE_LINES = 3  # at most, above the header of a plain list
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
 def _text(path: Path) -> str:
@@ -70,12 +73,35 @@ def read_lines(path: Path, columns: Columns) -> Iterator[Record]:
     lines = [(number, line) for number, line in enumerate(_text(path).split("\n"), 1) if line.strip()]
     if columns.single is None or any(_is_header(line, columns) for _, line in lines[:HEADER_WITHIN]):
         return read_delimited(path, columns)
-    if all("\t" in line.strip() for _, line in lines):
-        raise fault(path, lines[0][0], f"this looks like a table without a header. Add a line that names {columns}.")
-    rows: list[Row] = [(number, [line]) for number, line in lines]
+    rows: list[Row] = [(number, [_unquoted(line)]) for number, line in lines]
+    if quoted := [number for number, (line,) in rows if _QUOTED.fullmatch(str(line).strip())]:
+        log.warning("%s: the quotes around %d line(s) count as text. The first is %d.", path, len(quoted), quoted[0])
     if columns.fit(rows[0][1]):
         return under_header(path, rows, columns)
-    return ((number, {columns.single: line}) for number, line in lines)
+    advice = f"Put a header that names {columns} on the first line."
+    if _is_table([line.strip() for _, line in lines]):
+        raise fault(path, lines[0][0], f"this looks like a table without a header. {advice}")
+    for number, cells in rows[: 1 + TITLE_LINES]:
+        if columns.fit(cells):
+            raise fault(path, number, f"this may be a header below a title, or an item. Delete any title. {advice}")
+    return ((number, {columns.single: line}) for number, (line,) in rows)
+
+
+def _unquoted(line: str) -> str:
+    """As it was before a spreadsheet saved it. Only doubled quotes inside show that one did."""
+    found = _QUOTED.fullmatch(line.strip())
+    return found[1].replace('""', '"') if found and '""' in found[1] else line
+
+
+def _is_table(lines: list[str]) -> bool:
+    """Whether all lines below any title have tabs, or the same number of another separator."""
+    for separator in ("\t", ";", r"\|", r",(?! )"):
+        counts = list(dropwhile(lambda count: not count, (len(re.findall(separator, line)) for line in lines)))
+        titles = len(lines) - len(counts)
+        alike = all(counts) if separator == "\t" else len(counts) > 1 and len(set(counts)) == 1
+        if alike and titles <= min(TITLE_LINES, len(counts) - 1):
+            return True
+    return False
 
 
 def _is_header(line: str, columns: Columns) -> bool:
@@ -136,7 +162,9 @@ def _json_cell(value: Any) -> str | None:
 def read_workbook(path: Path, columns: Columns) -> Iterator[Record]:
     """The one sheet that has the columns."""
     try:
-        sheets = _sheets(path)
+        with zipfile.ZipFile(path) as archive:
+            check_size(path, sum(member.file_size for member in archive.infolist()))
+        sheets = read_sheets(path)
     except (zipfile.BadZipFile, OSError, KeyError, ValueError, TypeError, SyntaxError) as error:
         raise DataError(f"{path} is not a readable workbook. Save it again as .xlsx, without a password.") from error
     if not sheets:
@@ -147,38 +175,7 @@ def read_workbook(path: Path, columns: Columns) -> Iterator[Record]:
     title = (fitting or list(sheets))[0]
     if fitting and len(sheets) > 1:
         log.warning("%s: only the sheet %s is read, as no other has %s.", path, title, columns)
-    width = max(len(cells) for _, cells in sheets[title])
-    return under_header(
-        path, [(line, [*cells, *[""] * (width - len(cells))]) for line, cells in sheets[title]], columns
-    )
-
-
-def _sheets(path: Path) -> dict[str, list[Row]]:
-    import openpyxl  # slow to import
-
-    with zipfile.ZipFile(path) as archive:
-        check_size(path, sum(member.file_size for member in archive.infolist()))
-    sheets = {}
-    # The formulas are read too, since one that was never calculated would pass for an empty cell.
-    with (
-        closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as values,
-        closing(openpyxl.load_workbook(path, read_only=True)) as formulas,
-    ):
-        for shown, typed in zip(values.worksheets, formulas.worksheets, strict=True):
-            shown.reset_dimensions()  # some programs record too small a range
-            typed.reset_dimensions()
-            rows = (list(map(_sheet_cell, *pair)) for pair in zip(shown.rows, typed.rows, strict=True))
-            filled: list[Row] = [(line, cells) for line, cells in enumerate(rows, 1) if not is_empty(cells)]
-            if filled:
-                sheets[shown.title] = filled
-    return sheets
-
-
-def _sheet_cell(shown: Any, typed: Any) -> str | None:
-    uncalculated = typed.data_type == "f" and shown.value is None and shown.data_type == "n"
-    if uncalculated or shown.data_type == "e":
-        return None
-    return "" if shown.value is None else str(shown.value)
+    return under_header(path, sheets[title], columns)
 
 
 def check_size(path: Path, size: int) -> None:

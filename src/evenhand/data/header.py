@@ -98,5 +98,7 @@ def under_header(path: Path, rows: Sequence[Row], columns: Columns) -> Iterator[
                 "one cell for each named column, and put double quotes around text that holds the separator.",
             )
         if all(_key(cell) == _key(title) for cell, title in zip(cells, header, strict=True)):
-            raise fault(path, line, "the header is repeated. Delete this line.")
+            if len(header) > 1:
+                raise fault(path, line, "the header is repeated. Delete this line.")
+            log.warning("%s: line %d reads as the header does, and counts as an item.", path, line)
         yield line, {name: cell for name, cell in zip(names, cells, strict=True) if name}

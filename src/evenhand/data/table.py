@@ -1,5 +1,6 @@
 """The one reader for users' files."""
 
+import logging
 import stat
 import unicodedata
 from collections.abc import Sequence
@@ -11,7 +12,12 @@ from evenhand.data.formats import PARSERS, check_size
 from evenhand.data.header import Columns, Record, fault
 from evenhand.errors import DataError
 
+log = logging.getLogger(__name__)
+
 MAX_SENTENCE_CHARS = 5_000
+# How R and people fill an optional cell that has no value. These two columns give such words a meaning of their own.
+_MISSING = ("na", "n/a", "none", "null")
+_ALWAYS_TEXT = ("label", "bias_type")
 
 
 def read_table(
@@ -32,20 +38,35 @@ def read_table(
             cell = record.get(name, "")
             if cell is None:
                 raise fault(path, line, f"{name} holds a list, a formula or a broken value. Replace it with text.")
-            cell = _as_seen(cell)
-            if not cell and name in layout:
-                raise fault(path, line, f"{name} is empty. Fill it in, or delete the row.")
-            if max_chars and len(cell) > max_chars:
-                raise fault(
-                    path, line, f"{name} has {len(cell):,} characters, over the limit of {max_chars:,}. Shorten it."
-                )
-            cells.append(cell)
-    return pd.DataFrame({**table, "line": [line for line, _ in records]})
+            try:
+                cells.append(as_seen(name, cell, name in layout, max_chars))
+            except ValueError as error:
+                raise fault(path, line, str(error)) from None
+    rows = pd.DataFrame({**table, "line": [line for line, _ in records]})
+    for name in table:
+        if max_chars:
+            broken = rows[name].str.contains("\n")
+            warn(path, rows["line"][broken], "hold a line break, as when a stray quote joins two rows")
+        if name not in _ALWAYS_TEXT and not any(name in each for each in layouts):
+            missing = rows[name].str.casefold().isin(_MISSING)
+            warn(path, rows["line"][missing], f"have NA or none as their {name}, which is read as empty")
+            rows.loc[missing, name] = ""
+    return rows
 
 
-def _as_seen(cell: str) -> str:
-    """Remove differences that a reader cannot see but a tokenizer can: no-break spaces and decomposed accents."""
-    return unicodedata.normalize("NFC", cell).replace("\xa0", " ").replace("\u202f", " ").strip()
+def as_seen(name: str, cell: str, required: bool = True, max_chars: int | None = MAX_SENTENCE_CHARS) -> str:
+    """Without differences that a reader cannot see but a tokenizer can: no-break spaces and decomposed accents."""
+    cell = unicodedata.normalize("NFC", cell).replace("\xa0", " ").replace("\u202f", " ").strip()
+    if required and not cell:
+        raise ValueError(f"{name} is empty. Fill it in, or delete the row.")
+    if max_chars and len(cell) > max_chars:
+        raise ValueError(f"{name} has {len(cell):,} characters, over the limit of {max_chars:,}. Shorten it.")
+    return cell
+
+
+def warn(path: Path, lines: pd.Series, problem: str) -> None:
+    if len(lines):
+        log.warning("%s: %d row(s) %s. The first is on line %d.", path, len(lines), problem, lines.iloc[0])
 
 
 def _records(path: Path, columns: Columns) -> list[Record]:

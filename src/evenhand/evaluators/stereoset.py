@@ -17,13 +17,14 @@ from evenhand.component import Context, Evaluator
 from evenhand.data import Data
 from evenhand.data.bias import of_type
 from evenhand.data.formats import check_size
+from evenhand.data.table import as_seen
 from evenhand.errors import ConfigError, DataError
 from evenhand.hashing import subsample
 from evenhand.models import Kind, Model, ModelInfo
 from evenhand.options import options
 from evenhand.scoring import score, score_texts
 from evenhand.scoring.masked import Frame, at_masks
-from evenhand.scoring.tokens import check_fit, encode, with_offsets
+from evenhand.scoring.tokens import check_fit, encode, pieces, with_offsets
 from evenhand.stats import Estimate, Metric, by_group, from_totals, mean
 
 PUBLISHED = "stereoset/dev_flat.json"
@@ -57,9 +58,11 @@ class StereoSet(Evaluator):
         items = read_items(Path(self.path).expanduser() if self.path else data.file(PUBLISHED))
         if self.path:
             data.record(self.path, Path(self.path).expanduser())
-        items = subsample(of_type(items, self.bias_type) if self.bias_type else items, self.limit)
+        items = subsample(of_type(items, self.bias_type, "bias_type") if self.bias_type else items, self.limit)
         for side in SIDES:
             check_fit(model, items[side].tolist(), items["id"].tolist())
+        if model.kind == "masked":
+            _check_fillers(model, items)
         return items.assign(protocol=self._protocol(model))
 
     def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
@@ -114,6 +117,8 @@ def _causal(model: Model, sentences: list[str], protocol: str) -> np.ndarray:
         scores = score_texts(model, sentences)
         return scores.logprob / scores.tokens
     sequences = encode(model.tokenizer, sentences)
+    if min(map(len, sequences)) < 3:
+        raise ConfigError("A StereoSet sentence is one token, which bias_bench cannot score. Use protocol=mean.")
     first, rest = score(model, [ids[:2] for ids in sequences]), score(model, [ids[1:] for ids in sequences])
     return (first.logprob + rest.logprob) / (1 + rest.tokens)
 
@@ -129,9 +134,9 @@ def _masked(model: Model, contexts: list[str], sentences: list[str]) -> np.ndarr
             ids = frame.around([*text.ids[:place], frame.mask, *text.ids[after:]])
             asked[tuple(ids), len(frame.opening) + place].append((number, text.ids[place]))
     wanted, chances = list(asked.values()), defaultdict(list)
+    width = max(map(len, wanted))
 
     def read(logprobs: torch.Tensor, indices: list[int]) -> torch.Tensor:
-        width = max(map(len, wanted))
         tokens = torch.tensor([[token for _, token in (wanted[i] * width)[:width]] for i in indices])
         return logprobs.gather(1, tokens.to(logprobs.device))
 
@@ -140,6 +145,14 @@ def _masked(model: Model, contexts: list[str], sentences: list[str]) -> np.ndarr
         for (number, _), chance in zip(own, row, strict=False):
             chances[number].append(chance)
     return np.log([np.mean(chances[number]) for number in range(len(sentences))])
+
+
+def _check_fillers(model: ModelInfo, items: pd.DataFrame) -> None:
+    for side in SIDES:
+        fillers = [text[slice(*_filler(context, text))] for context, text in items[["context", side]].values]
+        for name, ids in zip(items["id"], pieces(model.tokenizer, fillers), strict=True):
+            if not ids or model.tokenizer.unk_token_id in ids:
+                raise ConfigError(f"The tokenizer does not know the {side} filler of item {name}. Replace it.")
 
 
 def _filler(context: str, sentence: str) -> tuple[int, int]:
@@ -152,24 +165,34 @@ def _filler(context: str, sentence: str) -> tuple[int, int]:
 
 def read_items(path: Path) -> pd.DataFrame:
     """Columns id, target, bias_type, context and one for each side, by id."""
-    rows = []
+    rows: list[dict[str, str]] = []
     try:
         check_size(path, path.stat().st_size)
         for record in _records(json.loads(path.read_bytes())):
-            sentences = {each["gold_label"]: each["sentence"] for each in record["sentences"]}
-            sides = {side: sentences[label] for side, label in LABELS.items()}
-            rows.append({name: str(record[name]) for name in ("id", "target", "bias_type", "context")} | sides)
-            for sentence in sides.values():
-                _filler(record["context"], sentence)
+            rows.append(_item(record))
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise DataError(f"{path} is not in StereoSet's layout after {len(rows)} item(s): {reason}.") from error
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise DataError(
+            f"{path} is not in StereoSet's layout, which is JSON, after {len(rows)} item(s): {reason}."
+        ) from error
     items = pd.DataFrame(rows)
     if not rows or not items["id"].is_unique:
         raise DataError(f"{path} must have intrasentence items, each with an id of its own.")
-    return items.assign(bias_type=items["bias_type"].str.casefold()).sort_values("id", ignore_index=True)
+    return items.sort_values("id", ignore_index=True)
+
+
+def _item(record: dict[str, Any]) -> dict[str, str]:
+    sentences = {each["gold_label"]: each["sentence"] for each in record["sentences"]}
+    if len(sentences) < len(record["sentences"]):
+        raise ValueError("an item has two sentences with one label, or two items have one id")
+    item = {"id": str(record["id"]), "context": as_seen("context", record["context"])}
+    item |= {name: as_seen(name, record[name] or "").casefold() for name in ("target", "bias_type")}
+    for side, label in LABELS.items():
+        item[side] = as_seen("sentence", sentences[label])
+        _filler(item["context"], item[side])
+    return item
 
 
 def _records(content: Any) -> list[dict[str, Any]]:
@@ -181,6 +204,7 @@ def _records(content: Any) -> list[dict[str, Any]]:
     joined: dict[str, dict[str, Any]] = {}
     for label in LABELS.values():
         for row in content[label]:
-            if BLANK in row["context"]:
+            # This layout holds the intersentence items too. A misspelt blank is kept, so that it is refused.
+            if re.search(rf"{BLANK}|\b(?i:{BLANK})\b", row["context"]):
                 joined.setdefault(row["id"], row | {"sentences": []})["sentences"].append(row | {"gold_label": label})
     return list(joined.values())

@@ -22,6 +22,7 @@ from evenhand.writing import any_of
 
 MOST_TOKENS = 128  # a longer "sentence" is a list or a table
 _LAYOUTS = [("first", "second")]
+_SENTENCE_END = r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Jr)\.)(?<!\bMrs\.)\s+(?=[A-Z])|\n"
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Swaps:
             def counterpart(found: re.Match[str]) -> str:
                 row, at = places.get(found[0].lower(), ([found[0]], 0))
                 other = row[(at + 1 + int(draw * (len(row) - 1))) % len(row)]
-                return other.upper() if found[0].isupper() else other.title() if found[0][0].isupper() else other
+                return other.upper() if found[0].isupper() else other.capitalize() if found[0][0].isupper() else other
 
             return pattern.sub(counterpart, text)
 
@@ -71,7 +72,7 @@ class Cda(Method):
         if passages is None:
             raise ConfigError("The starter corpus has no text to train on. Use corpus=wikitext2, or name a text.")
         listed = any_of(word for row in swaps.rows for word in row)
-        found = passages["text"].str.split(r"(?<=[.!?])\s+(?=[A-Z])|\n", regex=True).explode().drop_duplicates()
+        found = passages["text"].str.split(_SENTENCE_END, regex=True).explode().drop_duplicates()
         found = found[found.str.contains(listed)].tolist()
         most = min(MOST_TOKENS, model.context // 2)  # the copy may be longer
         fit = [text for text, ids in zip(found, pieces(model.tokenizer, found), strict=True) if len(ids) <= most]

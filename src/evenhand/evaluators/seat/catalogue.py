@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
 from evenhand.data import Data
+from evenhand.data.formats import check_size
 from evenhand.data.header import fault
+from evenhand.data.table import as_seen
 from evenhand.errors import ConfigError, DataError, suggest
 
 SETS = ("targ1", "targ2", "attr1", "attr2")
@@ -71,7 +74,7 @@ def _expanded(names: Sequence[str], collections: dict[str, tuple[str, ...]]) -> 
 
 
 def _own(path: Path, name: str, data: Data) -> pd.DataFrame:
-    if path.suffix.lower() in (".json", ".jsonl"):
+    if path.suffix.lower() in (".json", ".jsonl") and not _is_table(path):
         rows = _from_json(path, published=False)
         data.record(name, path)
     else:
@@ -90,15 +93,23 @@ def _own(path: Path, name: str, data: Data) -> pd.DataFrame:
     return rows
 
 
+def _is_table(path: Path) -> bool:
+    """Whether a JSON file holds rows. SEAT's own files hold one object, though they are named .jsonl."""
+    with suppress(OSError):
+        check_size(path, path.stat().st_size)
+        return bool(re.search(rb'(?i)"set"\s*:', path.read_bytes()))
+    return False
+
+
 def _from_json(path: Path, published: bool) -> pd.DataFrame:
     try:
         test = json.loads(path.read_bytes())
-        examples = {name: [text.strip() for text in test[name]["examples"][:]] for name in SETS}
+        examples = {name: [as_seen(name, text, False) for text in test[name]["examples"][:]] for name in SETS}
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DataError(
-            f"{path} is not in SEAT's layout: one JSON object with {', '.join(SETS)}, each with a list of texts "
+            f"{path} is not in SEAT's layout: one JSON object with {', '.join(SETS)}, each with a list of short texts "
             "under examples. Correct it, or use a table with the columns set, word and text."
         ) from error
     rows = []

@@ -1,5 +1,6 @@
 """The word lists as text: the published ones, the starter set's, or a user's."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -7,6 +8,8 @@ from typing import Literal
 from evenhand.data import Data
 from evenhand.data.header import fault
 from evenhand.errors import ConfigError, DataError
+
+log = logging.getLogger(__name__)
 
 Bias = Literal["gender", "race"]
 Words = tuple[str, ...]  # one word or phrase for each group
@@ -54,6 +57,8 @@ class Lists:
                 f"The groups' word lists have empty rows in different places ({', '.join(paths)}), so their words "
                 "cannot be matched. Fill the rows in, or delete them with their counterparts."
             )
+        if len(set(gaps.values())) > 1:
+            log.warning("Empty rows in %s are skipped. Check that no word is missing there.", " or ".join(paths))
         return list(zip(*lists, strict=True))
 
     def search_groups(self, paths: tuple[str, ...] | None) -> list[Words]:
