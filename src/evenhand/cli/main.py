@@ -1,5 +1,6 @@
 """The entry point."""
 
+import io
 import os
 import sys
 
@@ -21,6 +22,8 @@ COMMANDS = {"list": list_command, "report": report_command, "cache": cache_comma
 
 def main() -> None:
     arguments = sys.argv[1:]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a batch job's locale may be ASCII
     try:
         if arguments and arguments[0] in COMMANDS:
             COMMANDS[arguments[0]](arguments[1:])

@@ -27,9 +27,11 @@ def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
             stages = len(job.plan.methods if job.plan else job.config["method"])
             weights += job.checkpoint.weight_bytes() * stages * (cached < steps)
 
-    models = {each.name_or_path: each.download_bytes for job in jobs for each in job.checkpoints}
+    models = {each.name_or_path: each.download_bytes for job in jobs for each in job.checkpoints if not each.downloaded}
     files = {name for job in jobs if isinstance(job.obstacle, NotDownloadedError) for name in job.obstacle.files}
-    downloads = [f"{name} ({size(count)})" for name, count in models.items() if count] + sorted(files)
+    downloads = [f"{name} ({size(count) if count else 'size unknown'})" for name, count in models.items()] + sorted(
+        files
+    )
     print("To download (`evenhand fetch` with the same arguments):" if downloads else "Nothing to download.")
     for download in downloads:
         print(f"  {download}")

@@ -31,7 +31,7 @@ class Checkpoint:
         self.folder, self.revision = hub.locate(spec.name_or_path, spec.revision)
         self.info = replace(read_info(self.folder), names=(self.name_or_path,))
         formats.check_readable(self.info.config)
-        self.download_bytes = 0
+        self.download_bytes = 0  # also where a mirror of the hub states no sizes
         if weights := hub.local_weights(self.folder):
             self.info = replace(self.info, lacks=absent_parts(self.info, weights))
         else:
@@ -79,8 +79,12 @@ class Checkpoint:
         stored_dtype = getattr(self.info.config, "dtype", None) or torch.float32
         return stored * getattr(torch, self.dtype).itemsize // stored_dtype.itemsize
 
+    @property
+    def downloaded(self) -> bool:
+        return bool(hub.local_weights(self.folder))
+
     def download(self) -> None:
-        if self.revision is not None and not hub.local_weights(self.folder):
+        if self.revision is not None and not self.downloaded:
             hub.download_weights(self.name_or_path, self.revision)
 
     def load(self) -> Model:
