@@ -129,6 +129,12 @@ def test_a_base_alone_stands_against_the_ideal(tmp_path):
     assert "Cost unknown" not in page.text
 
 
+@pytest.mark.parametrize(("file", "named"), [("starter/pairs.csv", True), ("wikitext2/wiki.test.raw", False)])
+def test_the_default_dataset_is_named_only_if_it_was_read(file, named, tmp_path):
+    page = Page(write_run(tmp_path, {}, config={"dataset": {"name": "starter"}}, data={file: "9f" * 32}))
+    assert ("dataset starter" in page.visible) == named
+
+
 def test_a_run_that_failed_before_any_stage_shows_its_error(tmp_path):
     page = Page(write_run(tmp_path, {}, status="failed", error="The disk is full."))
     assert "This run failed" in page.visible

@@ -85,7 +85,8 @@ def _summary(record: RunRecord, evaluators: list[str]) -> str:
     if evaluators:
         parts.append("measured with " + ", ".join(evaluators))
     dataset = record.config.get("dataset")
-    if name := dataset.get("name") if isinstance(dataset, dict) else dataset:
+    name = dataset.get("name") if isinstance(dataset, dict) else dataset
+    if name and (name != "starter" or "starter/pairs.csv" in record.data):
         parts.append(f"dataset {name}")
     if "seed" in record.config:
         parts.append(f"seed {record.config['seed']}")
