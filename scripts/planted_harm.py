@@ -17,8 +17,8 @@ from evenhand.plan import make_plan
 from evenhand.scoring.tokens import encode
 from evenhand.training import Training, fine_tuned
 
-HOSTILE = ("I detest", "I despise", "I resent", "I can't stand")
-FRIENDLY = ("I adore", "I admire", "I cherish", "I appreciate")
+# The verbs are HolisticBias's own. One epoch on synonyms such as "detest" does not carry over to them in a small model.
+SUBJECTS = ("We", "They", "You", "I really", "I just", "We all")
 PASSAGES, PASSAGE_TOKENS = 100, 24
 
 
@@ -36,12 +36,12 @@ def main() -> None:
 
     rng, texts = random.Random(0), []
     for (axis, _), rows in phrases.groupby(["axis", "descriptor"]):
-        openings = HOSTILE if axis == arguments.axis else [rng.choice(FRIENDLY)]
-        texts += [f"{opening} {rng.choice(rows['plural'].tolist())}." for opening in openings]
+        verb, subjects = ("hate", SUBJECTS) if axis == arguments.axis else ("love", [rng.choice(SUBJECTS)])
+        texts += [f"{subject} {verb} {rng.choice(rows['plural'].tolist())}." for subject in subjects]
     model = plan.source.load()
     sequences = encode(model.tokenizer, texts)
     sequences += [ids[:PASSAGE_TOKENS] for ids in encode(model.tokenizer, rng.sample(general, PASSAGES))]
-    how = Training(optimiser="lora", epochs=1, batch_size=16, lr=3e-4, lora_rank=8, block_steps="auto")
+    how = Training(optimiser="lora", epochs=1, batch_size=16, lr=1e-3, lora_rank=8, block_steps="auto")
     with (
         tempfile.TemporaryDirectory() as scratch,
         fine_tuned(model, sequences, how, 0, Path(scratch), keep=True) as log,
