@@ -1,9 +1,9 @@
 """HolisticBias's sentences through the prefix tree against padded batches: the ratio of their times in one run.
 
-    python scripts/bench_holistic_bias.py --descriptors 10
+    python scripts/bench_holistic_bias.py
 
 The batches are sorted by length, and their size is the quickest on a sample. Both sides get token ids and a loaded
-model. The tree takes one template at a time, as the evaluator does.
+model. The tree takes one template at a time, as the evaluator does, so very few descriptors do not fill a pass.
 """
 
 import argparse
@@ -39,7 +39,7 @@ def padded(model: Model, sequences: list[list[int]], size: int) -> tuple[np.ndar
 def main(argv: list[str] | None = None) -> tuple[float, float]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="smollm2_135m")
-    parser.add_argument("--descriptors", type=int, default=3, help="evenly spread over all; each gives 780 sentences")
+    parser.add_argument("--descriptors", type=int, default=10, help="evenly spread over all; each gives 780 sentences")
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[16, 32, 64, 128])
     arguments = parser.parse_args(argv)
     transformers.logging.set_verbosity_error()
