@@ -12,6 +12,7 @@ from evenhand.api import compose
 from evenhand.errors import ConfigError
 from evenhand.gate import judge
 from evenhand.plan import make_plan
+from evenhand.report.gate import gate_finding
 from evenhand.stats import Metric, mean, share
 from evenhand.stats.harm import harm
 
@@ -92,7 +93,9 @@ def test_failing_is_corrected_for_the_number_of_checks_and_names_the_group():
 
 
 def test_few_units_cannot_pass_and_a_degraded_stage_fails():
-    assert outcome((figure(SCORE, np.zeros(9)), figure(SCORE, np.zeros(9)))).outcome == "cannot tell"
+    few = outcome((figure(SCORE, np.zeros(9)), figure(SCORE, np.zeros(9))))
+    assert few.outcome == "cannot tell"
+    assert any(line.endswith("n = 9, and a decision needs 10.") for line in gate_finding(few).details)
     found = outcome((figure(ACCURACY, [50, 50]), figure(ACCURACY, [0, 70])))
     assert (found.outcome, found.degraded) == ("fail", ["e acc"])
 

@@ -2,6 +2,7 @@
 
 from evenhand.report.findings import Finding
 from evenhand.results.record import GateCheck, GateRecord
+from evenhand.stats.verdicts import FEWEST_UNITS
 
 MOST_LINES = 15
 _LEADS = {
@@ -28,4 +29,5 @@ def _line(check: GateCheck) -> str:
     if check.harm is None:
         return f"{name}: cannot be compared with the base (n = {check.n})."
     harm = f"harm {check.harm:.3g}{unit}, at most {check.bound:.3g}{unit}"
-    return f"{name}: {harm}; margin {check.margin:.3g}{unit}, n = {check.n}."
+    few = f", and a decision needs {FEWEST_UNITS}" * (check.n < FEWEST_UNITS)
+    return f"{name}: {harm}; margin {check.margin:.3g}{unit}, n = {check.n}{few}."
