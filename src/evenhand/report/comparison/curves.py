@@ -18,7 +18,7 @@ from evenhand.report.style import BAND, INK, MUTED, SERIES, canvas
 from evenhand.stats.estimate import ALL
 
 DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
-LEGEND_CHARACTERS = 72
+LEGEND_CHARACTERS, AXIS_CHARACTERS = 72, 34
 
 
 class Point(NamedTuple):
@@ -51,7 +51,7 @@ class Curves:
         names = [textwrap.fill(one_line(name), LEGEND_CHARACTERS) for _, name in key]
         columns = 2 if 2 * max(map(len, names), default=0) < LEGEND_CHARACTERS - 12 else 1
         rows = -(-sum(name.count("\n") + 1 for name in names) // columns)
-        figure, axes = canvas(2.2, left=0.7, right=0.2, top=0.15 + 0.19 * rows, bottom=0.5)
+        figure, axes = canvas(2.2, left=0.95, right=0.2, top=0.15 + 0.19 * rows, bottom=0.5)
         for (condition, variant), points in self.lines.items():
             x, y, low, high = zip(*sorted(points), strict=True)
             axes.plot(x, y, color=colours[condition], linestyle=dashes[variant], marker="o", markersize=2.5)
@@ -61,6 +61,7 @@ class Curves:
             axes.axhline(self.ideal, color=MUTED, linewidth=0.8)
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
         axes.set_xlabel(f"generation (bands over {self.bands})")
+        axes.set_ylabel(textwrap.fill(one_line(self.title), AXIS_CHARACTERS))
         axes.grid(axis="y", color=BAND)
         if key:
             handles = [handle for handle, _ in key]
