@@ -3,6 +3,8 @@
 defaults:
   - rivals_causal
   - override /model: distilbert
+  - override /dataset: starter  # unread; the word lists are the data
+  - override /corpus: wikitext2
   - override /evaluator: [seat, stereoset, perplexity]
   - _self_
 
