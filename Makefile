@@ -23,7 +23,7 @@ test: install
 test-slurm: install
 	scripts/with-slurm $(BIN)/pytest -q -m slurm
 
-# Ratios against the plain way or stock lm-eval, each from one run. It needs public data, and about half an hour on two cores.
+# Ratios against the plain way or stock lm-eval, each from one run. It needs public data, and is slow on a CPU.
 bench: install
 	$(BIN)/python scripts/bench.py
 
