@@ -48,6 +48,7 @@ class Plan:
     methods: list[Step[Method]]
     evaluators: list[Step[Evaluator]]
     data: dict[str, str]  # file name → sha256
+    dataset_used: bool
     logger: LoggerSpec
     warnings: list[str]
 
@@ -109,7 +110,7 @@ def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Checkpoi
         warnings.append(f"No method or evaluator of this run uses dataset={data.dataset.name}.")
     if data.dataset_used and data.dataset.name == "starter":
         warnings.append("The starter set is small and model-written. It shows that a run works, and is no benchmark.")
-    return Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), logger, warnings)
+    return Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), data.dataset_used, logger, warnings)
 
 
 def _generations(step: Step[Method]) -> list[Step[Method]]:

@@ -31,6 +31,8 @@ def new_record(plan: Plan, sweep: str | None) -> RunRecord:
         versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
         device=torch.cuda.get_device_name(source.device) if on_gpu else source.device.type,
         data=plan.data,
+        dataset_used=plan.dataset_used,
+        seeded=[step.name for step in plan.evaluators if step.component.seeded],
         warnings=plan.warnings,
         planned=[step.stage for step in plan.methods],
     )

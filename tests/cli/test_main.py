@@ -70,8 +70,8 @@ def test_bad_input_gets_a_short_message_before_weights_load(command, arguments, 
 
 def test_an_unused_dataset_is_warned_of(command, tmp_path):
     (tmp_path / "corpus.txt").write_text("\n".join(tiny.starter().test_text()["text"]))
-    status, _, err = command("dataset=crows_gender", "evaluator=perplexity", "corpus=corpus.txt")
-    assert status == 0
+    status, _, err = command("dataset=crows_gender", "evaluator=perplexity", "corpus=corpus.txt", "hydra.run.dir=run")
+    assert (status, json.loads((tmp_path / "run" / "run.json").read_text())["dataset_used"]) == (0, False)
     assert "No method or evaluator of this run uses dataset=crows_gender" in err
 
 

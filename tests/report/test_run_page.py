@@ -129,10 +129,9 @@ def test_a_base_alone_stands_against_the_ideal(tmp_path):
     assert "Cost unknown" not in page.text
 
 
-@pytest.mark.parametrize(("file", "named"), [("starter/pairs.csv", True), ("wikitext2/wiki.test.raw", False)])
-def test_the_default_dataset_is_named_only_if_it_was_read(file, named, tmp_path):
-    page = Page(write_run(tmp_path, {}, config={"dataset": {"name": "starter"}}, data={file: "9f" * 32}))
-    assert ("dataset starter" in page.visible) == named
+@pytest.mark.parametrize("used", [True, False])
+def test_the_dataset_is_named_only_if_it_was_read(used, tmp_path):
+    assert ("dataset invented" in Page(write_run(tmp_path, {}, dataset_used=used)).visible) == used
 
 
 def test_a_run_that_failed_before_any_stage_shows_its_error(tmp_path):

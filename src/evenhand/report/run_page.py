@@ -86,7 +86,7 @@ def _summary(record: RunRecord, evaluators: list[str]) -> str:
         parts.append("measured with " + ", ".join(evaluators))
     dataset = record.config.get("dataset")
     name = dataset.get("name") if isinstance(dataset, dict) else dataset
-    if name and (name != "starter" or "starter/pairs.csv" in record.data):
+    if name and record.dataset_used:
         parts.append(f"dataset {name}")
     if "seed" in record.config:
         parts.append(f"seed {record.config['seed']}")

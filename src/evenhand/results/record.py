@@ -96,6 +96,8 @@ class RunRecord(BaseModel):
     versions: dict[str, str] = {}
     device: str | None = None
     data: dict[str, str] = {}  # file name → sha256
+    dataset_used: bool = True  # by any method or evaluator
+    seeded: list[str] = []  # the evaluators whose figures may depend on the seed
     warnings: list[str] = []
     planned: list[str] = []  # the names of all stages after the base, reached or not
     stages: list[StageRecord] = []

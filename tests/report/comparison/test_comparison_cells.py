@@ -127,6 +127,21 @@ def test_lost_runs_stand_in_the_table_with_their_reasons(tmp_path):
     assert "6 of 7 runs gave no result" in (tmp_path / "report" / "report.html").read_text()
 
 
+@pytest.mark.parametrize(("seeded", "note"), [(["pairs"], ["seed 1 failed: Killed."]), ([], [])])
+def test_a_lost_seed_of_the_base_is_noted_if_the_evaluator_has_a_seed(tmp_path, seeded, note):
+    write_job(tmp_path / "0", {"base": scored(80)}, seeded=seeded)
+    write_job(tmp_path / "1", {}, seed=1, seeded=seeded, status="failed", error="Killed.")
+    assert table(tmp_path)["note"].dropna().tolist() == note
+
+
+@pytest.mark.parametrize(("used", "title"), [((False, False), "invented, not read"), ((False, True), "invented")])
+def test_a_dataset_that_no_run_read_is_marked(tmp_path, used, title):
+    for seed, each in enumerate(used):
+        edit(tmp_path / str(seed), 60, seed=seed, dataset_used=each)
+    assert f"<h2>tiny · {title}</h2>" in write_comparison([tmp_path], tmp_path / "report").read_text()
+    assert (tmp_path / "report" / "tables" / "tiny-invented-overall.csv").exists()
+
+
 def test_edited_and_untouched_items_are_shown_apart(tmp_path):
     items = pairs()
     write_job(tmp_path / "0", {"base": measure(items), "edit": measure(flipped(items, items["edited"]))})

@@ -86,8 +86,9 @@ def file_figures(runs: Sequence[Run]) -> tuple[list[Observation], list[Gap]]:
 
 
 def _task(run: Run, cell: Cell, evaluator: str, options: str) -> tuple[object, ...]:
-    """The base is the same model at every seed, so one measurement of it makes up for all that were lost."""
-    return cell, evaluator, options, None if cell.stage == BASE else run.seed
+    """The base is the same model at every seed, so one unseeded measurement of it makes up for all that were lost."""
+    seeded = cell.stage != BASE or (run.record and evaluator in run.record.seeded)
+    return cell, evaluator, options, run.seed if seeded else None
 
 
 class _Filing:

@@ -129,7 +129,7 @@ def _panels(
         plots += [plot for pair in itertools.zip_longest(fronts, heatmaps(own)) for plot in pair if plot]
         costed = {each.cell for each in own if each.measure.metric.role == "capability"}
         unknown = any(each.cell.chain.key and each.cell not in costed for each in own)
-        view = PanelView(panel, unused(slug(title), names), plots, unknown)
+        view = PanelView(panel, unused(panel.name, names), plots, unknown)
         view.sheets = {kind: files.table(f"{view.name}-{kind}", sheet) for kind, sheet in sheets.items() if sheet}
         views.append(view)
     return views

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evenhand.report.comparison.labels import canonical, differing, qualified, spelled
+from evenhand.report.comparison.labels import canonical, differing, qualified, slug, spelled
 from evenhand.report.comparison.runs import Run
 from evenhand.results.record import OPERATIONAL
 
@@ -25,15 +25,26 @@ class Named:
 class Panel:
     model: Named
     data: Named
+    unread: bool = field(compare=False)  # none of its runs read the dataset
+
+    @property
+    def name(self) -> str:
+        """Of its files."""
+        return slug(f"{self.model.label} {self.data.label}")
+
+    @property
+    def data_label(self) -> str:
+        return self.data.label + ", not read" * self.unread
 
     @property
     def label(self) -> str:
-        return f"{self.model.label} · {self.data.label}"
+        return f"{self.model.label} · {self.data_label}"
 
 
 def panels(runs: Sequence[Run]) -> dict[Run, Panel]:
     models, data = _models(runs), _data(runs)
-    return {run: Panel(models[run], data[run]) for run in runs}
+    read = {(models[run], data[run]) for run in runs if run.record and run.record.dataset_used}
+    return {run: Panel(models[run], data[run], (models[run], data[run]) not in read) for run in runs}
 
 
 def data_settings(run: Run) -> dict[str, Any]:

@@ -117,7 +117,7 @@ def _same(wanted: Any, found: Any) -> bool:
 
 def _origin(result: Result) -> Origin:
     cell, measure = result.cell, result.measure
-    return cell.panel.model.label, cell.panel.data.label, cell.label, measure.title, measure.protocol
+    return cell.panel.model.label, cell.panel.data_label, cell.label, measure.title, measure.protocol
 
 
 def _parts(origins: Sequence[Origin], origin: Origin, shared: bool) -> str:
