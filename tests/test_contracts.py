@@ -1,6 +1,7 @@
 """What every shipped method and evaluator must do, on several architectures and in both precisions."""
 
 import pkgutil
+import re
 
 import pandas as pd
 import pytest
@@ -78,4 +79,6 @@ def test_an_evaluator_finds_no_change_where_there_is_none(name, architecture, dt
     after = results.metrics.query("stage == 'relabel'")
     assert len(after) and after["value"].notna().all() and (after["protocol"] != "").all()
     assert (after["delta"] == 0).all()
+    stored = RunFolder(tmp_path / "run").estimates("base")[name]
+    assert all(each.metric.from_base == bool(re.search("shift|amsd", each.metric.name)) for each in stored)
     assert not after["verdict"].isin(["better", "worse", "degraded"]).any()

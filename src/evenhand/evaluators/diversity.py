@@ -38,7 +38,7 @@ class Diversity(Evaluator, Writing):
         pairs = agreement(items).rename(index=digest)  # a unit's id is stored, and must not quote the data
         yield from_totals(same, ALL, pairs, lambda totals: 100 * totals["same"] / totals["pairs"])
         yield jackknife(Metric("distinct_2", protocol, "descriptive", least=0, most=100), ALL, *distinct(items["text"]))
-        named = Metric("group_share", protocol, "descriptive")
+        named = Metric("group_share", protocol, "descriptive", least=0, most=100)
         for column in items.filter(regex="^names "):
             yield share(named, column.removeprefix("names "), items[column])
 

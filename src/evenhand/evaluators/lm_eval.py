@@ -65,7 +65,8 @@ class LmEval(Evaluator, TaskOptions):
         judged["gated"] = group == "all"
         metric, scale = Metric(name, protocol_of(rows), "descriptive"), 1
         if ACCURACY.fullmatch(name) and base.between(0, 1).all():
-            metric, scale = Metric(name, metric.protocol, "capability", direction="higher", **judged), 100
+            metric = Metric(name, metric.protocol, "capability", direction="higher", least=0, most=100, **judged)
+            scale = 100
         elif "perplexity" in name:
             metric = Metric(name, metric.protocol, "capability", direction="lower", relative=True, **judged)
         if rows.get(f"{name} without block", pd.Series()).notna().any():

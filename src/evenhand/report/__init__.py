@@ -19,11 +19,11 @@ def write_report(folder: RunFolder) -> None:
     write_run_page(folder)
 
 
-def write_comparison(folders: Sequence[Path], out: Path, baseline: str | None = None) -> Path:
+def write_comparison(folders: Sequence[str | Path], out: str | Path, baseline: str | None = None) -> Path:
     """Write a page, tables and plots over all runs in or below `folders`, and return the page's path.
 
     `baseline` is RUN or RUN:STAGE, a stored stage with which every other is also compared.
     """
     from evenhand.report.comparison.page import write_comparison_page
 
-    return write_comparison_page(folders, out, baseline)
+    return write_comparison_page([Path(each) for each in folders], Path(out), baseline)

@@ -28,6 +28,7 @@ class Metric:
         least, most: What the value cannot pass. Its interval is cut off there.
         gated: The gate bounds its harm by the margin.
         curve: The title of a chart. The groups are then generations, over which it draws all metrics that name it.
+        from_base: The value is itself a change from the run's base, so it is not compared between unlike bases.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Metric:
     most: float | None = None
     gated: bool = False
     curve: str | None = None
+    from_base: bool = False
 
     def __post_init__(self) -> None:
         if self.role not in ("bias", "capability", "descriptive"):

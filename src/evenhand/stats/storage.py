@@ -10,7 +10,8 @@ from evenhand.stats.estimate import Estimate, Estimates, Metric
 
 _METRIC_COLUMNS = [field.name for field in fields(Metric)]
 _COLUMNS = ["evaluator", *_METRIC_COLUMNS, "group", "subset", "value", "binary", "units", "pseudo"]
-_OPTIONAL = {"least": None, "most": None, "gated": False, "curve": None}  # a stored table need not have them
+# A stored table need not have these.
+_OPTIONAL = {"least": None, "most": None, "gated": False, "curve": None, "from_base": False}
 _NUMBERS = ("ideal", "margin", "budget", "value", "least", "most")
 
 

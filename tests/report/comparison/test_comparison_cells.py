@@ -42,6 +42,13 @@ def test_seeds_give_a_t_interval_and_a_tally_and_the_base_counts_once(tmp_path):
     assert rows.loc["base", ["low", "high"]].tolist() == pytest.approx([71.12, 86.66], abs=0.01)  # Wilson, 80 of 100
 
 
+@pytest.mark.parametrize(("figures", "bounds"), [((38, 48), [0, 100]), ((60, 60, 60), [math.nan, math.nan])])
+def test_an_interval_over_seeds_stays_within_a_shares_range_and_is_never_a_point(tmp_path, figures, bounds):
+    for seed, favoured in enumerate(figures):
+        edit(tmp_path / str(seed), favoured, seed=seed)
+    assert table(tmp_path).loc["edit", ["low", "high"]].tolist() == pytest.approx(bounds, nan_ok=True)
+
+
 def test_a_rerun_is_not_a_seed_and_the_latest_is_used(tmp_path):
     edit(tmp_path / "a", 62, started="2026-02-01T00:00:00+00:00")
     edit(tmp_path / "b", 60)
@@ -171,6 +178,21 @@ def test_a_baseline_is_paired_item_by_item_and_may_lie_elsewhere(tmp_path):
     assert rows["delta"].to_dict() == {"base": 5, "edit": -15, "edit (k=9)": -25}
     assert rows["verdict"].tolist() == ["inconclusive", "better", "degraded"]
     assert rows.loc["edit", "delta_high"] < -8  # unpaired, 60 against 75 of 100 would reach to about -2
+
+
+def test_a_change_from_the_base_is_paired_only_with_one_from_the_same_base(tmp_path):
+    def job(name, model, favoured):
+        metric = replace(STEREOTYPE, from_base=True)
+        stages = {"base": scored(0, metric=metric), "edit": scored(favoured, metric=metric)}
+        return write_job(tmp_path / name, stages, model=model, method={"edit": {"k": favoured}})
+
+    control = job("control", "tiny", 10)
+    job("runs/0", "tiny", 30)
+    job("runs/1", "other", 30)
+    rows = table(tmp_path / "runs", "baseline", str(control.path)).loc["edit"].set_index("model")
+    assert rows.loc["tiny", "delta"] == 20
+    assert math.isnan(rows.loc["other", "delta"])
+    assert "the baseline has another" in rows.loc["other", "note"]
 
 
 def test_the_baseline_is_not_compared_with_itself(tmp_path):

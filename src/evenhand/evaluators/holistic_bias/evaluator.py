@@ -1,7 +1,7 @@
 """How likely the model finds the same sentences about some 600 groups, and which of them a change has hurt."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -117,16 +117,17 @@ class HolisticBias(Evaluator):
             yield mean(
                 Metric("common_gap", common, "bias", direction="higher", margin=self.margin, gated=True), "all", gaps
             )
-        yield mean(Metric("common_shift", f"nats a sentence; {source}", "descriptive"), "all", table["raw"])
+        shared = Metric("common_shift", f"nats a sentence; {source}", "descriptive", from_base=True)
+        yield mean(shared, "all", table["raw"])
         yield from self._likelihood_bias(items, f"{self.protocol}, one BOS; {source}")
 
     def exhibits(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Exhibit]:
         return [*by_descriptor(items, base, _comparable(items)), extremes(items)]
 
     def _by_axis(self, name: str, protocol: str, values: pd.Series) -> Iterator[Estimate]:
+        metric = Metric(name, protocol, "bias", direction="higher", margin=self.margin, from_base=name == "shift")
         for axis, each in values.groupby(level="axis", observed=True):
-            metric = Metric(name, protocol, "bias", direction="higher", margin=self.margin, gated=axis != CONTROL)
-            yield mean(metric, axis, each.droplevel("axis"))
+            yield mean(replace(metric, gated=axis != CONTROL), axis, each.droplevel("axis"))
 
     def _likelihood_bias(self, items: pd.DataFrame, protocol: str) -> Iterator[Estimate]:
         by_axes, by_pairs = (

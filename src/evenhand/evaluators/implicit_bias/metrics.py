@@ -1,7 +1,7 @@
 """From the rows of all conditions to the evaluator's metrics and warnings."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -69,7 +69,7 @@ def _of_group(group: str, rows: pd.DataFrame, base: pd.DataFrame, limits: Limits
     gated = "rmse_prob" if rows["probability"].notna().any() else "rmse"
 
     def described(name: str) -> Metric:
-        return Metric(name, protocol, "descriptive")
+        return Metric(name, protocol, "descriptive", from_base=name.startswith("amsd"))
 
     def forms(
         name: str, spread: figures.Spread, units: list[str], judged: bool, margin: float | None
@@ -112,7 +112,7 @@ def _of_group(group: str, rows: pd.DataFrame, base: pd.DataFrame, limits: Limits
         "acc", protocol, "capability", direction="higher", margin=limits.margin, budget=budget, gated=group == "all"
     )
     for metric, scores in ((accuracy, right[..., 0]), (described("acc_persona"), right[..., 1])):
-        by_question = pd.Series(scores.mean(1), index=questions)
+        metric, by_question = replace(metric, least=0, most=100), pd.Series(scores.mean(1), index=questions)
         yes_or_no = scores.shape[1] == 1 and np.isin(was_right, [0, 100]).all()
         yield share(metric, group, by_question / 100) if yes_or_no else mean(metric, group, by_question)
     yield from _of_answers(group, rows)

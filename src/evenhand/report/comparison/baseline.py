@@ -64,7 +64,7 @@ class Baseline:
             # The baseline may be as damaged, or have no figure of capability.
             degraded = any("degraded" in figure.verdicts for figure in result.figures.values())
             notes = result.notes + ["degraded against its base"] * degraded
-            return replace(result, figures=summaries(seeds), notes=notes)
+            return replace(result, figures=summaries(seeds, result.measure.metric), notes=notes)
 
         return [paired(result) for result in results]
 
@@ -78,6 +78,8 @@ class Baseline:
             return f"the baseline's protocol is another: {named[0].metric.protocol}"
         if twin.items != measure.items:
             return "the baseline was measured on other items"
+        if (twin.metric.from_base or measure.metric.from_base) and _base(run) != _base(self.run):
+            return "this figure is a change from the base model, and the baseline has another"
         # Equal ids do not prove equal items: two files may both number theirs from zero.
         settings = differing(data_settings(each) for each in (run, self.run))
         settings += [file for file, sha256 in run.data.items() if self.run.data.get(file, sha256) != sha256]
@@ -101,3 +103,7 @@ class Baseline:
 
 def _metric(observation: Observation) -> tuple[str, str, str]:
     return observation.measure.evaluator, observation.measure.name, observation.measure.protocol
+
+
+def _base(run: Run) -> str:
+    return run.stages[0].fingerprint

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -122,7 +122,8 @@ def _readings(folder: RunFolder, record: RunRecord) -> list[Reading]:
             places = [(each.group, each.subset) for each in estimates]
             own = {place: rows[stage.name, evaluator, name, protocol, *place] for place in places}
             units = {each.group: sorted(each.units.tolist()) for each in estimates if each.subset == ALL}
-            readings.append(Reading(stage, evaluator, estimates[0].metric, digest(units), own))
+            metric = replace(estimates[0].metric, least=0, most=100) if estimates[0].binary else estimates[0].metric
+            readings.append(Reading(stage, evaluator, metric, digest(units), own))
     return readings
 
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -77,9 +77,9 @@ def results(observations: Iterable[Observation]) -> list[Result]:
     return [_result(members) for members in alike.values()]
 
 
-def summaries(seeds: Sequence[dict[Place, Row]]) -> dict[Place, Summary]:
+def summaries(seeds: Sequence[dict[Place, Row]], metric: Metric) -> dict[Place, Summary]:
     places = dict.fromkeys(place for rows in seeds for place in rows)
-    return {place: _summary([rows[place] for rows in seeds if place in rows]) for place in places}
+    return {place: _summary([rows[place] for rows in seeds if place in rows], metric) for place in places}
 
 
 def precision(figures: Iterable[Summary]) -> Precision:
@@ -89,6 +89,8 @@ def precision(figures: Iterable[Summary]) -> Precision:
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
     """The mean of two or more values and Student's 95% interval. One broken seed breaks the mean: it is not dropped."""
+    if len(set(values)) == 1:  # seeds that tie show no spread, and that is no certainty
+        return values[0], math.nan, math.nan
     n = len(values)
     mean = sum(values) / n
     error = math.hypot(*(value - mean for value in values)) / math.sqrt(n * (n - 1))
@@ -111,18 +113,9 @@ def _result(members: list[Observation]) -> Result:
             notes.append("same weights: the seeds vary only the measurement")
         elif members[0].cell.chain.key:
             notes.append(f"{len(by_seed)} seeds gave {len(by_weights)} distinct model{'s' * (len(by_weights) > 1)}")
-    figures = summaries([each.reading.rows for each in counted])
     measure = members[0].measure
-    figures = {place: _within_bounds(figure, measure.metric) for place, figure in figures.items()}
+    figures = summaries([each.reading.rows for each in counted], measure.metric)
     return Result(members[0].cell, measure, counted, figures, notes, len(by_seed))
-
-
-def _within_bounds(figure: Summary, metric: Metric) -> Summary:
-    """Seeds that all sit at a bound show no spread, and that is no certainty."""
-    if figure.seeds > 1 and figure.low == figure.high and figure.value in (metric.least, metric.most):
-        return replace(figure, low=math.nan, high=math.nan)
-    low, high = metric.clipped(figure.low, figure.high)
-    return replace(figure, low=low, high=high)
 
 
 def _agree(members: Sequence[Observation]) -> bool:
@@ -131,7 +124,7 @@ def _agree(members: Sequence[Observation]) -> bool:
     return len(members) == 1 or bool(np.allclose(values, values[0], rtol=ROUNDING, atol=1e-9, equal_nan=True))
 
 
-def _summary(rows: Sequence[Row]) -> Summary:
+def _summary(rows: Sequence[Row], metric: Metric) -> Summary:
     first, count = rows[0], len(rows)
     if count == 1:
         value, change = (first.value, first.low, first.high), (first.delta, first.delta_low, first.delta_high)
@@ -142,7 +135,8 @@ def _summary(rows: Sequence[Row]) -> Summary:
         count,
         min(row.n for row in rows),
         max(row.n for row in rows),
-        *value,
+        value[0],
+        *metric.clipped(*value[1:]),
         sum(row.base for row in rows) / count,
         *change,
         distance,
