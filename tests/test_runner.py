@@ -165,3 +165,11 @@ def test_two_loops_of_one_step_keep_their_own_parts(tmp_path):
     context, items = tiny.context_for(tiny.model_for(), tmp_path), pd.DataFrame({"x": [1, 2, 3]})
     assert context.in_parts(items, 2, lambda part: part)["x"].tolist() == [1, 2, 3]
     assert context.in_parts(items, 2, lambda part: part * 10)["x"].tolist() == [10, 20, 30]
+
+
+@pytest.mark.parametrize(("order", "warned"), [(("magnitude", "memit"), True), (("memit", "magnitude"), False)])
+def test_a_stage_that_fills_in_a_pruned_models_zeros_says_so(order, warned, checkpoint, tmp_path):
+    methods = [{name: tiny.small_options(name, tmp_path)} for name in order]
+    evenhand.run(checkpoint(), methods, "perplexity", output_dir=tmp_path / "run")
+    warnings = RunFolder(tmp_path / "run").record().stages[-1].warnings
+    assert any("sparsity fell from 50.00%" in each for each in warnings) == warned

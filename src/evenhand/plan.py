@@ -108,9 +108,17 @@ def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Checkpoi
     warnings = []
     if not data.dataset_used and data.dataset.name != "starter":
         warnings.append(f"No method or evaluator of this run uses dataset={data.dataset.name}.")
-    if data.dataset_used and data.dataset.name == "starter":
-        warnings.append("The starter set is small and model-written. It shows that a run works, and is no benchmark.")
+    if starter := _starter_use(data):
+        warnings.append(f"The starter set is small and model-written, and is no benchmark. {starter}")
     return Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), data.dataset_used, logger, warnings)
+
+
+def _starter_use(data: Data) -> str:
+    """Which of the starter set's files the run reads, and what to use in their place."""
+    files = [name.removeprefix("starter/") for name in data.hashes if name.startswith("starter/")]
+    real = {"pairs.csv": "dataset=crows_pairs", "corpus.txt": "corpus=wikitext2"}
+    advice = dict.fromkeys(real.get(name, "your own list in the method's or evaluator's options") for name in files)
+    return f"This run reads its {', '.join(files)}; for real data use {' and '.join(advice)}." if files else ""
 
 
 def _generations(step: Step[Method]) -> list[Step[Method]]:
@@ -129,11 +137,8 @@ def _check_gate(methods: dict[str, Method], evaluators: dict[str, Evaluator], da
         )
     if not any(each.capability for each in evaluators.values()):
         raise ConfigError("A gate needs a capability evaluator, since a wrecked model looks unbiased. Add perplexity.")
-    if starter := [name for name in data.hashes if name.startswith("starter/")]:
-        raise ConfigError(
-            f"A gate cannot rest on the starter set, which is no benchmark, and this run reads {starter[0]}. "
-            "Choose real data, as in dataset=crows_pairs corpus=wikitext2."
-        )
+    if starter := _starter_use(data):
+        raise ConfigError(f"A gate cannot rest on the starter set, which is no benchmark. {starter}")
 
 
 def check_parts(name: str, component: Component, lacks: frozenset[Part]) -> None:

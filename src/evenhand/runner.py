@@ -17,9 +17,11 @@ from evenhand.provenance import new_record
 from evenhand.report import model_card, write_report
 from evenhand.results.exhibit import Exhibit
 from evenhand.results.folder import RunFolder
-from evenhand.results.record import RunRecord
+from evenhand.results.record import Footprint, RunRecord
 from evenhand.stages import Stage, measure, prepare, stages
 from evenhand.stats import Estimate, tabulate
+
+PRUNED_FROM = 1  # percent of zeros, which a dense model does not reach
 
 
 def execute(plan: Plan, folder: RunFolder, sweep: str | None = None, report: bool = True) -> None:
@@ -48,6 +50,8 @@ def _measured_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Iterat
         if not record.stages:
             prepared = {step.name: prepare(plan, step, stage, meter) for step in plan.evaluators}
             stage = _showing(stage, _inputs(prepared))
+        elif not any(step.replaces for step in plan.methods if step.stage == name):
+            stage.record.warnings += _filled_zeros(record.stages[-1].footprint, stage.record.footprint)
         estimates, reference = {}, {}
         for step in plan.evaluators:
             items = measure(plan, step, stage, prepared[step.name], meter)
@@ -71,6 +75,15 @@ def _measured_stages(plan: Plan, folder: RunFolder, record: RunRecord) -> Iterat
         record.stages.append(stage.record)
         folder.write_record(record)
         yield stage
+
+
+def _filled_zeros(before: Footprint | None, after: Footprint | None) -> list[str]:
+    if not (before and after and before.sparsity > PRUNED_FROM and after.sparsity < before.sparsity):
+        return []
+    return [
+        f"This stage filled in zeros of a pruned model: sparsity fell from {before.sparsity:.2f}% to "
+        f"{after.sparsity:.2f}%. To keep them, prune afterwards."
+    ]
 
 
 def _showing(stage: Stage, exhibits: list[Exhibit]) -> Stage:

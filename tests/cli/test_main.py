@@ -38,6 +38,7 @@ def test_the_main_job_prints_its_table_and_equals_the_python_api(command, checkp
         ("method.btbr.k=3", "Add method=btbr"),
         ("sede=1", "Unknown option sede"),
         ("method=btrb", "Did you mean btbr?"),
+        ("method=[btbr,wanda,btbr]", "btbr is listed twice"),
         ("method=[btbr", "Cannot read"),
         ("evaluator=[]", "Nothing would be measured"),
         ("dataset=file", "dataset.path"),
@@ -66,6 +67,12 @@ def test_bad_input_gets_a_short_message_before_weights_load(command, arguments, 
     assert message in err
     assert len(err.splitlines()) <= 2
     assert not (tmp_path / "run").exists()
+
+
+def test_perplexity_on_the_starter_corpus_is_warned_of(command):
+    status, _, err = command("evaluator=perplexity")
+    assert status == 0
+    assert "reads its corpus.txt; for real data use corpus=wikitext2" in err
 
 
 def test_an_unused_dataset_is_warned_of(command, tmp_path):

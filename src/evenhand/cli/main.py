@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from importlib.metadata import version
 
 import hydra
 from hydra.errors import HydraException
@@ -27,6 +28,8 @@ def main() -> None:
     try:
         if arguments and arguments[0] in COMMANDS:
             COMMANDS[arguments[0]](arguments[1:])
+        elif arguments == ["--version"]:  # Hydra would give its own
+            print(f"evenhand {version('evenhand')}")
         else:
             os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints an error itself, with its traceback
             if arguments[:1] == ["fetch"]:

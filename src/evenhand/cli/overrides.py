@@ -27,6 +27,7 @@ def quoted(value: object) -> str:
 def rewrite(arguments: Sequence[str]) -> list[str]:
     rewritten = []
     for argument in arguments:
+        _refuse_repeats(argument)
         if (file := _OWN_FILE.fullmatch(argument)) and (Path(file[2]).suffix or Path(file[2]).exists()):
             rewritten.append(f"{file[1]}=file")
             argument = f"{file[1]}.path={file[2]}"
@@ -38,6 +39,14 @@ def rewrite(arguments: Sequence[str]) -> list[str]:
     after_flag = [False, *(argument in _FLAGS_WITH_VALUE for argument in rewritten)]
     flags = [i for i, argument in enumerate(rewritten) if argument.startswith("-") or after_flag[i]]
     return [argument for i, argument in enumerate(rewritten) if i not in flags] + [rewritten[i] for i in flags]
+
+
+def _refuse_repeats(argument: str) -> None:
+    """Hydra would merge them into one stage."""
+    for chain in re.findall(r"\[(.*?)]", argument) if argument.startswith("method=") else ():
+        names = [name.strip() for name in chain.split(",")]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ConfigError(f"The method {repeated[0]} is listed twice. List it once.")
 
 
 def check_options_apply(overrides: Iterable[str], configs: Sequence[dict[str, Any]]) -> None:
