@@ -13,6 +13,7 @@ from evenhand.models import Model
 from evenhand.models.architecture import why_no_tree
 from evenhand.progress import progress
 from evenhand.scoring.batches import map_batches
+from evenhand.scoring.grouped import grouped_queries
 from evenhand.scoring.tokens import pad
 
 # Generation holds only keys and values for most of its tokens, so many more fit than in a scoring pass.
@@ -88,6 +89,7 @@ def _extend(replies: Sequence[_Reply], logits: torch.Tensor) -> torch.Tensor:
     return tokens
 
 
+@grouped_queries()
 def _together(model: Model, prompts: list[Sequence[int]], replies: list[_Reply]) -> None:
     cache = DynamicCache()
 
