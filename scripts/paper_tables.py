@@ -40,8 +40,9 @@ SMALL = {
     "auto_debias_glue": [
         *_BERT,
         "evaluator.glue.tasks=cola",
-        "evaluator.glue.train_limit=256",
-        "evaluator.glue.limit=300",
+        "evaluator.glue.train_limit=2048",
+        "evaluator.glue.tuning.epochs=1",
+        "evaluator.glue.tuning.lr=5e-5",
     ],
     "btbr_table1_small": ["dataset=crows_disability"],
 }
