@@ -40,6 +40,9 @@ def main() -> None:
         fail(str(error))
     except (HydraException, OmegaConfBaseException) as error:
         fail(explain(error))
+    except BrokenPipeError:  # as in `evenhand list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except OSError as error:
         fail(f"{error}. Check that path, and the space left there.")
     except KeyboardInterrupt:
