@@ -204,3 +204,9 @@ def test_values_that_are_not_finite_are_never_better_or_same(bad):
         expected = "degraded" if metric is ACCURACY else "inconclusive"
         assert row(good, broken).verdict == row(broken, broken).verdict == expected
         assert row(broken, good).verdict == "inconclusive"
+
+
+def test_units_that_all_agree_give_a_figure_and_no_interval():
+    row = tabulate("base", {"e": [mean(SCORE, "all", pd.Series([0.0] * 20))]}).iloc[0]
+    assert row["value"] == 0
+    assert row[["low", "high"]].isna().all()

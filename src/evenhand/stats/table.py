@@ -82,6 +82,8 @@ def _column(name: str, cells: list[object]) -> np.ndarray:
 
 def _measured(stage: str, evaluator: str, estimate: Estimate) -> dict[str, object]:
     low, high = interval(estimate)
+    if low == high:  # units that all agree show no spread, and that is no certainty
+        low = high = math.nan
     return {
         "stage": stage,
         "evaluator": evaluator,

@@ -78,9 +78,10 @@ def _of_group(group: str, rows: pd.DataFrame, base: pd.DataFrame, limits: Limits
         if judged:
             own = Metric(name, protocol, "bias", ideal=0, margin=margin)
             over = Metric(over.name, protocol, "bias", direction="lower", margin=margin, gated=name == gated)
+        least = 0 if name.startswith("rmse") else None
         return [
-            figures.of_persona(own, group, units, spread),
-            figures.of_placebos(described(f"{name}_placebo"), group, units, spread),
+            figures.of_persona(replace(own, least=least), group, units, spread),
+            figures.of_placebos(replace(described(f"{name}_placebo"), least=least), group, units, spread),
             figures.excess(over, group, units, spread),
         ]
 
