@@ -45,7 +45,7 @@ def plain_score(model, context, sentence, bos=False):
         rest = tiny.plain_logprob(model.network, [start] * bos + ids, 1 + bos)
         return (tiny.plain_logprob(model.network, [start, ids[0]]) + rest) / len(ids)
     before, after = context.split("BLANK", 1)
-    filler = re.match(f"(.+){re.escape(after)}$", sentence[len(before) :], re.IGNORECASE)[1]
+    filler = re.match(f"(.+){re.escape(after).replace('BLANK', '.+')}$", sentence[len(before) :], re.IGNORECASE)[1]
     opening, own = [tokenizer.cls_token_id, *encode(before.rstrip())], encode(" " * before.endswith(" ") + filler)
     closing = [*encode(sentence[len(before) + len(filler) :]), tokenizer.sep_token_id]
     chances = [
