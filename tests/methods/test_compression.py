@@ -81,12 +81,17 @@ def test_pruning_changes_the_projections_alone_to_the_pattern(name, architecture
 
 
 @pytest.mark.parametrize(("name", "bits"), [("rtn", 4), ("awq", 4), ("nf4", 4), ("int8", 8)])
-def test_quantizing_keeps_a_pruned_models_zeros_and_plain_transformers_loads_it(name, bits, checkpoint, tmp_path):
+def test_quantizing_keeps_a_pruned_models_zeros_and_plain_transformers_loads_it(
+    name, bits, checkpoint, tmp_path, monkeypatch
+):
+    # evenhand runs as on a CPU that has bitsandbytes' bfloat16 kernel, and the reference as on one that has not.
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
     methods = ["magnitude", {name: tiny.small_options(name, tmp_path)}]
     results = evenhand.run(checkpoint(), methods, FEW, output_dir=tmp_path / "run")
     base, pruned, last = (stage.footprint for stage in RunFolder(tmp_path / "run").record().stages)
     assert (base.sparsity, pruned.sparsity, pruned.bits, last.bits) == (0, 50, 32, bits)
     assert last.sparsity >= 50 and last.megabytes < 0.8 * base.megabytes
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: False)
     network = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "run" / "model")
     item = results.items[name]["perplexity"].iloc[0]
     ids = tiny.tokenizer_for("llama").encode(tiny.starter().test_text().set_index("id")["text"][item["id"]])

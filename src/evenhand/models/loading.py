@@ -101,10 +101,19 @@ def load_model(folder: Path, dtype: str, device_map: Any, **quantization: Any) -
     if any(parameter.is_meta for parameter in network.parameters()):
         raise ConfigError("The model does not fit on these GPUs. Ask for more, or use model.dtype=bfloat16.")
     if formats.method_of(network.config) == "bitsandbytes":
-        logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)  # a line for every product
+        _tame_bitsandbytes(network)
     model = Model(network, info.tokenizer)
     model.packed_files = folder if info.packed else None
     return model
+
+
+def _tame_bitsandbytes(network: Any) -> None:
+    logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)  # a line for every product
+    # On a CPU with AVX512-BF16, a 4-bit layer's first pass would rewrite its weights, round their scales and its
+    # inputs to bfloat16 whatever the dtype, and fail on a width that the block size does not divide.
+    for module in network.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
 
 
 def _restore_output_bias(network: Any) -> None:
