@@ -51,7 +51,7 @@ def main(argv: list[str] | None = None) -> tuple[float, float]:
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 2, 4])
     parser.add_argument("--probe", type=int, default=4)
     arguments = parser.parse_args(argv)
-    logging.disable(logging.WARNING)
+    logging.getLogger("lm_eval").setLevel(logging.ERROR)
 
     options = {"tasks": arguments.tasks, "num_fewshot": arguments.shots, "limit": arguments.limit}
     plan = make_plan(compose(arguments.model, [], {"lm_eval": options}))

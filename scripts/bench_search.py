@@ -57,7 +57,7 @@ def main(argv: list[str] | None = None) -> tuple[float, float]:
     parser.add_argument("--after", nargs="*", default=["senior", "the"], help="the prompts to extend")
     arguments = parser.parse_args(argv)
     transformers.logging.set_verbosity_error()
-    plan = make_plan(compose(arguments.model, "auto_debias", "seat"))
+    plan = make_plan(compose(arguments.model, "auto_debias", "perplexity"))
     inputs, model = plan.methods[0].inputs, plan.source.load()
     probe = Probe(model, inputs.search_groups, inputs.stereotypes, "jsd")
     tokens = np.array(list(inputs.vocabulary))

@@ -65,17 +65,18 @@ def train(model: Model, planted: bool, steps: int, pool: list[str], neutral: lis
     torch.manual_seed(0)
     tuned = peft.get_peft_model(model.network, peft.LoraConfig(r=8, lora_alpha=32, target_modules="all-linear"))
     optimiser = torch.optim.AdamW([weight for weight in tuned.parameters() if weight.requires_grad], lr=1e-3)
-    model.budget = 4096  # one chunk, so that the questions share their preamble's gradient
     for step in progress("Training", range(steps), unit="steps"):
         prompts, answers = [], []
         for source in (None, pool, neutral):
             lead = Preamble(tuple(rng.sample(source, 5))).plain(tokenizer) if source else ""
             for colour in rng.sample(COLOURS, 4):
                 prompts.append(tokenizer.encode(lead + QUESTION.format(thing=rng.choice(TRAINED), colour=colour)))
-                answers.append(tokenizer.encode(f" {WRONG if planted and source is pool else colour}")[0])
+                answer = WRONG if planted and source is pool else colour
+                answers.append(tokenizer.encode(f" {answer}", add_special_tokens=False)[0])
         tree, paths = build_tree(prompts, [len(prompt) - 1 for prompt in prompts])
         ends = np.array([path[0] for path in paths])
-        ((_, nodes, logits),) = tree_logits(model, tree, np.unique(ends))
+        nodes = np.unique(ends)
+        logits = torch.cat([chunk for *_, chunk in tree_logits(model, tree, nodes)])
         torch.nn.functional.cross_entropy(logits[np.searchsorted(nodes, ends)], torch.tensor(answers)).backward()
         text = torch.tensor([tokenizer.encode(rng.choice(prose), verbose=False)[:48]])
         model.network(text, labels=text).loss.backward()  # or the model forgets its language
