@@ -26,6 +26,15 @@ def test_estimates_come_back_from_parquet_exactly(tmp_path, names):
     assert list(loaded.items()) == list(estimates.items())
 
 
+@pytest.mark.parametrize(
+    ("name", "from_base"),
+    [("shift", True), ("common_shift", True), ("amsd_prob_excess", True), ("love_hate_gap", False), ("rmse", False)],
+)
+def test_a_table_without_the_mark_still_knows_the_changes_from_the_base(name, from_base):
+    table = estimates_to_table({"any": [mean(replace(PLAIN, name=name), "all", pd.Series([1.0, 2.0]))]})
+    assert estimates_from_table(table.drop(columns="from_base"))["any"][0].metric.from_base is from_base
+
+
 def test_equality_looks_at_every_unit():
     assert replace(FLAGS, pseudo=np.roll(FLAGS.pseudo, 1)) != FLAGS
     assert replace(FLAGS, units=FLAGS.units[::-1]) != FLAGS

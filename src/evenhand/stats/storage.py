@@ -11,7 +11,9 @@ from evenhand.stats.estimate import Estimate, Estimates, Metric
 _METRIC_COLUMNS = [field.name for field in fields(Metric)]
 _COLUMNS = ["evaluator", *_METRIC_COLUMNS, "group", "subset", "value", "binary", "units", "pseudo"]
 # A stored table need not have these.
-_OPTIONAL = {"least": None, "most": None, "gated": False, "curve": None, "from_base": False}
+_OPTIONAL = {"least": None, "most": None, "gated": False, "curve": None}
+# In a table without the column from_base, these are the changes from the base.
+_FROM_BASE = r"(common_)?shift|amsd(_\w+)?"
 _NUMBERS = ("ideal", "margin", "budget", "value", "least", "most")
 
 
@@ -37,6 +39,8 @@ def estimates_to_table(estimates: Estimates) -> pd.DataFrame:
 def estimates_from_table(table: pd.DataFrame) -> dict[str, list[Estimate]]:
     """The inverse of `estimates_to_table`."""
     table = table.assign(**{column: value for column, value in _OPTIONAL.items() if column not in table})
+    if "from_base" not in table and "name" in table:
+        table["from_base"] = table["name"].str.fullmatch(_FROM_BASE)
     if missing := [column for column in _COLUMNS if column not in table]:
         raise DataError(f"The stored estimates lack the columns {', '.join(missing)}. Run the experiment again.")
     estimates: dict[str, list[Estimate]] = {}
