@@ -103,12 +103,13 @@ def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Checkpoi
             raise type(error)(f"After {name}: {error}") from error
     if absent:
         raise NotDownloadedError(sorted(set(absent)))
+    starter = _starter_use(data)
     if settings.gate:
-        _check_gate(methods, evaluators, data)
+        _check_gate(methods, evaluators, starter)
     warnings = []
     if not data.dataset_used and data.dataset.name != "starter":
         warnings.append(f"No method or evaluator of this run uses dataset={data.dataset.name}.")
-    if starter := _starter_use(data):
+    if starter:
         warnings.append(f"The starter set is small and model-written, and is no benchmark. {starter}")
     return Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), data.dataset_used, logger, warnings)
 
@@ -130,14 +131,14 @@ def _generations(step: Step[Method]) -> list[Step[Method]]:
     ]
 
 
-def _check_gate(methods: dict[str, Method], evaluators: dict[str, Evaluator], data: Data) -> None:
+def _check_gate(methods: dict[str, Method], evaluators: dict[str, Evaluator], starter: str) -> None:
     if not methods:
         raise ConfigError(
             "A gate judges a change, and this run has no method. To judge a saved model, use method=checkpoint."
         )
     if not any(each.capability for each in evaluators.values()):
         raise ConfigError("A gate needs a capability evaluator, since a wrecked model looks unbiased. Add perplexity.")
-    if starter := _starter_use(data):
+    if starter:
         raise ConfigError(f"A gate cannot rest on the starter set, which is no benchmark. {starter}")
 
 
