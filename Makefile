@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test test-slurm bench bench-gpu paper-tables paper-tables-small lint
+.PHONY: install demo test test-real test-slurm bench bench-gpu paper-tables paper-tables-small lint
 
 install: .venv/installed
 
@@ -17,7 +17,11 @@ demo: install
 	$(BIN)/evenhand experiment=demo
 
 test: install
-	$(BIN)/pytest -q -n 2 -m 'not slurm'
+	$(BIN)/pytest -q -n 2 -m 'not real and not slurm'
+
+# Published figures, on real models that it downloads.
+test-real: install
+	$(BIN)/pytest -q -n 2 -m real
 
 # Needs root, and Debian's slurmctld, slurmd, slurm-client and munge.
 test-slurm: install

@@ -1,4 +1,5 @@
 import functools
+import gc
 import logging
 import os
 import sys
@@ -9,6 +10,13 @@ import pytest
 # Tests run side by side, and tiny models gain nothing from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def frozen_imports():
+    """The libraries hold millions of objects, which every collection of garbage would walk again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
