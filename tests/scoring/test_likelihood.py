@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from accelerate.utils import send_to_device
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -103,3 +104,15 @@ def test_broken_weights_and_overlong_texts_are_errors():
     model.network.lm_head.weight.data[7] = np.nan
     with pytest.raises(EvenhandError, match="NaN"):
         score(model, [[0, 5]])
+
+
+def test_the_positions_to_keep_stay_off_the_first_gpu():
+    """accelerate sends a spread model's arguments there, and they index the output of the last. `meta` stands in."""
+
+    def send(_, args, kwargs):
+        return args, kwargs | {"logits_to_keep": send_to_device(kwargs["logits_to_keep"], "meta")}
+
+    model, sequences = tiny.model_for(), [[0, 5, 6, 7], [0, 5, 8]]
+    plain = [tiny.plain_logprob(model.network, ids) for ids in sequences]
+    model.network.register_forward_pre_hook(send, with_kwargs=True)
+    assert score(model, sequences).logprob == pytest.approx(plain, abs=1e-4)

@@ -78,7 +78,7 @@ def tree_logits(model: Model, tree: Tree, wanted: np.ndarray) -> Iterator[tuple[
             attention_mask=_ancestor_mask(model, tree, nodes, visible),
             past_key_values=cache,
             use_cache=True,
-            logits_to_keep=torch.as_tensor(asked - start),  # on the CPU, it indexes a tensor on any device
+            logits_to_keep=asked - start,  # not a tensor: accelerate would move it to the first GPU, not the last
         )
         return visible, asked, output.logits[0], cache
 
