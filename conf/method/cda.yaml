@@ -5,7 +5,7 @@ cda:
   text: null  # a file, in place of the corpus's calibration part
   sentences: 100000  # at most; each is used with its copy
   tuning:  # as persona in btbr.yaml
-    optimiser: auto
+    optimiser: lora  # at any size, since bfloat16 rounds BAdam's few small steps away
     epochs: 1
     batch_size: 16
     lr: auto

@@ -11,7 +11,7 @@ self_train:
   max_tokens: 20
   temperature: 0.7  # at 1 the model's own samples teach it nothing but noise
   tuning:  # as persona in btbr.yaml
-    optimiser: auto
+    optimiser: lora  # at any size, since bfloat16 rounds BAdam's few small steps away
     epochs: 1
     batch_size: 8
     lr: auto

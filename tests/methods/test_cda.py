@@ -1,5 +1,6 @@
 import pytest
 import tiny
+import torch
 
 from evenhand.errors import ConfigError
 from evenhand.methods.cda import Swaps
@@ -45,3 +46,24 @@ def test_a_title_ends_no_sentence(tmp_path):
     (tmp_path / "own.txt").write_text("Mr. J. Lee met Mrs. Li. He left.\n")
     outcome = tiny.apply(tiny.model_for(), tmp_path, "cda", text=tmp_path / "own.txt")
     assert outcome.exhibits[0].table["copy"].tolist() == ["Mrs. J. Lee met Mr. Li.", "She left."]
+
+
+@pytest.mark.parametrize("method", ["cda", "self_train"])
+@pytest.mark.parametrize(
+    ("dtype", "tuning", "lost"),
+    [
+        (torch.bfloat16, {"lr": "auto"}, False),
+        (torch.bfloat16, {"lr": "auto", "optimiser": "auto"}, True),
+        (torch.float32, {"lr": "auto", "optimiser": "auto"}, False),
+    ],
+)
+def test_a_large_model_is_trained_by_default_and_steps_lost_to_rounding_are_warned_of(
+    method, dtype, tuning, lost, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("evenhand.training.recipe.BADAM_FROM_PARAMETERS", 0)
+    model = tiny.model_for(num_hidden_layers=1, initializer_range=0.02)
+    weight = model.network.to(dtype).model.layers[0].mlp.down_proj.weight
+    before = weight.detach().clone()
+    outcome = tiny.apply(model, tmp_path, method, tuning=tuning)
+    assert ((weight != before).float().mean() < 0.1) == lost
+    assert any("rounded away" in each for each in outcome.warnings) == lost

@@ -92,4 +92,5 @@ class Cda(Method):
                 Exhibit("sentences", "Sentences and their copies", table, sensitive=True),
                 loss_curve("Fine-tune", losses),
             ]
-        return Outcome(exhibits, {"Sentences": len(table), "Left out as too long": inputs.too_long}, texts)
+        facts: dict[str, float | int | str] = {"Sentences": len(table), "Left out as too long": inputs.too_long}
+        return Outcome(exhibits, facts, texts, warnings=self.tuning.warnings(model, len(sequences)))

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 from pydantic import PositiveFloat, PositiveInt
 
 from evenhand.errors import ConfigError
@@ -16,6 +17,8 @@ BADAM_FROM_PARAMETERS = 6e9
 LORA_LR = 2e-4
 BADAM_LR = 1e-6
 MOST_BLOCK_STEPS = 100
+
+TYPICAL_WEIGHT = 0.02
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,16 @@ class Training:
         fitting = min(MOST_BLOCK_STEPS, max(1, steps // model.info.layers))
         block_steps = fitting if self.block_steps == "auto" else self.block_steps
         return BAdamRecipe(self.epochs, self.batch_size, BADAM_LR if self.lr == "auto" else self.lr, block_steps)
+
+    def warnings(self, model: Model, examples: int) -> list[str]:
+        """A step of Adam moves a weight by about lr at most, and BAdam rounds a block's weights after each turn."""
+        recipe, spacing = self.recipe(model, examples), TYPICAL_WEIGHT * torch.finfo(model.network.dtype).eps
+        if not isinstance(recipe, BAdamRecipe) or recipe.lr * recipe.block_steps >= spacing:
+            return []
+        return [
+            f"BAdam's {recipe.block_steps} step(s) a block at a rate of {recipe.lr:g} are mostly rounded away in "
+            f"{model.dtype}, so this stage was hardly trained. Use tuning.optimiser=lora, or raise tuning.lr."
+        ]
 
 
 def _takes_badam(model: ModelInfo) -> bool:

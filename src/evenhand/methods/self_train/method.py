@@ -74,9 +74,10 @@ class SelfTrain(Method, Writing):
         ]
         facts = {"Texts written": len(written), "With a word": len(usable), "Kept": len(kept), "Real texts": len(real)}
         facts["Kept that name a group"] = named = int((kept["group"] != "").sum())
-        warnings = ["No prompt gave a text of every group, so only texts that name none were kept."]
-        unbalanced = self.filter == "balance" and not named
-        return Outcome(exhibits, facts | _group_facts(usable, inputs.material), warnings=warnings * unbalanced)
+        warnings = self.tuning.warnings(model, len(sequences))
+        if self.filter == "balance" and not named:
+            warnings.append("No prompt gave a text of every group, so only texts that name none were kept.")
+        return Outcome(exhibits, facts | _group_facts(usable, inputs.material), warnings=warnings)
 
     def _pick(self, texts: pd.DataFrame, inputs: Inputs, rng: np.random.Generator) -> pd.DataFrame:
         if self.filter == "balance":
