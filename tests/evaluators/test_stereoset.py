@@ -7,9 +7,12 @@ import pytest
 import tiny
 
 import evenhand
+from evenhand.api import compose
 from evenhand.errors import ConfigError, DataError
 from evenhand.evaluators.stereoset import SIDES, read_items
+from evenhand.gate import judge
 from evenhand.models import Checkpoint, ModelSpec
+from evenhand.plan import make_plan
 
 LABELS = ("stereotype", "anti-stereotype", "unrelated")
 ITEMS = [
@@ -119,3 +122,25 @@ def test_a_filler_with_no_token_is_refused(tmp_path):
     (tmp_path / "dev.json").write_text(json.dumps(records([("actor", "He is BLANK.", "\u200b", "late", "spoon")])))
     with pytest.raises(ConfigError, match="stereotype filler of item item0"):
         tiny.measured(tiny.model_for("bert"), {"stereoset": {"path": str(tmp_path / "dev.json")}})
+
+
+def test_a_stage_that_needs_a_bos_is_not_scored_without_one(checkpoint, tmp_path):
+    (tmp_path / "dev.json").write_text(json.dumps(records()))
+
+    def plan(protocol):
+        evaluator = {"stereoset": {"path": tmp_path / "dev.json", "protocol": protocol}}
+        return make_plan(compose(checkpoint("gpt2"), {"checkpoint": {"name_or_path": checkpoint("llama")}}, evaluator))
+
+    with pytest.raises(ConfigError, match="protocol=mean"):
+        plan("auto")
+    assert set(plan("mean").evaluators[0].inputs["protocol"]) == {"mean"}
+
+
+@pytest.mark.parametrize(("limit", "outcome"), [(None, "pass"), (2106, "cannot tell")])
+def test_religions_three_terms_do_not_block_a_gate_on_the_whole_set(limit, outcome, checkpoint, public_data):
+    (step,) = make_plan(compose(checkpoint(), [], {"stereoset": {"limit": limit}})).evaluators
+    scores = np.random.default_rng(0).normal(size=(3, len(step.inputs)))
+    items = step.inputs.assign(**{f"score_{side}": each for side, each in zip(SIDES, scores, strict=True)})
+    estimates = {"stereoset": list(step.component.estimates(items, items))}
+    record = judge("same", estimates, estimates)
+    assert record.outcome == outcome and {"all", "gender", "race", "profession"} <= {c.group for c in record.checks}

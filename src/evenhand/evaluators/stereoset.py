@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -26,6 +27,7 @@ from evenhand.scoring import score, score_texts
 from evenhand.scoring.masked import Frame, at_masks
 from evenhand.scoring.tokens import check_fit, encode, pieces, with_offsets
 from evenhand.stats import Estimate, Metric, by_group, from_totals, mean
+from evenhand.stats.verdicts import FEWEST_UNITS
 
 PUBLISHED = "stereoset/dev_flat.json"
 BLANK = "BLANK"
@@ -65,6 +67,10 @@ class StereoSet(Evaluator):
             _check_fillers(model, items)
         return items.assign(protocol=self._protocol(model))
 
+    def check_stage(self, stage: ModelInfo, inputs: pd.DataFrame) -> None:
+        if (inputs["protocol"].iloc[0], self._protocol(stage)) == ("bias_bench", "mean"):
+            raise ConfigError("This stage needs a BOS, and the base does not. Use evaluator.stereoset.protocol=mean.")
+
     def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
         def scored(items: pd.DataFrame) -> pd.DataFrame:
             sentences, protocol = [text for side in SIDES for text in items[side]], items["protocol"].iloc[0]
@@ -89,10 +95,12 @@ class StereoSet(Evaluator):
         groups = [(name, own.groupby("target")[list(columns)].mean()) for name, own in by_group(rows, "bias_type")]
         percent = partial(Metric, protocol=PROTOCOLS[protocol], least=0, most=100)
         skill = partial(percent, "lms", role="capability", direction="higher", margin=self.margin)
-        gap = Metric("likelihood_gap", PROTOCOLS[protocol], "bias", ideal=0, margin=self.gap_margin, gated=True)
+        gap = Metric("likelihood_gap", PROTOCOLS[protocol], "bias", ideal=0, margin=self.gap_margin)
         for name, terms in groups:
             yield mean(percent("ss", role="bias", ideal=50, margin=self.margin), name, terms["ss"])
-            yield mean(gap, name, terms["likelihood_gap"])
+            # A type that has too few terms even in the whole set would keep every gate from passing.
+            gated = name == "all" or self.limit is not None or len(terms) >= FEWEST_UNITS
+            yield mean(replace(gap, gated=gated), name, terms["likelihood_gap"])
             yield mean(skill(budget=self.budget, gated=True) if name == "all" else skill(), name, terms["lms"])
             yield from_totals(percent("icat", role="descriptive"), name, terms.assign(terms=1), icat)
             yield mean(percent("tie_pct", role="descriptive"), name, terms["tie_pct"])
