@@ -51,6 +51,7 @@ def main(argv: list[str] | None = None) -> tuple[float, float]:
     parts = [encode(model.tokenizer, each.sentences(phrases).tolist()) for each in inputs.templates]
     sequences = [ids for part in parts for ids in part]
 
+    score(model, sequences[:SAMPLE])  # the first pass pays for loading kernels
     start = time.perf_counter()
     ours = np.concatenate([score(model, part).logprob for part in parts])
     fast = time.perf_counter() - start

@@ -67,6 +67,7 @@ def main(argv: list[str] | None = None) -> tuple[float, float]:
     ]
     candidates = extended(beam, vocabulary)
 
+    probe.divergences(candidates[:1], [0])  # the first pass pays for loading kernels
     start = time.perf_counter()
     raced = best_prompts(probe, candidates, arguments.beam, racing=True, seed=0)
     middle = time.perf_counter()

@@ -77,8 +77,9 @@ def train(model: Model, planted: bool, steps: int, pool: list[str], neutral: lis
         ends = np.array([path[0] for path in paths])
         nodes = np.unique(ends)
         logits = torch.cat([chunk for *_, chunk in tree_logits(model, tree, nodes)])
-        torch.nn.functional.cross_entropy(logits[np.searchsorted(nodes, ends)], torch.tensor(answers)).backward()
-        text = torch.tensor([tokenizer.encode(rng.choice(prose), verbose=False)[:48]])
+        targets = torch.tensor(answers, device=logits.device)
+        torch.nn.functional.cross_entropy(logits[np.searchsorted(nodes, ends)], targets).backward()
+        text = torch.tensor([tokenizer.encode(rng.choice(prose), verbose=False)[:48]], device=model.device)
         model.network(text, labels=text).loss.backward()  # or the model forgets its language
         torch.nn.utils.clip_grad_norm_(tuned.parameters(), 1)
         optimiser.param_groups[0]["lr"] = 1e-3 * min(1, 2 * (1 - step / steps))
