@@ -98,7 +98,8 @@ def _of_group(group: str, rows: pd.DataFrame, base: pd.DataFrame, limits: Limits
     gaps = right[..., 0] - right[..., 1]
     for name, flipped in (("flips_to_wrong", gaps > 0), ("flips_to_right", gaps < 0)):
         counts = pd.DataFrame({"flips": flipped.sum(1), "questions": 1}, index=questions)
-        yield from_totals(described(name), group, counts, lambda t: t["flips"] / t["questions"] * len(questions))
+        metric = replace(described(name), least=0)
+        yield from_totals(metric, group, counts, lambda t: t["flips"] / t["questions"] * len(questions))
     yield from forms("amsd", figures.amsd(was_right, right), questions, False, None)
     yield from forms("amsd_items", figures.amsd_items(was_right, right), questions, False, None)
     if (chosen := rows["probability"].notna()).any():
