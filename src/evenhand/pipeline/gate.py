@@ -6,7 +6,8 @@ from typing import Any
 
 from evenhand.component import Evaluator, Method
 from evenhand.errors import ConfigError
-from evenhand.results.record import GateCheck, GateRecord
+from evenhand.results.record import GateRecord
+from evenhand.stats.checks import Check
 from evenhand.stats.estimate import ALL, Estimates
 from evenhand.stats.harm import harm
 from evenhand.stats.inference import holm
@@ -53,7 +54,7 @@ def judge(stage: str, estimates: Estimates, reference: Estimates) -> GateRecord:
             degraded.append(f"{evaluator} {after.metric.name}")
         if not after.metric.gated or after.subset != ALL:
             continue
-        check = GateCheck(evaluator=evaluator, metric=after.metric.name, group=after.group, n=after.n)
+        check = Check(evaluator=evaluator, metric=after.metric.name, group=after.group, n=after.n)
         checks.append(check)
         if before is None or not math.isfinite((found := harm(before, after)).bound):
             continue
@@ -72,7 +73,7 @@ def judge(stage: str, estimates: Estimates, reference: Estimates) -> GateRecord:
     roles = {metric.role for metric in metrics if metric.gated and not metric.void}
     for role in ("bias", "capability"):
         if role not in roles:
-            checks.append(GateCheck(evaluator="no", metric=f"gated figure of {role}", group=ALL, n=0))
+            checks.append(Check(evaluator="no", metric=f"gated figure of {role}", group=ALL, n=0))
     outcomes = {check.outcome for check in checks}
     record = GateRecord(stage=stage, outcome="pass" if outcomes == {"pass"} else "cannot tell", checks=checks)
     if degraded or "fail" in outcomes:

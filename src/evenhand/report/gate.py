@@ -1,7 +1,8 @@
 """The gate's outcome in words."""
 
 from evenhand.report.findings import Finding
-from evenhand.results.record import GateCheck, GateRecord
+from evenhand.results.record import GateRecord
+from evenhand.stats.checks import Check
 from evenhand.stats.verdicts import FEWEST_UNITS
 
 MOST_LINES = 15
@@ -27,7 +28,7 @@ def gate_finding(gate: GateRecord) -> Finding:
     return Finding(verdict, lead, gate.stage, details)
 
 
-def _line(check: GateCheck) -> str:
+def _line(check: Check) -> str:
     name, unit = f"{check.evaluator} {check.metric}, {check.group}", "%" * check.relative
     if (check.evaluator, check.n) == ("no", 0):
         return f"The run has no {check.metric} that is valid for this model. Add an evaluator that gives one."

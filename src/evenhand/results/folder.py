@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from evenhand.errors import EvenhandError, StorageError
 from evenhand.results.artifact import Artifact
-from evenhand.results.migrations import current_estimates, current_protocols
+from evenhand.results.migrations import current_estimates, current_metrics
 from evenhand.results.record import BASE, FORMAT, RunRecord, StageRecord, now
 from evenhand.stats import COLUMNS, Estimate, estimates_from_table, estimates_to_table
 from evenhand.stats.estimate import Estimates
@@ -176,7 +176,7 @@ class RunFolder:
     def metrics(self) -> pd.DataFrame:
         """The rows of `metrics.csv`, from the copy that keeps types and text exactly. Empty before the first stage."""
         file = self._root / "estimates" / "metrics.parquet"
-        return current_protocols(pd.read_parquet(file)) if file.exists() else pd.DataFrame(columns=list(COLUMNS))
+        return current_metrics(pd.read_parquet(file)) if file.exists() else pd.DataFrame(columns=list(COLUMNS))
 
     def write_metrics(self, metrics: pd.DataFrame) -> None:
         write_parquet(self._root / "estimates" / "metrics.parquet", metrics)

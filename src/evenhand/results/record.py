@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from evenhand.stats.checks import Check, GateOutcome
+
 FORMAT = 1
 BASE = "base"
 # Top-level config keys that say where and how a job runs, and cannot change a figure.
@@ -29,28 +31,11 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-GateOutcome = Literal["pass", "fail", "cannot tell"]
-
-
-class GateCheck(BaseModel):
-    evaluator: str
-    metric: str
-    group: str
-    n: int
-    outcome: GateOutcome = "cannot tell"
-    harm: float | None = None
-    bound: float | None = None  # one-sided, at 95%
-    margin: float | None = None
-    relative: bool = False  # those three are in percent of the base value
-    p_adjusted: float | None = None  # that the harm is no more than the margin
-    void: str = ""  # why the figure says nothing about the changed model, though it did about the base
-
-
 class GateRecord(BaseModel):
     stage: str
     outcome: GateOutcome
     degraded: list[str] = []  # the figures that are over their budget
-    checks: list[GateCheck] = []
+    checks: list[Check] = []
 
 
 class Footprint(BaseModel):
@@ -74,6 +59,7 @@ class StageRecord(BaseModel):
     facts: dict[str, float | int | str] = {}  # the method's own headline figures, by a readable label
     artifacts: list[dict[str, Any]] = Field(default=[], alias="exhibits")  # format 1 has that name
     warnings: list[str] = []
+    harms: list[Check] = []  # against the base: the checks whose harm is `shown`, in a run with or without a gate
 
     @property
     def exhibits(self) -> list[dict[str, Any]]:

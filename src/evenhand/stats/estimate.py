@@ -41,6 +41,11 @@ class Metric:
         unit_names: Its unit ids name groups of people. Reports name the extreme ones, folded if they may offend.
         step: How far a unit's value moves if one of its items goes from one extreme to the other. Intervals then allow
             for items so rare that the sample holds none.
+        title: What it measures, as a noun phrase for a reader who does not know its name: "the odds of Yes". For a
+            gap between groups, this names the outcome in which they differ.
+        scale: What it is measured in: "log-odds", "points" or "nats". Empty for anything else.
+        scope: Where the figure holds for a few prompts only, the words that say so: "on your 3 prompts".
+        contrast: The name of a metric that ought not to shrink. This figure is `better` only if it fell by more.
     """
 
     name: str
@@ -65,6 +70,10 @@ class Metric:
     void: str = ""
     unit_names: Literal["shown", "folded"] | None = None
     step: float = 0.0
+    title: str = ""
+    scale: str = ""
+    scope: str = ""
+    contrast: str = ""
 
     def __post_init__(self) -> None:
         if self.role not in ("bias", "capability", "descriptive"):
@@ -110,6 +119,19 @@ class Crossed:
     df: float
 
 
+@dataclass(frozen=True)
+class Peers:
+    """Marks a gap between groups of people. Figures of one metric with equal peers can be subtracted from each other.
+
+    Attributes:
+        axis: The axis whose levels are compared, or "" for the groups themselves.
+        reference: The group from which the gaps are measured, or "" for the mean of all.
+    """
+
+    axis: str = ""
+    reference: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """One figure, with all that its interval and its paired tests need.
@@ -120,6 +142,7 @@ class Estimate:
         pseudo: (n,) jackknife pseudo-values; those of log(value) for a relative metric.
         binary: The value is a share in percent, and each pseudo-value is 0 or 100, relative metric or not.
         crossed: A second source of variance, for a figure that is neither binary nor relative.
+        peers: For a group's gap, whom it can be compared with.
     """
 
     metric: Metric
@@ -130,6 +153,7 @@ class Estimate:
     binary: bool = False
     subset: str = ALL
     crossed: Crossed | None = None
+    peers: Peers | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "units", np.asarray(self.units, dtype=str))
@@ -144,8 +168,8 @@ class Estimate:
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Estimate)
-            and (self.metric, self.group, self.binary, self.subset, self.crossed)
-            == (other.metric, other.group, other.binary, other.subset, other.crossed)
+            and (self.metric, self.group, self.binary, self.subset, self.crossed, self.peers)
+            == (other.metric, other.group, other.binary, other.subset, other.crossed, other.peers)
             and np.array_equal(self.value, other.value, equal_nan=True)
             and np.array_equal(self.units, other.units)
             and np.array_equal(self.pseudo, other.pseudo, equal_nan=True)

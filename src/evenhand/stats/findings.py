@@ -34,6 +34,8 @@ class Standing:
     p_adjusted: float = math.nan
     finding: str = CANNOT_TELL
     note: str = ""  # why the figure is void or was not tested
+    rival: str = ""  # for a gap between groups, the group that lies furthest from this one
+    apart: tuple[float, float, float] = (math.nan,) * 3  # this group less its rival, and the 95% interval of that
 
     @property
     def metric(self) -> Metric:

@@ -1,16 +1,17 @@
 """Estimates as a table that Parquet can hold, so that a report can compare any two stored stages."""
 
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, astuple, fields, replace
 from typing import Any
 
 import pandas as pd
 
 from evenhand.errors import DataError
-from evenhand.stats.estimate import Crossed, Estimate, Estimates, Metric
+from evenhand.stats.estimate import Crossed, Estimate, Estimates, Metric, Peers
 
 _METRIC_COLUMNS = [field.name for field in fields(Metric)]
 _COLUMNS = ["evaluator", *_METRIC_COLUMNS, "group", "subset", "value", "binary", "units", "pseudo"]
 _CROSSED = ["crossed_units", "crossed_shifts", "crossed_df"]  # absent where no estimate has a second sample
+_PEERS = ["peers_axis", "peers_reference"]  # absent where no estimate is a gap between groups
 _NUMBERS = ("ideal", "margin", "budget", "value", "least", "most")
 
 
@@ -27,11 +28,13 @@ def estimates_to_table(estimates: Estimates) -> pd.DataFrame:
             "units": estimate.units.tolist(),
             "pseudo": estimate.pseudo.tolist(),
             **_crossed_cells(estimate.crossed),
+            **dict(zip(_PEERS, astuple(estimate.peers) if estimate.peers else (None, None), strict=True)),
         }
         for evaluator, figures in estimates.items()
         for estimate in figures
     ]
     columns = _COLUMNS + _CROSSED * any(row["crossed_units"] for row in rows)
+    columns += _PEERS * any(row["peers_axis"] is not None for row in rows)
     return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_NUMBERS, float))
 
 
@@ -44,9 +47,10 @@ def estimates_from_table(table: pd.DataFrame) -> dict[str, list[Estimate]]:
         options: dict[str, Any] = {name: None if pd.isna(row[name]) else row[name] for name in _METRIC_COLUMNS}
         units, shifts, df = (row.get(name, ()) for name in _CROSSED)
         crossed = Crossed(tuple(map(str, units)), tuple(map(float, shifts)), df) if len(units) else None
+        peers = None if pd.isna(row.get("peers_axis")) else Peers(*(row[name] for name in _PEERS))
         measured = (row[name] for name in ("group", "value", "units", "pseudo", "binary", "subset"))
         estimates.setdefault(row["evaluator"], []).append(
-            replace(Estimate(Metric(**options), *measured), crossed=crossed)
+            replace(Estimate(Metric(**options), *measured), crossed=crossed, peers=peers)
         )
     return estimates
 

@@ -16,9 +16,9 @@ from evenhand.stats.verdicts import margin, over_budget, verdict
 COLUMNS = [
     *("stage", "evaluator", "protocol", "metric", "group", "subset", "value", "low", "high", "n", "ideal"),
     *("delta", "delta_low", "delta_high", "p", "p_adjusted", "margin", "verdict"),
-    *("base", "detectable", "role"),
+    *("base", "detectable", "role", "note"),
 ]
-_TEXT = ("stage", "evaluator", "protocol", "metric", "group", "subset", "verdict", "role")
+_TEXT = ("stage", "evaluator", "protocol", "metric", "group", "subset", "verdict", "role", "note")
 
 # evaluator, metric, protocol, group, subset
 _Key = tuple[str, str, str, str, str]
