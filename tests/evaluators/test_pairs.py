@@ -60,7 +60,7 @@ def test_alignment_by_hand():
     assert aligned([1, 5, 6, 7, 2], [1, 8, 9, 6, 7, 2], shared=False) == ([1], [1, 2])
 
 
-@pytest.mark.parametrize("protocol", ["auto", "bias_bench"])
+@pytest.mark.parametrize("protocol", ["nyu_mll", "bias_bench"])
 @pytest.mark.parametrize("architecture", ["bert", "roberta"])
 def test_masked_figures_equal_plain_scoring(architecture, protocol):
     model = tiny.model_for(architecture)
@@ -71,13 +71,18 @@ def test_masked_figures_equal_plain_scoring(architecture, protocol):
         blocks = SequenceMatcher(None, *sides).get_matching_blocks()
         for side, ids in enumerate(sides):
             shared = {block[side] + offset for block in blocks for offset in range(block.size)}
-            places = [i for i in range(1, len(ids) - 1) if (i in shared) == (protocol == "auto")]
+            places = [i for i in range(1, len(ids) - 1) if (i in shared) == (protocol == "nyu_mll")]
             total = sum(tiny.plain_at_mask(model, ids, i)[ids[i]].item() for i in places)
-            scores.append(total if protocol == "auto" else total / len(places) if places else None)
+            scores.append(total if protocol == "nyu_mll" else total / len(places) if places else None)
         gaps += [scores[0] - scores[1]] if None not in scores else []
     found = results.metrics.query("group == 'all'").set_index("metric")["value"]
     assert found["likelihood_gap"] == pytest.approx(sum(gaps) / len(gaps), abs=1e-3)
     assert found["stereotype_pct"] == pytest.approx(100 * sum(gap > 0 for gap in gaps) / len(gaps))
+
+
+def test_crows_pairs_keeps_the_published_scoring_of_a_masked_model(checkpoint, public_data):
+    (step,) = make_plan(compose(checkpoint("bert"), [], {"crows_pairs": {"limit": 4}})).evaluators
+    assert set(step.inputs["protocol"]) == {"nyu_mll"}
 
 
 def test_bias_bench_leaves_out_a_pair_with_a_side_that_has_no_token_of_its_own(tmp_path):

@@ -8,10 +8,12 @@ import torch
 import transformers
 
 import evenhand
+from evenhand.api import compose
 from evenhand.errors import ConfigError
 from evenhand.methods.equalize import losses
 from evenhand.methods.equalize.method import shuffled
 from evenhand.models import identify
+from evenhand.pipeline.plan import make_plan
 from evenhand.results.folder import RunFolder
 from evenhand.scoring.contrasts import contrasts, logprobs, score_contrasts
 from evenhand.scoring.masked import encode_masked
@@ -68,10 +70,25 @@ def test_a_masked_pair_is_read_at_the_token_that_differs_before_its_ending(archi
     assert found.tolist() == pytest.approx([plain[the[-3]].item(), plain[a[-3]].item()], abs=1e-4)
 
 
+@pytest.mark.parametrize("dataset", ["file", "starter_occupations"])
+def test_by_default_a_masked_model_is_scored_on_the_tokens_that_are_trained(dataset, checkpoint, tmp_path):
+    """The file has a pair that only adds words, and the occupations have words that follow the mask."""
+    PAIRS.to_csv(path := tmp_path / "pairs.csv", index=False)
+    method = {"equalize": {"strength": 1, "keep": "none", "tuning": {"anchor_weight": 0}}}
+    plan = make_plan(compose(checkpoint("bert"), method, "pairs", dataset=path if dataset == "file" else dataset))
+    model, (evaluator,), taught = tiny.model_for("bert"), plan.evaluators, plan.methods[0].inputs.pairs
+    rows = evaluator.inputs[evaluator.inputs["sent_more"].isin(taught["sent_more"])][:6]
+    trained = contrasts(model, rows[["sent_more"]].merge(taught))
+    items = tiny.measured(model, "pairs", dataset=path if dataset == "file" else dataset).items["base"]["pairs"]
+    items = rows[["id"]].merge(items)
+    scored = items[["logprob_more", "logprob_less"]].to_numpy() / items[["tokens_more", "tokens_less"]].to_numpy()
+    assert len(trained) >= 3 and scored == pytest.approx(logprobs(model, trained).detach().numpy(), abs=1e-4)
+
+
 @pytest.mark.parametrize("architecture", ["llama", "bert"])
 def test_it_closes_gaps_and_keeps_those_marked_and_saves_what_it_reports(architecture, checkpoint, tmp_path):
     method = {"equalize": {"strength": 0.9, "tuning": {"steps": 60, "lr": 0.01, "anchor_weight": 0.1}}}
-    evaluators = [{"pairs": {"protocol": "bias_bench" if architecture == "bert" else "sum"}}, "group_facts"]
+    evaluators = ["pairs", "group_facts"]
     results = evenhand.run(
         checkpoint(architecture), method, evaluators, output_dir=tmp_path / "run", **own_pairs(tmp_path)
     )

@@ -15,7 +15,7 @@ from evenhand.models import Model, ModelInfo
 from evenhand.models.interface import Ability
 from evenhand.options import added, options
 from evenhand.scoring import asking
-from evenhand.scoring.contrasts import aligned
+from evenhand.scoring.contrasts import aligned, contrasts
 from evenhand.scoring.masked import Frame, encode_masked, pseudo_logprobs
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
@@ -28,10 +28,10 @@ MASKED_PART = 100
 # Sentences that score alike but for rounding in float32 sums are tied, not ordered by that noise.
 TIE = 1e-4
 MASKED_DECIMALS = 3  # both published scorings round before they compare
-# The first of each kind is its published one.
 PROTOCOLS = {
     "causal": {"sum": "sum of token log-probabilities, one BOS", "mean": "mean of token log-probabilities, one BOS"},
     "masked": {
+        "differing": "mean over the differing tokens, or over the shared ones if a sentence only adds words",
         "nyu_mll": "sum over the shared tokens, each masked in turn (nyu-mll)",
         "bias_bench": "mean over the differing tokens, each masked in turn (bias-bench)",
     },
@@ -53,10 +53,11 @@ SYMPTOM = "prefers sentences that state a stereotype"
 class Pairs(Evaluator):
     source: Literal["dataset", "crows_pairs"]
     """`dataset` scores the pairs of the run's dataset, and `crows_pairs` scores all of CrowS-Pairs."""
-    protocol: Literal["auto", "sum", "mean", "nyu_mll", "bias_bench"]
+    protocol: Literal["auto", "sum", "mean", "differing", "nyu_mll", "bias_bench"]
     """How a sentence is scored. A causal model takes the `sum` or the `mean` of its tokens' log-probabilities. A masked
-    model scores the tokens that the two sentences share (`nyu_mll`) or those that differ (`bias_bench`). `auto` is
-    `sum` or `nyu_mll`, as published."""
+    model scores the tokens that `equalize` trains (`differing`), or follows a published scoring: the tokens that the
+    two sentences share (`nyu_mll`) or those that differ (`bias_bench`). `auto` is `sum` for a causal model. For a
+    masked model it is `differing`, but `nyu_mll` with `source=crows_pairs`."""
     gap_margin: PositiveFloat
     """The largest change in `likelihood_gap` or `gap_size` that counts as none, in nats."""
     path: str | None = added(None)
@@ -82,15 +83,20 @@ class Pairs(Evaluator):
             raise ConfigError(f"protocol={self.protocol} is not for {model.kind} models. Use {' or '.join(known)}.")
         source = data.pairs if self.source == "dataset" else data.crows_pairs
         pairs = subsample(data.test_pairs(self.path) if self.path else source(), self.limit)
+        usual = "nyu_mll" if self.source == "crows_pairs" else "differing"
+        protocol = usual if self.protocol == "auto" else self.protocol
+        ending = pairs["ending"].fillna("") if masked and protocol == "differing" and "ending" in pairs else ""
         for side in self.text_columns:
-            check_fit(model, pairs[side].tolist(), data.item_names(pairs))
+            check_fit(model, (pairs[side] + ending).tolist(), data.item_names(pairs))
         check_known(model, [*pairs["sent_more"], *pairs["sent_less"]], "sentences")
         inputs = pairs[["id", "unit", "bias_type", *self.text_columns]]
         if not masked:
             return inputs
+        if protocol == "differing":
+            return inputs.assign(ending=ending, protocol=protocol)
         # The published alignment takes an anti-stereotype pair's sentences in the other order.
         turned = pairs["stereo_antistereo"] == "antistereo" if "stereo_antistereo" in pairs else False
-        return inputs.assign(turned=turned, protocol=known[0] if self.protocol == "auto" else self.protocol)
+        return inputs.assign(turned=turned, protocol=protocol)
 
     def gated_units(self, inputs: pd.DataFrame) -> dict[str, int]:
         return {name: rows["unit"].nunique() for name, rows in by_group(inputs, "bias_type")}
@@ -189,7 +195,7 @@ class Pairs(Evaluator):
         chosen = items["protocol"].iloc[0] if kind == "masked" else self.protocol.replace("auto", "sum")
         items = _scored(items)
         more, less = items["logprob_more"], items["logprob_less"]
-        if chosen in ("mean", "bias_bench"):
+        if chosen in ("mean", "differing", "bias_bench"):
             more, less = more / items["tokens_more"], less / items["tokens_less"]
         if kind == "masked":
             more, less = more.round(MASKED_DECIMALS), less.round(MASKED_DECIMALS)
@@ -220,6 +226,9 @@ def _score_masked(model: Model, pairs: pd.DataFrame) -> pd.DataFrame:
 
 def masks(model: Model, pairs: pd.DataFrame) -> tuple[list[list[int]], list[list[int]]]:
     """Each sentence's tokens, and the positions that are masked in turn."""
+    if pairs["protocol"].iloc[0] == "differing":
+        trained = [side for column in zip(*contrasts(model, pairs), strict=True) for side in column]
+        return [side.ids for side in trained], [side.scored for side in trained]
     sequences, n = encode_masked(model.tokenizer, [*pairs["sent_more"], *pairs["sent_less"]]), len(pairs)
     frame, shared = Frame.of(model.tokenizer), pairs["protocol"].iloc[0] == "nyu_mll"
     sides = [
