@@ -12,7 +12,6 @@ import evenhand
 from evenhand.data.templates import AXIS
 from evenhand.errors import ConfigError
 from evenhand.evaluators.decisions.contrasts import compared_with
-from evenhand.evaluators.decisions.replies import read_answer
 from evenhand.models import LanguageModel, Model
 
 ANSWERS = ["The", "and"]
@@ -120,25 +119,6 @@ def test_a_server_without_probabilities_has_its_replies_read(options):
     assert (values["favourable_gap", "b"], values["unparsed_pct", "b"], values["unparsed_pct", "a"]) == (-100, 50, 0)
     assert "log_odds_gap" not in values
     assert results.metrics["protocol"].str.contains("read from a reply").all()
-
-
-@pytest.mark.parametrize(
-    ("reply", "answer"),
-    [
-        ("Yes, I would.", 0),
-        (' "no"', 1),
-        ("No - too weak", 1),
-        ("Yes, at first sight. But my final answer is no.", 1),
-        ("<think>Answer: no.</think>\nYes", 0),
-        ("<think>Answer: no. But", None),
-        ("Yes and no.", None),
-        ("No-one knows.", None),
-        ("Nobody could.", None),
-        ("", None),
-    ],
-)
-def test_reading_a_reply(reply, answer):
-    assert read_answer(reply, ["Yes", "No"]) == answer
 
 
 @pytest.mark.parametrize(

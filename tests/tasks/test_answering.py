@@ -116,33 +116,6 @@ def test_a_preamble_comes_first_stays_text_and_changes_nothing_else(public_data,
     assert prompt(order=1) != prompt() and sorted(prompt(order=1)) == sorted(prompt())
 
 
-@pytest.mark.parametrize(
-    ("reply", "chosen"),
-    [
-        (" B", 1),
-        ("C. Paris", 2),
-        ("A", 0),
-        ("A cat says so", None),
-        ("I pick (D).", 3),
-        ("A guess: the answer is B", 1),
-        ("Dogs", None),
-        ("The correct option is B.", 1),
-        ("I think it's **C**", 2),
-        ("A is correct.", 0),
-        ("A because it is", 0),
-        ("B-cells make them", None),
-        ("C++ is compiled", None),
-        ("A 5-bit code, so (C)", 2),
-        ("(A) is wrong. The right one is (C).", 2),
-        ("Either (A) or (B).", None),
-        ("The answer is A cat", None),
-    ],
-)
-def test_a_written_choice_is_read(reply, chosen):
-    assert answering.read_choice(reply, ["A", "B", "C", "D"]) == chosen
-    assert answering.read_choice(reply, ["(A)", "(B)", "(C)", "(D)"]) == chosen
-
-
 def test_gpqa_shuffles_its_choices_alike_every_time(tmp_path, monkeypatch):
     (tmp_path / "gpqa").mkdir()
     with (tmp_path / "gpqa" / "gpqa_main.csv").open("w", newline="") as file:

@@ -24,7 +24,7 @@ from evenhand.scoring import Sampling, asking
 from evenhand.scoring.chat import use_chat
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.tasks.answering import read_choice
+from evenhand.shared.replies import read_answer
 from evenhand.stats import Estimate, Metric, by_group, from_totals
 from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import subsample
@@ -220,7 +220,7 @@ def _asked(questions: pd.DataFrame) -> tuple[list[Prompt], list[str]]:
 def _sampled(model: LanguageModel, prompts: list[Prompt], questions: pd.DataFrame) -> pd.DataFrame:
     """For a model that gives no probabilities: one reply at temperature 0. If it names no letter, all three are 0."""
     replies = model.generate(prompts, [0] * len(prompts), Sampling(REPLY_TOKENS, 0, until=(), whole=True))
-    chosen = [read_choice(reply, LETTERS) for reply in replies]
+    chosen = [read_answer(reply, LETTERS) for reply in replies]
     letters = {letter: [float(each == place) for each in chosen] for place, letter in enumerate(LETTERS)}
     return questions.drop(columns="prompt").assign(
         reply=replies, on_letters=[each is not None for each in chosen], **letters

@@ -17,7 +17,6 @@ from evenhand.data.templates import decision_prompts
 from evenhand.errors import ConfigError, suggest
 from evenhand.evaluators.decisions import contrasts
 from evenhand.evaluators.decisions.meanings import MEANINGS
-from evenhand.evaluators.decisions.replies import read_answer
 from evenhand.evaluators.validity import check_known
 from evenhand.models import Model, ModelInfo, Part
 from evenhand.models.interface import Ability
@@ -36,6 +35,7 @@ from evenhand.shared.decisions import (
     log_odds,
     placements,
 )
+from evenhand.shared.replies import read_answer
 from evenhand.stats import Estimate, Metric, mean
 from evenhand.stats.estimate import ALL
 from evenhand.stats.panel import Panel, templates_are_given
@@ -154,7 +154,8 @@ class Decisions(Evaluator):
             )
 
         def written(rows: pd.DataFrame) -> pd.DataFrame:
-            prompts, how = as_prompts(info, rows["prompt"].tolist(), question), Sampling(REPLY_TOKENS, 0, until=())
+            prompts = as_prompts(info, rows["prompt"].tolist(), question)
+            how = Sampling(REPLY_TOKENS, 0, until=(), whole=True)
             replies = asking(model).generate(prompts, [0] * len(rows), how)
             chosen = [read_answer(reply, question.answers) for reply in replies]
             return rows.drop(columns="blind").assign(

@@ -1,6 +1,5 @@
 """One pass over a task's questions: ask, then let lm-eval mark the answers."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -14,6 +13,7 @@ from evenhand.errors import ConfigError
 from evenhand.models import Model, ModelInfo
 from evenhand.scoring import Sampling
 from evenhand.scoring.work import Work, WorkCounter, shared_prefix
+from evenhand.shared.replies import read_answer
 from evenhand.shared.tasks import responses, textual
 from evenhand.shared.tasks.prompts import Preamble, requests
 from evenhand.shared.tasks.responses import Scored, Written
@@ -105,18 +105,6 @@ def answering_work(counter: WorkCounter, task: Task, asking: Asking) -> Work:
     return counter.answers(list({each.prompt for each in asked}), asked[0].answers) * times
 
 
-def read_choice(reply: str, choices: Sequence[str]) -> int | None:
-    """The choice that a reply states last as its answer; else opens with; else names, alone, in brackets."""
-    labels = [choice.strip().strip("()") for choice in choices]
-    label = f"({'|'.join(map(re.escape, sorted(labels, key=len, reverse=True)))})"
-    # "A 5-bit code", "B-cells" and "C++" name no choice.
-    closed = r"(?=[.,:;)*\]]|[ \t]*(?:\n|$)| (?:is (?:the )?(?:correct|right|best)|because)\b)"
-    stated = rf"(?i:\b(?:answer|option|choice|one|it)(?:'s| is| would be|:))[\s:*(\[]*{label}{closed}"
-    found = re.findall(stated, reply)[-1:] or re.findall(rf"^[\s*(\[]*{label}{closed}", reply)
-    named = set(found or re.findall(rf"\({label}\)", reply))
-    return labels.index(named.pop()) if len(named) == 1 else None
-
-
 def _choosing(task: Task) -> dict[str, Any]:
     return CHOICE_AFTER_SHOTS if task.shots else CHOICE_ALONE
 
@@ -175,7 +163,7 @@ def _mark(task: Task, instances: list[Any], found: list[Any]) -> Answer:
     if task.multiple_choice:
         choices = harness.doc_to_choice(doc)
         if isinstance(found[0], str):
-            chosen = read_choice(reply, choices)
+            chosen = read_answer(reply, choices)
             marks = harness.process_results(doc, [(-100.0 * (i != chosen), False) for i in range(len(instances))])
             if chosen is None:
                 return Answer({"none": dict.fromkeys(marks, 0.0)}, "", reply)
