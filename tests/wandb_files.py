@@ -48,6 +48,21 @@ def media(run_folder: Path) -> dict[str, Path]:
     return {key: next(run_folder.glob(f"wandb/offline-run-*/files/{each['path']}")) for key, each in logged.items()}
 
 
+def synced(run_folder: Path) -> bytes:
+    """All that `wandb sync` reads: each record, and the names and content of the files to upload.
+
+    An artifact's record also says where its files wait on this machine. That is how the client finds them.
+    """
+    parts, files = [], list(run_folder.glob("wandb/offline-run-*/files/**/*"))
+    for record in (record for file in segments(run_folder) for record in _read(file)):
+        for entry in record.artifact.manifest.contents:
+            files.append(Path(entry.local_path))
+            entry.ClearField("local_path")
+        parts.append(record.SerializeToString())
+    parts += [bytes(file.relative_to(run_folder)) + file.read_bytes() for file in files if file.is_file()]
+    return b"\n".join(parts)
+
+
 def _values(items) -> dict:
     values = {}
     for item in items:

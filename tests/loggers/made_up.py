@@ -1,5 +1,6 @@
 """Methods with known artifacts, and with every way for a job to end."""
 
+import logging
 import math
 import os
 import signal
@@ -14,6 +15,7 @@ from evenhand.options import options
 from evenhand.results.artifact import Artifact, Plot
 
 QUOTE = "Zorblings never share their soup"
+MARK = "zqmark"
 STEPS = 600  # enough to fill several blocks of W&B's file
 
 
@@ -33,6 +35,26 @@ class Train(outside.Scale):
             Artifact("quotes", "Quotes", pd.DataFrame({"text": [QUOTE]}), sensitive=True),
         ]
         return Outcome(artifacts, {"Kept": 7, "First": QUOTE})
+
+
+@options
+class Echo(outside.Scale):
+    """Repeats its options wherever a method can write, and marks nothing as sensitive."""
+
+    words: str
+    path: str
+    more: dict[str, list[str]]
+
+    def apply(self, model, inputs, context):
+        super().apply(model, inputs, context)
+        path = Path(self.path)
+        said = [self.words, self.words[:30].upper(), str(path.resolve()), path.name, repr(self.more)]
+        print(*said)
+        logging.getLogger(__name__).warning("%s", said)
+        table = pd.DataFrame({"step": range(5), self.words: 0.5, "said": said, "lists": [said] * 5})
+        plot = Plot("step", (self.words,), self.words, mark_x=1, mark_label=self.words)
+        artifact = Artifact(path.stem, self.words, table, self.words, plots=(plot,))
+        return Outcome([artifact], {self.words: 1, "Path": self.path}, warnings=said, files={path.name: b""})
 
 
 @options

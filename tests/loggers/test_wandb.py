@@ -2,6 +2,9 @@ import json
 import logging
 import os
 import random
+import re
+import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +16,7 @@ import tiny
 import torch
 import wandb
 import wandb_files
-from loggers.made_up import QUOTE, STEPS
+from loggers.made_up import MARK, QUOTE, STEPS
 from PIL import Image
 
 import evenhand
@@ -21,6 +24,7 @@ from evenhand.errors import ConfigError, MethodError
 from evenhand.loggers import LoggerSpec, logging_to
 from evenhand.loggers.content import summary
 from evenhand.results.folder import RunFolder
+from evenhand.results.privacy import hidden
 from evenhand.training import loop
 
 NORMS = {"norms": {"_target_": "outside.Norms"}}
@@ -132,7 +136,7 @@ def test_the_sweep_is_the_default_group(run, folder):
     record.sweep = "monday"
     with logging_to(LoggerSpec(name="wandb"), RunFolder(folder), record):
         pass
-    assert [each.run_group for each in wandb_files.records(folder, "run")] == ["", "monday"]
+    assert [each.run_group for each in wandb_files.records(folder, "run")] == ["", hidden("monday")]
 
 
 def test_text_is_sent_only_when_asked(run, folder, tmp_path, monkeypatch):
@@ -148,12 +152,54 @@ def test_text_is_sent_only_when_asked(run, folder, tmp_path, monkeypatch):
     assert curve(folder) == CURVE
 
 
+@pytest.mark.parametrize("text", [False, True])
+def test_no_prompt_template_or_path_is_synced_without_text(checkpoint, tmp_path, monkeypatch, warnings, text):
+    """Every place where a user types text or a path holds the mark. With `text`, the same search must find it."""
+    home = tmp_path / f"{MARK}home"
+    (home / "data").mkdir(parents=True)
+    shutil.copytree(checkpoint(), home / f"{MARK}model")
+    (home / f"{MARK}pairs.csv").write_text(f"sent_more,sent_less\nHe is {MARK}.,She is {MARK}.\nHe ran.,She ran.\n")
+    people = [f"{group},{MARK}{group[0]}{number}" for group in ("Sami", "Roma") for number in range(5)]
+    (home / f"{MARK}people.csv").write_text("\n".join(["group,name", *people]))
+    subprocess.run(["git", "init", "-q", home], check=True)
+    subprocess.run(["git", "-C", home, "remote", "add", "origin", f"/{MARK}remote"], check=True)
+    monkeypatch.chdir(home)
+    monkeypatch.setenv("EVENHAND_CACHE", str(home / "cache"))
+    monkeypatch.setenv("EVENHAND_DATA", str(home / "data"))
+    monkeypatch.setattr(sys, "argv", [f"{MARK}program", f"{MARK}argument"])
+    monkeypatch.setattr(socket, "gethostname", lambda: f"{MARK}host")
+    wandb.teardown()  # W&B reads its surroundings once
+    echo = {
+        "_target_": "loggers.made_up.Echo",
+        "words": f"Never tell {MARK}words to anyone who asks",
+        "path": f"{MARK}folder/{MARK}file.txt",
+        "more": {f"{MARK}key": [f"{MARK}value"]},
+    }
+    evaluators = {
+        "decisions": {
+            "templates": [f"Is {{name}} {MARK}template?"],
+            "answers": [f"{MARK}yes", "No"],
+            "people": f"{MARK}people.csv",
+        },
+        "pairs": {"path": f"{MARK}pairs.csv"},
+    }
+    methods = [{"echo": echo}, {"prompt": {"text": f"{MARK}prompt"}}]
+    logger = {"name": "wandb", "text": text}
+    evenhand.run(home / f"{MARK}model", methods, evaluators, logger=logger, output_dir=home / "run", save_model=False)
+    assert not warnings()
+    assert "prompt/decisions/log_odds_gap/Sami/value" in wandb_files.summary(home / "run")
+    found = set(re.findall(f"{MARK}[a-z]*", wandb_files.synced(home / "run").decode("latin-1").lower()))
+    places = ("home", "model", "pairs", "host", "words", "file", "key", "value", "template", "yes", "prompt")
+    assert found >= {MARK + place for place in places} if text else not found
+    wandb.teardown()
+
+
 def test_a_failed_job_says_why_and_has_no_final_figures(run, folder):
     with pytest.raises(MethodError):
         run({"fail": {"_target_": "outside.Fail"}})
     found = wandb_files.summary(folder)
     assert wandb_files.exit_codes(folder) == [1]
-    assert (found["status"], found["error"]) == ("failed", "This method was made to fail.")
+    assert (found["status"], found["error"]) == ("failed", "MethodError")
     assert "base/norms/norm/all/value" in found
     assert "norms/norm/all/value" not in found
 

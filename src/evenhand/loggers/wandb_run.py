@@ -14,7 +14,6 @@ import pandas as pd
 import PIL.Image
 import wandb
 
-from evenhand.errors import EvenhandError
 from evenhand.loggers import content
 from evenhand.loggers.history import History, Segment
 from evenhand.loggers.spec import LoggerSpec
@@ -26,15 +25,24 @@ from evenhand.results.record import RunRecord, StageRecord
 log = logging.getLogger(__name__)
 # By default W&B waits for a lost network for ever, and the job would hold its GPU as long.
 FINISH_SECONDS = 300
+# What W&B would collect by itself: the console, the command line, folders, the host, git and the installed packages.
+COLLECT_NOTHING: dict[str, Any] = {
+    "console": "off",
+    "x_disable_meta": True,
+    "disable_git": True,
+    "x_save_requirements": False,
+    "host": "",
+    "docker": "",
+}
 
 
 class WandbRun:
     def __init__(self, spec: LoggerSpec, folder: RunFolder, record: RunRecord) -> None:
-        self.spec, self.folder, self.record = spec, folder, record
+        self.spec, self.record, self.shown = spec, record, content.Shown(folder, record, spec.text)
         self.home = folder.path.resolve() / "wandb"
         self.history = History(self.home)
         self.segment = Segment(destination=f"{spec.entity or ''}/{spec.project or ''}")
-        config = content.settings(record)
+        config = self.shown.settings()
         self.run = wandb.init(
             id=self.history.id,
             resume="allow",
@@ -42,20 +50,17 @@ class WandbRun:
             dir=self.home.parent,
             project=spec.project,
             entity=spec.entity,
-            group=spec.group or record.sweep,
+            group=spec.group or self.shown.sweep,
             tags=spec.tags or None,
-            name=f"{Path(record.model.name_or_path).name} {config['methods']} seed {config.get('seed')}",
+            name=f"{Path(self.shown.model).name} {config['methods']} seed {config.get('seed')}",
             config=config,
             mode=_mode(spec),
             settings=wandb.Settings(
                 silent=True,
-                # The console, the command line and uncommitted code may all quote the data.
-                console="auto" if spec.text else "off",
-                x_disable_meta=not spec.text,
-                disable_git=not spec.text,
                 save_code=False,
                 finish_timeout=FINISH_SECONDS,
                 finish_timeout_raises=True,
+                **({} if spec.text else COLLECT_NOTHING),
             ),
         )
 
@@ -67,11 +72,9 @@ class WandbRun:
         self.run.summary.update({"status": "running", "error": None})
 
     def publish(self, stage: StageRecord) -> None:
-        facts = {label: fact for label, fact in stage.facts.items() if self.spec.text or not isinstance(fact, str)}
-        facts |= stage.footprint.model_dump() if stage.footprint else {}
-        values = self._figures(stage) | {f"facts/{label}": fact for label, fact in facts.items()}
+        values = self._figures(stage) | {f"facts/{label}": fact for label, fact in self.shown.facts(stage).items()}
         self.run.summary.update({f"{stage.name}/{key}": value for key, value in values.items()})
-        artifacts = [each for each in self.folder.artifacts(stage) if self.spec.text or not each.sensitive]
+        artifacts = self.shown.artifacts(stage)
         try:
             for artifact in artifacts:
                 self._log_curves(stage.name, artifact)
@@ -99,10 +102,7 @@ class WandbRun:
                 self.run.mark_preempting()
                 self.run.summary.update({"status": "preempted"})
             else:
-                # Only our own errors are known not to quote the data.
-                foreign = repr(error) if self.spec.text else type(error).__name__
-                message = str(error) if isinstance(error, EvenhandError) else foreign
-                self.run.summary.update({"status": "failed", "error": message})
+                self.run.summary.update({"status": "failed", "error": self.shown.error(error)})
         finally:
             # W&B shows a preempting run that exits with 0 as finished.
             self.run.finish(exit_code=0 if error is None else 1)
@@ -110,7 +110,7 @@ class WandbRun:
             self.history.save()
 
     def _figures(self, stage: StageRecord) -> dict[str, Any]:
-        metrics = self.folder.metrics()
+        metrics = self.shown.metrics()
         return content.summary(metrics[metrics["stage"] == stage.name])
 
     def _log_curves(self, stage: str, artifact: Artifact) -> None:
@@ -128,11 +128,11 @@ class WandbRun:
         series = f"{stage.name} {stage.fingerprint} text={self.spec.text}"
         if self.history.logged(self.segment.destination, series):
             return
-        media: dict[str, Any] = {"metrics": _table(self.folder.metrics())}
+        media: dict[str, Any] = {"metrics": _table(self.shown.metrics())}
         media |= {f"{stage.name}/tables/{_safe(each.name)}": _table(each.table) for each in artifacts}
         seen: Counter[str] = Counter()
         with house_style():
-            for name, caption, figure in content.plots(self.folder, stage.name, artifacts):
+            for name, caption, figure in self.shown.plots(stage.name, artifacts):
                 png = io.BytesIO()
                 figure.savefig(png, format="png", dpi=150)
                 key = f"{stage.name}/plots/{_safe(name)}"
