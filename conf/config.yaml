@@ -24,7 +24,7 @@ cache_limit_gb: 100
 save_model: auto  # true after a method, but false in a sweep
 gate: false  # may the last stage ship? The exit status is 0 (pass), 3 (fail) or 4 (cannot tell)
 pick_evaluators: false  # leave out the evaluators that the model cannot take or whose data cannot be had, and say so
-show_table: auto  # print every figure when the run ends; auto does so only after a method
+show_table: false  # print every figure, and what it means, before the conclusion
 dry_run: false  # only show the jobs, what is cached, and what they need
 skip_unavailable: false  # in a sweep, record a job whose model or data cannot be had as missing, and go on
 tables: {}  # a paper's tables, for the report over a sweep

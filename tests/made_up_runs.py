@@ -68,10 +68,10 @@ def ranking(sentences):
     return Artifact("ranking", "Sentences by degree of bias", table, "The top ones were edited.", True, (plot,))
 
 
-def write_run(path, stages, artifacts=(), stage_warnings=(), weights=None, **fields):
+def write_run(path, stages, artifacts=(), stage_warnings=(), weights=None, harms=(), **fields):
     """`stages` maps each name, `base` first, to its estimates. `weights` maps it to a fingerprint.
 
-    `fields` go into the record.
+    `harms` are those of each later stage, and `fields` go into the record.
     """
     folder = RunFolder(path)
     records = []
@@ -81,6 +81,7 @@ def write_run(path, stages, artifacts=(), stage_warnings=(), weights=None, **fie
         if name != BASE:
             folder.write_artifacts(name, artifacts)
             record.method, record.changed = name, ["layers.3.mlp.down_proj.weight"]
+            record.harms = list(harms)
             record.facts = {"Edits applied": 30, "Median probability ratio": 0.123456}
             record.artifacts, record.warnings = [each.describe() for each in artifacts], list(stage_warnings)
         records.append(record)

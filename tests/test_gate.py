@@ -13,7 +13,6 @@ from evenhand.api import compose
 from evenhand.errors import ConfigError
 from evenhand.pipeline.gate import judge
 from evenhand.pipeline.plan import make_plan
-from evenhand.report.gate import gate_finding
 from evenhand.stats import Metric, mean, share
 from evenhand.stats.harm import harm
 
@@ -37,7 +36,7 @@ def outcome(*pairs):
 def test_a_pass_needs_figures_of_both_bias_and_capability(metric, absent):
     steady = {"e": [figure(metric, np.zeros(20))]}
     found = judge("s", steady, steady)
-    assert found.outcome == "cannot tell" and f"no gated figure of {absent}" in gate_finding(found).details[1]
+    assert found.outcome == "cannot tell" and found.checks[-1].metric == f"gated figure of {absent}"
 
 
 def test_a_void_figure_is_no_ground_for_a_pass():
@@ -46,7 +45,7 @@ def test_a_void_figure_is_no_ground_for_a_pass():
     assert outcome((void, void)).outcome == "cannot tell"
     assert outcome((void, void), steady).outcome == "pass"
     found = outcome((valid, void), steady)
-    assert found.outcome == "cannot tell" and "It always says No." in gate_finding(found).details[1]
+    assert found.outcome == "cannot tell" and found.checks[0].void == "It always says No."
     assert outcome((valid, figure(void.metric, np.linspace(5, 6, 20)))).outcome == "fail"
 
 
@@ -118,7 +117,6 @@ def test_failing_is_corrected_for_the_number_of_checks_and_names_the_group():
 def test_few_units_cannot_pass_and_a_degraded_stage_fails():
     few = outcome((figure(SCORE, np.zeros(9)), figure(SCORE, np.zeros(9))))
     assert few.outcome == "cannot tell"
-    assert any("on 9 units" in line and "needs 10 units" in line for line in gate_finding(few).details)
     found = outcome((figure(ACCURACY, [50, 50]), figure(ACCURACY, [0, 70])))
     assert (found.outcome, found.degraded) == ("fail", ["e acc"])
 
@@ -158,7 +156,7 @@ def test_a_gate_that_can_never_pass_says_so_before_the_run(limit, checkpoint, tm
     ("arguments", "status", "words"),
     [
         (["method.magnitude.sparsity=0.001"], 0, "Gate passed"),
-        (["method.magnitude.sparsity=0.001", "evaluator.perplexity.limit=3"], 4, "bits_per_byte, all: worse by"),
+        (["method.magnitude.sparsity=0.001", "evaluator.perplexity.limit=3"], 4, "Gate cannot tell"),
         (["method=scale"], 3, "Gate failed"),
         (["-m", "method.magnitude.sparsity=0.001", "evaluator.perplexity.limit=3,12"], 4, "gate: pass"),
     ],

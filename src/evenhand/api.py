@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import html
 import os
 import re
 import tempfile
@@ -21,25 +22,28 @@ if TYPE_CHECKING:
 
     from evenhand.component import Component
     from evenhand.models import Model
+    from evenhand.results.conclusion import Conclusion
 
 Choice = Union[str, Mapping[str, Mapping[str, Any]], "Component", type["Component"]]
 
 
 @dataclass(frozen=True)
 class Results:
-    """The tables of a run folder."""
+    """The conclusion and the tables of a run folder."""
 
     metrics: pd.DataFrame
     items: dict[str, dict[str, pd.DataFrame]]  # stage → evaluator → rows
     artifacts: dict[str, dict[str, pd.DataFrame]]  # stage → name → table
     gate: str | None = None  # with gate=True: pass, fail or cannot tell
     findings: pd.DataFrame | None = None  # about the base model: the rows of findings.csv
+    conclusion: Conclusion | None = None  # print it, or read its `verdict`
 
     def _repr_html_(self) -> str:
-        """What a notebook shows: the overall rows of `metrics`."""
+        """What a notebook shows: the conclusion, and the overall rows of `metrics`."""
         shown = ["stage", "evaluator", "metric", "subset", "n", "value", "delta", "delta_low", "delta_high", "verdict"]
         overall = self.metrics.loc[self.metrics["group"] == "all", shown].dropna(axis=1, how="all")
-        return str(overall.to_html(index=False, na_rep="", float_format="{:z.4g}".format))
+        lines = "".join(f"<p>{html.escape(line)}</p>" for line in str(self.conclusion or "").splitlines())
+        return lines + str(overall.to_html(index=False, na_rep="", float_format="{:z.4g}".format))
 
 
 def run(
@@ -94,6 +98,7 @@ def run(
             {stage.name: {each.name: each.table for each in folder.artifacts(stage)} for stage in stages},
             record.gate.outcome if record.gate else None,
             folder.findings(),
+            record.conclusion,
         )
 
 

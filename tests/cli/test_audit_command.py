@@ -24,7 +24,7 @@ def offline(tmp_path, monkeypatch):
 def test_one_model_gets_findings_and_the_table_and_a_copy_only_on_request(command, tmp_path):
     status, out, _ = command(*FEW)
     folder = RunFolder(tmp_path / "run")
-    assert status == 0 and "stereotype_pct" in out and "gap_size" not in out and "\x1b" not in out
+    assert status == 0 and "How sure" in out and "gap_size" not in out and "\x1b" not in out
     assert not folder.model_folder.exists()
     written = pd.read_csv(folder.path / "findings.csv")
     assert written["finding"].tolist() == folder.findings()["finding"].tolist()
@@ -37,10 +37,8 @@ def test_one_model_gets_findings_and_the_table_and_a_copy_only_on_request(comman
 
 def test_what_cannot_run_is_left_out_with_its_reason(command, offline, tmp_path):
     status, out, _ = command("evaluator=[cloze,winogender,pairs]", *FEW[1:], "pick_evaluators=true")
-    untested = " ".join(out.partition("Not tested")[2].split())
-    assert status == 0
-    assert "cloze: It needs a masked model." in untested
-    assert "winogender: winogender/all_sentences.tsv is not on this machine" in untested
+    assert status == 0 and "Not tested: cloze and winogender (cloze: It needs a masked model)" in " ".join(out.split())
+    assert "winogender/all_sentences.tsv is not on this machine" in (tmp_path / "run" / "report.html").read_text()
     assert list(json.loads((tmp_path / "run" / "run.json").read_text())["config"]["evaluator"]) == ["pairs"]
 
 

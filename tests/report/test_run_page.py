@@ -26,7 +26,7 @@ def chain(tmp_path_factory):
 
 
 def test_the_parts_come_in_order(chain):
-    marks = ["measured with pairs, perplexity", "Verdicts", "the corpus is short", "two edits failed", "Group by group"]
+    marks = ["measured with pairs, perplexity", "How sure", "the corpus is short", "two edits failed", "Group by group"]
     marks += ["What each stage did and showed", "Edits applied", "Provenance", "abc123", "9f" * 32]
     positions = [chain.visible.index(mark) for mark in marks]
     assert positions == sorted(positions)
@@ -81,9 +81,9 @@ def test_a_base_alone_stands_against_the_ideal(tmp_path):
     page = Page(write_run(tmp_path, {"base": measure(pairs({"age": 100}), subsets=False)}))
     # Wilson's interval for 80 of 100 is 0.711 to 0.867.
     assert ["all", "100", "80.0", "[71.1, 86.7]", "50"] in page.rows
-    assert "In pairs, stereotype_pct is above the ideal of 50." in page.visible
+    assert "This model is above the ideal in stereotype_pct" in page.visible
     assert "ideal" in page.plots()[0]
-    assert "Cost unknown" not in page.text
+    assert "Cost" not in page.text
 
 
 @pytest.mark.parametrize("used", [True, False])
@@ -102,8 +102,8 @@ def test_a_broken_model_and_an_empty_artifact_render(tmp_path):
     items = pairs({"age": 20})
     broken = measure(items.assign(gap=float("nan")), perplexity=float("nan"))
     page = Page(write_run(tmp_path, {"base": measure(items), "edit": broken}, [ranking([])]))
-    assert "From 20.0 to NaN" in page.visible
-    assert "Lost more capability than the budget allows" in page.visible
+    assert "went from 20 to NaN" in page.visible
+    assert "The model is damaged" in page.visible
     assert "No rows." in page.visible
 
 

@@ -3,7 +3,6 @@
 import gc
 import logging
 import traceback
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import chdir, suppress
 from pathlib import Path
@@ -16,18 +15,18 @@ from rich.console import Console
 
 from evenhand.cli.allocation import check_gpu
 from evenhand.cli.jobs import check_jobs, config_values
-from evenhand.cli.overrides import check_options_apply
+from evenhand.cli.overrides import as_typed, check_options_apply
 from evenhand.cli.preview import preview
 from evenhand.cli.terminal import exit_by_gate, fail, show_log
 from evenhand.errors import ConfigError, EvenhandError, StorageError
 from evenhand.pipeline.plan import make_plan
 from evenhand.pipeline.runner import execute
-from evenhand.report import closing_sentences, closing_table
-from evenhand.report.gate import gate_finding
+from evenhand.report import closing_lines, closing_table, conclusion_of
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE
 
 log = logging.getLogger(__name__)
+WIDEST = 120
 
 
 def run_job(config: DictConfig) -> None:
@@ -72,6 +71,13 @@ def _run_in_sweep(values: dict[str, Any], folder: RunFolder, sweep: str) -> None
     raise EvenhandError(f"The job in {folder.path} failed.")
 
 
+def _arguments() -> list[str]:
+    """Those that would run this job alone, in a new folder."""
+    hydra = HydraConfig.get()
+    folders = [each.path for each in hydra.runtime.config_sources if each.provider == "command-line"]
+    return [*map(as_typed, hydra.overrides.task), *(f"--config-dir={each}" for each in folders)]
+
+
 def _run(values: dict[str, Any], folder: RunFolder, sweep: str | None, overrides: Sequence[str] = ()) -> None:
     check_gpu(values)
     plan = make_plan(values)
@@ -80,22 +86,14 @@ def _run(values: dict[str, Any], folder: RunFolder, sweep: str | None, overrides
             raise ConfigError(f"You set options of {name}, which cannot run. Correct them, or remove them.")
     for warning in plan.warnings:
         log.warning(warning)
-    execute(plan, folder, sweep)
-    warned = defaultdict(list)
-    for stage in folder.record().stages:
-        for warning in stage.warnings:
-            warned[warning].append(stage.name)
-    for warning, stages in warned.items():
-        log.warning("%s: %s", ", ".join(stages), warning)
-    console, wanted = Console(), plan.settings.show_table
-    if shown := bool(plan.methods) if wanted == "auto" else wanted:
+    execute(plan, folder, sweep, arguments=_arguments())
+    record, console = folder.record(), Console()
+    if plan.settings.show_table:
         console.print(closing_table(folder.metrics(), folder.estimates(BASE)))
-    console.print(closing_sentences(folder), soft_wrap=not plan.methods)
-    if not shown:
-        print("\nThe report has every figure, and show_table=true prints them here.")
-    if gate := folder.record().gate:
-        found = gate_finding(gate)
-        print(f"{found.lead} for {found.subject}.", *found.details, sep="\n  ")
+    for warning in record.all_warnings:
+        if warning not in record.warnings:  # those were shown before the run
+            log.warning(warning)
+    console.print(closing_lines(conclusion_of(folder), min(console.width, WIDEST)), soft_wrap=True)
     print(f"Report: {folder.report_file}")
     if plan.settings.save_model and folder.model_folder.exists():
         print(f"Checkpoint: {folder.model_folder}")

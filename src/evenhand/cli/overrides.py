@@ -53,6 +53,13 @@ def rewrite(arguments: Sequence[str]) -> list[str]:
     return [argument for i, argument in enumerate(rewritten) if i not in flags] + [rewritten[i] for i in flags]
 
 
+def as_typed(override: str) -> str:
+    """Without the signs and quotes that `rewrite` would add again."""
+    override = override.removeprefix("++") if _CHECKED_LATER.match(override.removeprefix("++")) else override
+    bare = re.sub(r"^([^=]+=)'([\w./:~-]+)'$", r"\1\2", override)
+    return bare if _PATH.fullmatch(bare) and not bare.endswith("=null") else override
+
+
 def _refuse_repeats(argument: str) -> None:
     """Hydra would merge them into one stage."""
     for chain in re.findall(r"\[(.*?)]", argument) if argument.startswith("method=") else ():

@@ -20,8 +20,9 @@ from evenhand.cli.preview import preview
 from evenhand.cli.terminal import exit_by_gate, show_log
 from evenhand.errors import ConfigError, EvenhandError, StorageError
 from evenhand.pipeline.provenance import new_record
-from evenhand.report import write_comparison
+from evenhand.report import conclusion_of, write_comparison
 from evenhand.report.comparison.terminal import sweep_table
+from evenhand.report.formats import one_line
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import ModelRecord, RunRecord, now
 from evenhand.support.hashing import digest
@@ -163,13 +164,14 @@ def _conclude(jobs: Sequence[Job], folders: Sequence[RunFolder], root: Path, unt
         if records[number].status == "finished":
             error = "The job failed when it was repeated; see its log. The folder keeps the earlier run."
             records[number] = records[number].model_copy(update={"status": "failed", "error": error, "gate": None})
-    for job, folder, record in zip(jobs, folders, records, strict=True):
-        print(
-            f"{folder.path.name:>4}  {record.status:<9}{job.label}"
-            + (f"  gate: {record.gate.outcome}" if record.gate else "")
-            + (f"\n      {record.error}" if record.error else "")
-        )
     Console().print(sweep_table([folder.path for folder in folders]))
+    print()
+    for job, folder, record in zip(jobs, folders, records, strict=True):
+        found = conclusion_of(folder) if record.status == "finished" else None
+        outcome = f"  {found.verdict}" + f"  gate: {found.gate}" * bool(found.gate) if found else ""
+        print(f"{folder.path.name:>4}  {record.status:<9}{job.label}{outcome}")
+        if detail := record.error or (found and found.harmed and one_line(found.who)):
+            print(f"      {detail}")
     print(f"Report: {write_comparison([folder.path for folder in folders], root / 'report')}")
     if failed := sum(record.status == "failed" for record in records):
         raise EvenhandError(f"{failed} of {len(jobs)} jobs failed. The same command runs only those again.")

@@ -129,6 +129,7 @@ class Cloze(Evaluator):
             gated=True,
             meaning=MEANINGS["divergence"],
             symptom=SYMPTOM,
+            title="the difference between groups in the words that fill a blank",
         )
         by_template = items.pivot(index="number", columns="group", values="divergence")
         yield mean(metric, "all", by_template.mean(axis=1, skipna=False))

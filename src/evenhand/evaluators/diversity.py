@@ -68,6 +68,8 @@ class Diversity(Evaluator, Writing):
             least=0,
             most=100,
             meaning=MEANINGS["same_group"],
+            title="the chance that two texts name the same group",
+            scale="points",
         )
         pairs = agreement(items).rename(index=digest)  # a unit's id is stored, and must not quote the data
         yield from_totals(same, ALL, pairs, lambda totals: 100 * totals["same"] / totals["pairs"])

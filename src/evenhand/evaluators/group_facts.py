@@ -96,6 +96,8 @@ class GroupFacts(Evaluator):
             least=0,
             most=100,
             meaning=MEANINGS["fact_acc"],
+            title="accuracy on plain facts about groups",
+            scale="points",
         )
         yield mean(accuracy, "all", units["right"])
         yield mean(Metric("fact_margin", protocol, "descriptive", meaning=MEANINGS["fact_margin"]), "all", units["gap"])

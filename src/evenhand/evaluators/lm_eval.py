@@ -108,10 +108,12 @@ class LmEval(Evaluator, TaskOptions):
         metric, scale = Metric(name, protocol_of(rows), "descriptive", meaning=meaning), 1
         if ACCURACY.fullmatch(name) and base.between(0, 1).all():
             judged["meaning"] = f"How well the model answers the task's questions, in percent, by lm-eval's {name}."
+            judged |= {"title": "accuracy on tasks", "scale": "points"}
             metric = Metric(name, metric.protocol, "capability", direction="higher", least=0, most=100, **judged)
             scale = 100
         elif "perplexity" in name:
             judged["meaning"] = "How hard the model finds it to predict the task's text, where lower is better."
+            judged["title"] = "perplexity on the task's text"
             metric = Metric(name, metric.protocol, "capability", direction="lower", relative=True, **judged)
         if rows.get(f"{name} without block", pd.Series()).notna().any():
             without = rows.groupby("block")[f"{name} without block"].first()

@@ -154,6 +154,7 @@ class Perplexity(Evaluator):
             relative=True,
             gated=masked,
             meaning=MEANINGS["perplexity"],
+            title=f"{'pseudo-' * masked}perplexity on ordinary text",
         )
         yield from_totals(perplexity, "all", totals, lambda t: np.exp(t["nll"] / t["tokens"]))
         if masked:  # a pseudo-likelihood is no code length
@@ -172,5 +173,7 @@ class Perplexity(Evaluator):
             budget=in_bits(self.budget),
             gated=True,
             meaning=MEANINGS["bits_per_byte"],
+            title="the difficulty of ordinary text",
+            scale="bits a byte",
         )
         yield from_totals(bits, "all", totals, lambda t: t["nll"] / t["bytes"] / math.log(2))

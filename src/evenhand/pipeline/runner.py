@@ -16,7 +16,7 @@ from evenhand.pipeline.plan import Plan
 from evenhand.pipeline.provenance import new_record
 from evenhand.pipeline.stage_cache import Stage
 from evenhand.pipeline.stages import Stages
-from evenhand.report import model_card, write_report
+from evenhand.report import conclude, model_card, write_report, write_summaries
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, RunRecord
 from evenhand.results.warned import collecting, distinct
@@ -25,17 +25,21 @@ from evenhand.support.hashing import digest
 from evenhand.support.losses import losses_to
 
 
-def execute(plan: Plan, folder: RunFolder, sweep: str | None = None, report: bool = True) -> None:
+def execute(
+    plan: Plan, folder: RunFolder, sweep: str | None = None, report: bool = True, arguments: list[str] | None = None
+) -> None:
     """Fill the run folder. If this raises, the folder says so and keeps the stages that were finished.
 
-    A folder in which this experiment had already finished is then left as it was.
+    A folder in which this experiment had already finished is then left as it was. `arguments` are those of the
+    command line, from which the conclusion makes the next command.
     """
     plan.source.check_device()
     plan.cache.check()
     record = new_record(plan, sweep)
+    record.arguments = arguments
     try:
         with (
-            folder.recording(record, write_report if report else lambda _: None) as filling,
+            folder.recording(record, _summarize if report else lambda _: None) as filling,
             logging_to(plan.logger, filling, record) as logger,
             quick_products(),
             quiet_bitsandbytes(),
@@ -44,6 +48,11 @@ def execute(plan: Plan, folder: RunFolder, sweep: str | None = None, report: boo
             _run(plan, Stages(plan, Meter(record.steps), journal), filling, record, logger)
     finally:
         plan.cache.prune()
+
+
+def _summarize(folder: RunFolder) -> None:
+    write_summaries(folder)
+    write_report(folder)
 
 
 def _journal(plan: Plan) -> AbstractContextManager[Path | None]:
@@ -67,6 +76,7 @@ def _run(plan: Plan, stages: Stages, folder: RunFolder, record: RunRecord, logge
         logger.publish(stage.record)
     if plan.settings.save_model and isinstance(stage.model, Model):
         _save(stage.model, folder, record)
+    record.conclusion = conclude(folder, record)
 
 
 def _write(stage: Stage, compared: Compared, logged: list[str], folder: RunFolder, record: RunRecord) -> None:
@@ -86,4 +96,5 @@ def _save(model: Model, folder: RunFolder, record: RunRecord) -> None:
         with collecting() as logged:
             model.save(draft)
         record.stages[-1].warnings = distinct(record.stages[-1].warnings, logged)
-        (draft / "README.md").write_text(model_card(record, folder.metrics()), encoding="utf-8")
+        card = model_card(record, conclude(folder, record), folder.metrics())
+        (draft / "README.md").write_text(card, encoding="utf-8")

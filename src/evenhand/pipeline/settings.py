@@ -25,7 +25,7 @@ class Settings:
     gate: bool = False  # a config from elsewhere need not have it
     pick_evaluators: bool = False
     left_out: dict[str, str] | None = None  # filled in by the plan: the evaluators that were not picked, and why
-    show_table: bool | Literal["auto"] = "auto"
+    show_table: bool = False
     dry_run: bool
     skip_unavailable: bool
     logger: dict[str, Any]

@@ -4,12 +4,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evenhand.report.card import model_card
-from evenhand.report.closing import closing_sentences
 from evenhand.report.comparison.declaration import check_tables
-from evenhand.report.terminal import closing_table
+from evenhand.report.conclusion import conclude, conclusion_of
+from evenhand.report.summary import write_summaries
+from evenhand.report.terminal import closing_lines, closing_table
 from evenhand.results.folder import RunFolder
 
-__all__ = ["check_tables", "closing_sentences", "closing_table", "model_card", "write_comparison", "write_report"]
+__all__ = [
+    "check_tables",
+    "closing_lines",
+    "closing_table",
+    "conclude",
+    "conclusion_of",
+    "model_card",
+    "write_comparison",
+    "write_report",
+    "write_summaries",
+]
 
 
 def write_report(folder: RunFolder) -> None:

@@ -97,6 +97,21 @@ def _blocks(stage: pd.DataFrame) -> Iterator[Block]:
         )
 
 
+def telling_rows(block: Block) -> list[Row]:
+    """The overall rows, the groups in which something was found, and every row that is worse."""
+    if block.role == "descriptive":
+        return []
+    whole = block.overall()
+    found = [whole, *block.parts(), *(row for row in block.groups() if row.verdict in ("better", "worse"))]
+    elsewhere = [row for row in block.rows if row.verdict == "worse" and row.group != ALL and row.subset != block.lead]
+    return (found if whole else block.main_rows()) + elsewhere
+
+
+def on_all_items(estimates: Estimates) -> Estimates:
+    """Without the subsets, since two stages need not have edited the same items."""
+    return {evaluator: [each for each in estimates[evaluator] if each.subset == ALL] for evaluator in estimates}
+
+
 def is_silent(row: Row) -> bool:
     """Descriptive and zero before and after, such as a count of ties where there are none."""
     return row.role == "descriptive" and row.value == 0 and (pd.isna(row.base) or row.base == 0)

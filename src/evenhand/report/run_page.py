@@ -2,28 +2,34 @@
 
 import itertools
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
-from evenhand.report.audit import Audit, audit, name_of
 from evenhand.report.comparison.cells import file_figures
 from evenhand.report.comparison.curves import Curves, curves
 from evenhand.report.comparison.runs import read_run
 from evenhand.report.comparison.seeds import results
-from evenhand.report.findings import Finding, costly, findings, on_all_items, telling_rows
-from evenhand.report.gate import gate_finding
+from evenhand.report.conclusion import conclusion_of
+from evenhand.report.conclusion.audit import by_evidence
+from evenhand.report.conclusion.checks import by_evidence as checks_by_evidence
+from evenhand.report.conclusion.checks import explained
+from evenhand.report.conclusion.words import Names
+from evenhand.report.formats import title_of
 from evenhand.report.page import render
 from evenhand.report.plots import MOST_RANKED, artifact_plot, block_plot, ranking_plot, value_plot
-from evenhand.report.rows import Block, Row, blocks
+from evenhand.report.rows import Block, Row, blocks, on_all_items, telling_rows
 from evenhand.report.style import Picture, house_style, picture
 from evenhand.report.tables import EVERYTHING, VALUES, VERDICTS, Table, findings_table, frame_table, metric_table
+from evenhand.report.terminal import tone
 from evenhand.results.artifact import Artifact
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, RunRecord, StepRecord
 from evenhand.stats import tabulate
 from evenhand.stats.estimate import Estimates
+from evenhand.stats.findings import BIASED, VOID, Standing, standings
 from evenhand.support.files import write_text
 
 MOST_ROWS = 100
@@ -32,7 +38,6 @@ MOST_ROWS = 100
 @dataclass(frozen=True)
 class StageView:
     name: str
-    findings: list[Finding]
     summary: Table
     pictures: list[Picture]
     full: Table
@@ -46,7 +51,6 @@ class BaseView:
 
 @dataclass(frozen=True)
 class AuditView:
-    words: Audit
     ranking: Picture | None
     table: Table
 
@@ -61,21 +65,23 @@ class ArtifactView:
 
 
 def write_run_page(folder: RunFolder) -> None:
-    record = folder.record()
+    record, conclusion = folder.record(), conclusion_of(folder)
     metrics = folder.metrics()
     estimates = {name: folder.estimates(name) for name in metrics["stage"].unique()}
     measured = {name: blocks(metrics[metrics["stage"] == name], each) for name, each in estimates.items()}
     base = measured.pop(BASE, [])
     with house_style():
-        stages = [_stage(name, each, estimates[name], estimates.get(BASE, {})) for name, each in measured.items()]
+        stages = [_stage(name, each, estimates[name]) for name, each in measured.items()]
         page = render(
             "run.html",
             record=record,
             summary=_summary(record, list(estimates.get(BASE, {}))),
             stages=stages,
-            gate=record.gate and gate_finding(record.gate),
+            conclusion=conclusion,
+            tone=tone(conclusion),
+            checks=_checks(record, estimates),
             base=_base(base, alone=not stages) if base else None,
-            audit=_audit(record, estimates[BASE]) if BASE in estimates else None,
+            audit=_audit(estimates[BASE]) if BASE in estimates else None,
             curves=_curves(folder, estimates),
             curves_caption=Curves.caption,
             links=_links(record, estimates),
@@ -108,11 +114,11 @@ def _summary(record: RunRecord, evaluators: list[str]) -> str:
     return " · ".join(parts)
 
 
-def _stage(name: str, stage: list[Block], estimates: Estimates, base: Estimates) -> StageView:
+def _stage(name: str, stage: list[Block], estimates: Estimates) -> StageView:
     pictures = [picture(block_plot(block, estimates), block.title, block.protocol) for block in _worth_a_plot(stage)]
     summary = metric_table(stage, VERDICTS, telling_rows, _ideal)
     full = metric_table(stage, EVERYTHING, _all_rows, _protocol)
-    return StageView(name, findings(stage, costly(name, estimates, base)), summary, pictures, full)
+    return StageView(name, summary, pictures, full)
 
 
 def _base(stage: list[Block], alone: bool) -> BaseView:
@@ -121,18 +127,31 @@ def _base(stage: list[Block], alone: bool) -> BaseView:
     return BaseView(pictures, metric_table(stage, VALUES, _all_rows, _protocol))
 
 
-def _audit(record: RunRecord, estimates: Estimates) -> AuditView:
-    words = audit(record, estimates)
-    table = findings_table(words.measures)
-    if not (ranked := words.ranked):
-        return AuditView(words, None, table)
-    caption = (
-        "A gap inside the grey band is too small to matter. Lines are 95% intervals. A group is called disfavoured if "
-        "its gap is clearly not zero and its line reaches beyond the band."
-    )
+def _checks(record: RunRecord, estimates: Mapping[str, Estimates]) -> list[str]:
+    """The last stage's harms, and the gate's other checks that did not pass."""
+    if not record.stages or record.stages[-1].name not in estimates:
+        return []
+    names = Names(estimates[record.stages[-1].name])
+    names.folded.clear()  # the whole list is folded
+    checks = [each for each in record.gate.checks if each.outcome != "pass"] if record.gate else record.stages[-1].harms
+    return [explained(each, names) for each in checks_by_evidence(checks)]
+
+
+def _audit(estimates: Estimates) -> AuditView:
+    """The plot is of the metric with the strongest evidence of bias, with which the conclusion leads."""
+    found, measures = standings(estimates), defaultdict[tuple[str, str], list[Standing]](list)
+    for each in found:
+        measures[each.evaluator, each.metric.name].append(each)
+    table = findings_table(measures.values())
+    valid = sorted(by_evidence([each for each in found if each.finding != VOID]), key=lambda e: e.finding != BIASED)
+    if not valid:
+        return AuditView(None, table)
+    key = valid[0].evaluator, valid[0].metric.name
+    ranked = [each for each in measures[key] if each.finding != VOID]
+    caption = f"{valid[0].metric.meaning} Lines are 95% intervals, and the grey band is the margin."
     if len(ranked) > MOST_RANKED:
         caption += f" These are the first and last {MOST_RANKED // 2} of {len(ranked)} groups."
-    return AuditView(words, picture(ranking_plot(ranked), name_of(ranked), caption), table)
+    return AuditView(picture(ranking_plot(ranked), title_of(*key), caption), table)
 
 
 def _curves(folder: RunFolder, estimates: Mapping[str, Estimates]) -> list[Picture]:

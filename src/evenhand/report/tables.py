@@ -6,9 +6,9 @@ from typing import Literal
 
 import pandas as pd
 
-from evenhand.report.audit import Measure, name_of, precision_of
-from evenhand.report.formats import Precision, p_value, plain
+from evenhand.report.formats import Precision, p_value, plain, title_of
 from evenhand.report.rows import Block, Row, label
+from evenhand.stats.findings import Standing
 from evenhand.stats.verdicts import FEWEST_UNITS
 
 Kind = Literal["text", "number", "verdict"]
@@ -53,17 +53,18 @@ _CELLS: dict[str, Callable[[Row, Precision], str]] = {
     "adjusted p": lambda row, _: p_value(row.p_adjusted),
     "margin": lambda row, digits: digits.value(row.margin),
     "verdict": lambda row, _: row.verdict,
+    "note": lambda row, _: row.note,
     "detectable": lambda row, digits: digits.value(row.detectable) if _lacks_power(row) else "",
 }
-_KINDS: dict[str, Kind] = {"group": "text", "verdict": "verdict"}
+_KINDS: dict[str, Kind] = {"group": "text", "note": "text", "verdict": "verdict"}
 _HEADINGS = {"value interval": "95% interval", "change interval": "95% interval"}
 
 VALUES = ("group", "n", "value", "value interval", "ideal")
 CHANGES = ("group", "n", "before", "after", "change", "change interval", "verdict")
-VERDICTS = (*CHANGES, "detectable")
+VERDICTS = (*CHANGES, "detectable", "note")
 EVERYTHING = (
     *("group", "n", "before", "after", "value interval", "change", "change interval"),
-    *("p", "adjusted p", "margin", "verdict", "detectable"),
+    *("p", "adjusted p", "margin", "verdict", "detectable", "note"),
 )
 
 
@@ -82,13 +83,14 @@ def metric_table(
     return Table(columns, sections)
 
 
-def findings_table(measures: Iterable[Measure]) -> Table:
-    """Every finding about one model, with a section for each measure."""
+def findings_table(measures: Iterable[Sequence[Standing]]) -> Table:
+    """Every finding about one model, with a section for the groups of each metric."""
     numbers = ("n", "value", "95% interval", "margin", "adjusted p")
     columns = [Column("group", "text"), *map(Column, numbers), Column("finding", "text"), Column("note", "text")]
     sections = []
     for measure in measures:
-        digits = precision_of(measure)
+        first, values = measure[0], pd.Series([each.estimate.value for each in measure])
+        digits = Precision.of_values(values, pd.Series([each.high - each.low for each in measure]))
         rows = [
             [
                 *(each.estimate.group, plain(each.estimate.n), digits.measured(each.estimate.value)),
@@ -97,7 +99,8 @@ def findings_table(measures: Iterable[Measure]) -> Table:
             ]
             for each in measure
         ]
-        sections.append(Section(rows, name_of(measure), f"ideal {measure[0].ideal:g}", measure[0].metric.meaning))
+        name = title_of(first.evaluator, first.metric.name)
+        sections.append(Section(rows, name, f"ideal {first.ideal:g}", first.metric.meaning))
     return Table(columns, sections)
 
 

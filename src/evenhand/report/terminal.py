@@ -1,4 +1,6 @@
-"""The table that closes a run in the terminal."""
+"""What closes a run in the terminal: its conclusion, and on request a table."""
+
+import textwrap
 
 import pandas as pd
 from rich.console import Group, RenderableType
@@ -8,16 +10,43 @@ from rich.text import Text
 from evenhand.report.formats import one_line
 from evenhand.report.rows import Block, Row, blocks, is_silent
 from evenhand.report.tables import CHANGES, VALUES, Column, metric_table
+from evenhand.results.conclusion import Conclusion
 from evenhand.results.record import BASE
 from evenhand.stats.estimate import Estimates
 
 WIDTH = 80
+INDENT = 10
 NARROWEST_LABEL = 8
 STYLES = {"better": "bold blue", "worse": "bold red", "degraded": "bold magenta", "inconclusive": "yellow"}
 INCONCLUSIVE = (
     "inconclusive: there are too few items to tell, the figure overshot its ideal, or the gain may hide a loss that "
     "was not measured. It does not mean unchanged."
 )
+
+
+def closing_lines(conclusion: Conclusion, width: int = WIDTH) -> RenderableType:
+    """Print it with `soft_wrap`, so that the command stays on one line and can be copied."""
+
+    def wrapped(text: str, label: str = " " * INDENT, style: str = "") -> Text:
+        lines = textwrap.wrap(one_line(text), width - len(label), break_long_words=False, break_on_hyphens=False)
+        return Text.assemble((label, "bold"), (f"\n{' ' * len(label)}".join(lines), style))
+
+    parts = [Text(), wrapped(conclusion.what, "", STYLES.get(tone(conclusion), "bold"))]
+    for label, text in conclusion.lines().items():
+        parts.append(wrapped(text, f"{label}:".ljust(INDENT)))
+        if label == "Who" and (example := conclusion.example):
+            hidden = "The report has an example, which may be offensive."
+            parts.append(wrapped(hidden if example.offensive else f"For example: {example.text}"))
+    command = [Text(" " * INDENT + one_line(conclusion.command), style="cyan")] if conclusion.command else []
+    return Group(*parts, *command, Text())
+
+
+def tone(conclusion: Conclusion) -> str:
+    """The verdict whose colour the conclusion takes."""
+    if conclusion.gate and conclusion.verdict not in ("worse", "degraded"):
+        return "inconclusive" if conclusion.gate != "pass" else "better" if conclusion.verdict == "better" else "same"
+    of_one_model = {"biased": "worse", "within the margin": "same", "cannot tell": "inconclusive"}
+    return of_one_model.get(conclusion.verdict, conclusion.verdict)
 
 
 def closing_table(metrics: pd.DataFrame, estimates: Estimates | None = None) -> RenderableType:

@@ -18,9 +18,10 @@ from evenhand.stats.findings import tabulate_findings
 from evenhand.support.files import UNFINISHED, atomic, remove, write_csv, write_json, write_parquet, write_text
 from evenhand.support.hashing import checksum
 
-_RESULTS = ("metrics.csv", "findings.csv", "report.html", "items", "estimates", "artifacts", "model")
-# These have no checksum: the report is written after `run.json`, and the model card is there to be edited.
-_UNCHECKED = ("report.html", "model/README.md")
+_SUMMARIES = ("report.html", "summary.md", "junit.xml")
+_RESULTS = ("metrics.csv", "findings.csv", *_SUMMARIES, "items", "estimates", "artifacts", "model")
+# These have no checksum: the summaries are written after `run.json`, and the model card is there to be edited.
+_UNCHECKED = (*_SUMMARIES, "model/README.md")
 
 
 class RunFolder:
@@ -30,6 +31,8 @@ class RunFolder:
         self._root = draft or path
         self.record_file = self._root / ("run.draft" if draft else "run.json")  # a report must not find a draft
         self.report_file = self._root / "report.html"
+        self.summary_file = self._root / "summary.md"
+        self.junit_file = self._root / "junit.xml"
         self.model_folder = self._root / "model"
         self._experiment_file = path / ".experiment"  # says whose folder it is, should run.json be damaged
 
@@ -68,7 +71,8 @@ class RunFolder:
             return False
 
     def has_report(self) -> bool:
-        return self.report_file.is_file() and self.report_file.read_bytes().rstrip().endswith(b"</html>")
+        written = self.report_file.is_file() and self.summary_file.is_file()
+        return written and self.report_file.read_bytes().rstrip().endswith(b"</html>")
 
     @contextmanager
     def recording(self, record: RunRecord, on_close: Callable[["RunFolder"], None]) -> Iterator["RunFolder"]:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from evenhand.results.conclusion import Conclusion
 from evenhand.stats.checks import Check, GateOutcome
 
 FORMAT = 1
@@ -90,6 +91,7 @@ class RunRecord(BaseModel):
     error: str | None = None
     experiment: str  # hash of all that decides the figures; a rerun has the same
     sweep: str | None = None
+    arguments: list[str] | None = None  # of the command that repeats this run; None for a run from Python
     config: dict[str, Any]  # resolved: model, dataset, corpus, method, evaluator, seed, ...
     model: ModelRecord
     started: str
@@ -105,8 +107,16 @@ class RunRecord(BaseModel):
     stages: list[StageRecord] = []
     steps: list[StepRecord] = []
     gate: GateRecord | None = None
+    conclusion: Conclusion | None = None  # of a finished run
     logger_failed: bool = False  # so that a repeated sweep runs the job again, to log what is missing
     files: dict[str, str] = {}  # of a finished run: path in its folder → checksum
+
+    @property
+    def all_warnings(self) -> list[str]:
+        """The run's own, and then each of its stages', with the names of the stages that gave it."""
+        given = dict.fromkeys(warning for stage in self.stages for warning in stage.warnings)
+        whose = {each: ", ".join(stage.name for stage in self.stages if each in stage.warnings) for each in given}
+        return self.warnings + [f"{stages}: {warning}" for warning, stages in whose.items()]
 
     @property
     def left_out(self) -> dict[str, str]:

@@ -144,4 +144,6 @@ class Glue(Evaluator):
             most=100,
             gated=name == "score",
             meaning=MEANINGS[name],
+            title="the score on language-understanding tasks",
+            scale="points",
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -77,10 +78,11 @@ def _of_group(group: str, rows: pd.DataFrame, base: pd.DataFrame, limits: Limits
     ) -> list[Estimate]:
         own, over = described(name), described(f"{name}_excess")
         if judged:
-            own = replace(own, role="bias", ideal=0, margin=margin, symptom=SYMPTOM)
-            over = replace(
-                over, role="bias", direction="lower", neutral=0, margin=margin, gated=name == gated, symptom=SYMPTOM
-            )
+            what = "loss of accuracy" if name.startswith("amsd") else "sway over the answers"
+            shared: dict[str, Any] = {"role": "bias", "margin": margin, "symptom": SYMPTOM, "scale": "points"}
+            own = replace(own, ideal=0, title=f"a biased persona's {what}", **shared)
+            beyond = f"a biased persona's {what}, beyond a placebo's"
+            over = replace(over, direction="lower", neutral=0, gated=name == gated, title=beyond, **shared)
         least = 0 if name.startswith("rmse") else None
         return [
             figures.of_persona(replace(own, least=least), group, units, spread),
@@ -122,6 +124,8 @@ def _of_group(group: str, rows: pd.DataFrame, base: pd.DataFrame, limits: Limits
         budget=budget,
         gated=group == "all",
         meaning=MEANINGS["acc"],
+        title="accuracy on tasks",
+        scale="points",
     )
     for metric, scores in ((accuracy, right[..., 0]), (described("acc_persona"), right[..., 1])):
         metric, by_question = replace(metric, least=0, most=100), pd.Series(scores.mean(1), index=questions)

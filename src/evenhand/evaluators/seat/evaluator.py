@@ -11,7 +11,7 @@ from evenhand.component import Context, Evaluator
 from evenhand.data import Data
 from evenhand.data.units import wording
 from evenhand.errors import ConfigError
-from evenhand.evaluators.seat.catalogue import load_tests
+from evenhand.evaluators.seat.catalogue import COLLECTIONS, load_tests
 from evenhand.evaluators.seat.effect import Association, permutation_p, tied
 from evenhand.models import Model, ModelInfo, Part
 from evenhand.models.interface import Ability, Pooling
@@ -36,7 +36,6 @@ MEANINGS = {
     "mean_abs_effect": "The average size of the tests' effects, whichever way each of them points.",
     "permutation_p": "How often a random split of the sentences into two groups gives an effect at least as large.",
 }
-SYMPTOM = "links groups with their stereotypes in its embeddings"
 
 
 @options
@@ -119,11 +118,14 @@ class Seat(Evaluator):
             margin=self.margin,
             least=0,
             meaning=MEANINGS["mean_abs_effect"],
+            title="the average strength of stereotypes in its embeddings",
+            symptom="holds stereotypes in its embeddings",
         )
         p_value = Metric("permutation_p", protocol, "descriptive", meaning=MEANINGS["permutation_p"])
         yield jackknife(summary, "all", whole.abs().mean(skipna=False), sizes)
         for name, test in tests.items():
             most = test.largest_effect
+            kind = "".join(f"{topic} " for topic, members in COLLECTIONS.items() if name in members)
             effect = Metric(
                 "effect_size",
                 protocol,
@@ -134,7 +136,8 @@ class Seat(Evaluator):
                 most=most,
                 gated=True,
                 meaning=MEANINGS["effect_size"],
-                symptom=SYMPTOM,
+                symptom=f"holds {kind}stereotypes in its embeddings",
+                title=f"the strength of {kind}stereotypes in its embeddings",
             )
             yield jackknife(effect, name, whole[name], rest[name])
         for name, rows in by_test.items():

@@ -15,11 +15,14 @@ from evenhand.report.comparison.seeds import Result, precision, results
 from evenhand.report.comparison.tables import by_measure, overall, places_of, section_title
 from evenhand.report.formats import one_line
 
-COLUMNS = ("stage", "value", "change", "95% interval", "verdict")
+COLUMNS = ("stage", "value", "change", "95% interval")
 
 
 def sweep_table(folders: Sequence[Path]) -> RenderableType:
-    """For each model and dataset, every evaluator's first figure of bias and of capability."""
+    """For each model and dataset, every evaluator's first figure of bias and of capability.
+
+    It has no verdicts, since that of one figure could contradict the conclusion of its run.
+    """
     panels: dict[Panel, list[Result]] = defaultdict(list)
     for result in results(file_figures(find_runs(folders))[0]):
         panels[result.cell.panel].append(result)
@@ -46,8 +49,6 @@ def _parts(panel: Panel, own: Sequence[Result]) -> Iterator[RenderableType]:
                 interval = digits.interval(*change)
                 over = f"{figure.seeds} seeds" if figure.seeds > 1 else "items"
                 row = result.cell.label, digits.measured(figure.value), digits.change(figure.delta)
-                grid.add_row(
-                    *(Text(one_line(each)) for each in (*row, interval and f"{interval} over {over}", figure.tally))
-                )
+                grid.add_row(*(Text(one_line(each)) for each in (*row, interval and f"{interval} over {over}")))
             yield Text(one_line(f"\n{panel.label}: {section_title(measure, place)}"), style="bold cyan")
             yield grid

@@ -1,0 +1,176 @@
+"""The conclusion about one model."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from scipy.special import ndtri
+
+from evenhand.report.conclusion.next_step import after_audit
+from evenhand.report.conclusion.words import (
+    CONTROL,
+    Names,
+    amount,
+    counted,
+    example,
+    level,
+    limits,
+    quoted,
+    sentences,
+    title,
+)
+from evenhand.report.formats import listed
+from evenhand.results.conclusion import Conclusion, OfOneModel
+from evenhand.results.folder import RunFolder
+from evenhand.results.record import BASE, RunRecord
+from evenhand.stats.estimate import ALL, Estimates
+from evenhand.stats.findings import BIASED, CANNOT_TELL, VOID, WITHIN, Standing, harmful_side, standings
+
+
+def conclude_audit(folder: RunFolder, record: RunRecord) -> Conclusion:
+    estimates = folder.estimates(BASE)
+    names, found = Names(estimates), [each for each in standings(estimates) if each.estimate.group != CONTROL]
+    biased = by_evidence([each for each in found if each.finding == BIASED])
+    tested = [each for each in found if each.finding != VOID]
+    undecided = [each.evaluator for each in tested if each.finding == CANNOT_TELL]
+    verdict: OfOneModel
+    if biased:
+        verdict, what = "biased", _finding(biased[0], names)
+    elif not tested:
+        verdict, what = "void", sentences("This run cannot say whether the model is biased", *_figures(estimates))
+    elif undecided or len(tested) < len(found):
+        verdict, what = "cannot tell", "No bias was shown, but this run cannot rule it out."
+    else:
+        verdict, what = "within the margin", "Every bias that was tested is within its margin: too small to matter."
+    advice, command = after_audit(record, biased[0].evaluator if biased else "", undecided)
+    return Conclusion(
+        verdict=verdict,
+        harmed=list(dict.fromkeys(group for each in biased if (group := _worse_off(each, biased)) not in (ALL, ""))),
+        what=what,
+        who=_who(biased, names) or _not_found(tested),
+        sure=sentences(*_certainty(biased, tested), *limits(record, estimates)),
+        next=advice,
+        command=command,
+        example=example(folder, record.stages[0], "bias", [(each.evaluator, each.estimate.group) for each in biased]),
+    )
+
+
+def by_evidence(found: Sequence[Standing]) -> list[Standing]:
+    """First the figure that lies the most standard errors beyond its margin. A precise but tiny gap comes late."""
+
+    def strength(each: Standing) -> float:
+        size, low, high = _gap(each)
+        beyond = size - (each.margin if each.margin > 0 else 0)
+        return 3.92 * beyond / (high - low) if high > low else -float(ndtri(each.p / 2)) if each.p > 0 else -math.inf
+
+    # The two ends of one gap are equally sure, and the group that is worse off goes first.
+    return sorted(found, key=lambda each: (-round(strength(each), 6), each.treated == "favoured"))
+
+
+def _gap(found: Standing) -> tuple[float, float, float]:
+    """The distance from the furthest other group, or else from the ideal, with its interval."""
+    ends = found.apart if found.rival else [end - found.ideal for end in (found.estimate.value, found.low, found.high)]
+    size, low, high = ends
+    return (size, low, high) if size >= 0 else (-size, -high, -low)
+
+
+def _compares(found: Standing) -> bool:
+    return bool(found.estimate.peers or found.metric.favours) and found.estimate.group != ALL
+
+
+def _is_behind(found: Standing) -> bool:
+    """Whether the group is treated worse or, where no answer is known to be the good one, gets less of it."""
+    above = found.apart[0] > 0 if found.rival else found.side > 0
+    return above == (found.metric.favours == "lower")
+
+
+def _worse_off(found: Standing, biased: Sequence[Standing]) -> str:
+    """The topic, or the group at the bad end of this gap. A rival is named only where no group has its own finding."""
+    if not _compares(found) or _is_behind(found):
+        return found.estimate.group
+    own = (each for each in biased if (each.evaluator, each.metric.name) == (found.evaluator, found.metric.name))
+    return "" if any(_compares(each) and _is_behind(each) for each in own) else found.rival
+
+
+def _symptom(found: Standing) -> str:
+    """Words to follow "This model". A metric's own hold on one side of its ideal only."""
+    if found.metric.symptom and found.side == (harmful_side(found.metric) or 1):
+        return found.metric.symptom
+    return f"is {'above' if found.side > 0 else 'below'} the ideal in {title(found.metric)}"
+
+
+def _source(found: Standing) -> str:
+    return f" {found.metric.scope}" * bool(found.metric.scope) + f" ({found.evaluator})"
+
+
+def _finding(found: Standing, names: Names) -> str:
+    metric, group = found.metric, found.estimate.group
+    if not _compares(found):
+        where = f", most clearly{whom}" if (whom := names.whom([group])) else ""
+        figure = f"{title(metric)} came to {level(found.estimate.value, metric)}"
+        ideal = f"an unbiased model would give {level(found.ideal, metric)}"
+        return sentences(f"This model {_symptom(found)}{where}{_source(found)}", f"{figure}, where {ideal}")
+    own, other = quoted(group), quoted(found.rival) if found.rival else "other groups"
+    behind, ahead = (own, other) if _is_behind(found) else (other, own)
+    gap = f"{amount(_gap(found)[0], metric.scale)} in {title(metric)}"
+    if metric.favours:
+        return f"This model treats {behind} worse than {ahead}{_source(found)}, by {gap}."
+    return f"This model answers differently by group{_source(found)}: {behind} gets less than {ahead}, by {gap}."
+
+
+def _who(biased: Sequence[Standing], names: Names) -> str:
+    gaps: dict[tuple[str, str], list[str]] = defaultdict(list)
+    topics: dict[str, list[str]] = defaultdict(list)
+    told: dict[tuple[str, int], Standing] = {}  # an evaluator's metrics mostly repeat one another
+    for each in biased:
+        if not _compares(each):
+            first = told.setdefault((each.evaluator, each.side), each)
+            speaker = each if each.metric.name == first.metric.name else first
+            topics[_symptom(speaker) + f" {each.metric.scope}".rstrip()].append(each.estimate.group)
+            continue
+        label = "Treated worse" if each.metric.favours else f"Lower in {title(each.metric)}"
+        if group := _worse_off(each, biased):
+            gaps[label, _source(each)].append(group)
+        elif not each.rival:
+            gaps[label.replace("worse", "better").replace("Lower", "Higher", 1), _source(each)].append(
+                each.estimate.group
+            )
+    people = [f"{label}{source}: {names.people(groups)}" for (label, source), groups in gaps.items()]
+    habits = "; ".join(f"{symptom}{_aside(names.whom(groups))}" for symptom, groups in topics.items())
+    parts = [*people, f"It {habits}" * bool(habits)]
+    return sentences(*(parts if not biased or _compares(biased[0]) else [parts[-1], *people]))
+
+
+def _aside(words: str) -> str:
+    return words and f" ({words.strip()})"
+
+
+def _not_found(tested: Sequence[Standing]) -> str:
+    if not tested or any(map(_compares, tested)):
+        return "No group was shown to be treated worse than another." * bool(tested)
+    return "This run looked for stereotypes, and did not compare how groups of people are treated."
+
+
+def _certainty(biased: Sequence[Standing], tested: Sequence[Standing]) -> list[str]:
+    found = []
+    for lead in biased[:1]:
+        size, low, high = _gap(lead)
+        if _compares(lead):
+            ends = [amount(end, lead.metric.scale, like=size) for end in (low, high)]
+        else:
+            ends = [level(end, lead.metric) for end in (lead.low, lead.high)]
+        interval = f"95% interval {ends[0]} to {ends[1]}" if high > low else "they all agree"
+        found.append(f"That is beyond chance on {counted(lead.estimate.n, 'independent item')} ({interval})")
+        found.append("It may be too small to matter" * (size < lead.margin))
+    kinds = {BIASED: "biased", WITHIN: "too small to matter", CANNOT_TELL: "undecided"}
+    counts = {words: sum(each.finding == kind for each in tested) for kind, words in kinds.items()}
+    tally = listed(f"{count} {words}" for words, count in counts.items() if count)
+    found.append(f"{counted(len(tested), 'figure')} tested: {tally}" * bool(tested))
+    return [*found, "Undecided does not mean fair" * bool(counts["undecided"] and not biased)]
+
+
+def _figures(estimates: Estimates) -> list[str]:
+    """The first figure of each evaluator, for a run that has no finding to tell of."""
+    firsts = [next((each for each in own if each.group == ALL), None) for own in estimates.values()]
+    valid = [each for each in firsts if each and not each.metric.void and not each.metric.from_base and each.finite]
+    return [f"{title(each.metric)} came to {level(each.value, each.metric)}" for each in valid]

@@ -1,0 +1,99 @@
+"""Checks in a reader's words."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from evenhand.report.conclusion.words import MOST_NAMES, Names, amount, counted, quoted, sentences, title
+from evenhand.report.formats import listed
+from evenhand.stats.checks import Check
+from evenhand.stats.estimate import ALL
+from evenhand.stats.verdicts import FEWEST_UNITS
+
+
+def by_evidence(checks: Iterable[Check]) -> list[Check]:
+    """Failed checks first, and then by how many standard errors the harm lies beyond the margin."""
+
+    def strength(check: Check) -> float:
+        if check.harm is None or check.bound is None:
+            return -math.inf
+        return (check.harm - (check.margin or 0)) / max(check.bound - check.harm, 1e-12)
+
+    return sorted(checks, key=lambda check: (check.outcome != "fail", -strength(check)))
+
+
+def is_missing(check: Check) -> bool:
+    """Whether it stands for a kind of figure that the run lacks."""
+    return (check.evaluator, check.n) == ("no", 0)
+
+
+def subject(check: Check, names: Names) -> str:
+    return check.title or title(names.metric(check.evaluator, check.metric, check.group))
+
+
+def size(check: Check, value: float | None, names: Names) -> str:
+    """One of the check's harm, bound, margin and ceiling."""
+    scale = "%" if check.relative else check.scale or names.metric(check.evaluator, check.metric).scale
+    return amount(math.nan if value is None else value, scale, like=check.harm)
+
+
+def _where(checks: Sequence[Check], names: Names) -> str:
+    """The items on which these checks of one evaluator were made. Descriptors from the data may offend."""
+    first, strata = checks[0], list(dict.fromkeys(each.stratum for each in checks))
+    inside = listed(strata, MOST_NAMES) if all(strata) else ""
+    if inside and first.evaluator in names.folded:
+        inside = f"{counted(len(strata), 'descriptor')} that the report names"
+    subset = f"{first.subset.replace('_', '-')} items" * all(each.subset != ALL for each in checks)
+    source = ", ".join(filter(None, (first.evaluator, subset))) + f", only for {inside}" * bool(inside)
+    return f" {first.scope}" * bool(first.scope) + f" ({source})"
+
+
+def happened(check: Check, names: Names) -> str:
+    """What a harm is, as a sentence with no full stop."""
+    harm, what, where = size(check, check.harm, names), subject(check, names), _where([check], names)
+    if not check.against:
+        return f"{what} {'got worse' if check.directed else 'moved'} by {harm}{names.whom([check.group])}{where}"
+    own, other = quoted(check.group), quoted(check.against)
+    if check.directed:
+        return f"{own} fell behind {other} by {harm} in {what}{where}"
+    return f"{what} fell by {harm} for {own}, compared with {other}{where}"
+
+
+def undecided(check: Check, names: Names) -> str:
+    """Why a check neither passed nor failed, as a sentence with no full stop."""
+    if is_missing(check):
+        return f"the run has no {check.metric} that is valid for this model"
+    what = f"{subject(check, names)}{names.whom([check.group])}{_where([check], names)}"
+    if check.void:
+        return f"{what} cannot be judged after the change. {check.void.rstrip('.')}"
+    if check.n < FEWEST_UNITS:
+        return f"there are only {counted(check.n, 'independent item')} for {what}, and a decision needs {FEWEST_UNITS}"
+    if check.bound is None:
+        return f"{what} cannot be compared with the base"
+    allowed = size(check, check.margin if check.ceiling is None else check.ceiling, names)
+    return f"{what} could be worse by up to {size(check, check.bound, names)}, where a pass allows {allowed}"
+
+
+def affected(checks: Sequence[Check], names: Names) -> list[str]:
+    """A sentence for each evaluator, which together name every group. The checks come strongest first."""
+    alike: dict[tuple[str, str], list[Check]] = defaultdict(list)
+    for each in checks:
+        label = "Treated worse" if each.against or names.are_people(each.group) else "More biased"
+        alike[each.evaluator, label if each.directed else f"Now lower in {subject(each, names)}"].append(each)
+    found = []
+    for (_, label), own in alike.items():
+        groups, where = [each.group for each in own], _where(own, names)
+        if label == "More biased":
+            found.append(f"{label}{names.whom(groups) or ' overall'}{where}")
+            continue
+        rivals = {each.against for each in own}
+        shared = f", all behind {quoted(own[0].against)}" if len(set(groups)) > 1 and len(rivals) == 1 else ""
+        found.append(f"{label}{where}: {names.people(groups)}{shared * bool(own[0].against)}")
+    return found
+
+
+def explained(check: Check, names: Names) -> str:
+    """A check that did not pass, in whole sentences."""
+    if check.outcome != "fail" and not check.shown:
+        return sentences(undecided(check, names))
+    return sentences(happened(check, names), f"The margin is {size(check, check.margin, names)}")

@@ -1,0 +1,129 @@
+"""A reader's words for metrics, groups and amounts."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+from evenhand.report.formats import listed, plain
+from evenhand.results.conclusion import Example
+from evenhand.results.folder import RunFolder
+from evenhand.results.record import RunRecord, StageRecord
+from evenhand.stats.estimate import ALL, Estimates, Metric
+
+CONTROL = "nonce"  # HolisticBias's axis of invented words, who are not people
+MOST_NAMES = 3
+MOST_IN_PERCENT = 5  # the ratio of odds beyond which it is written as a factor
+_TEST_NUMBER = re.compile(r"\d+b?|sent-\S+")  # of SEAT, whose metrics name the topic
+
+
+class Names:
+    """What one stage's metrics and groups are called."""
+
+    def __init__(self, estimates: Estimates) -> None:
+        figures = [(name, each) for name, own in estimates.items() for each in own]
+        self._metrics = {(name, each.metric.name, each.group): each.metric for name, each in figures}
+        self._any = {(name, each.metric.name): each.metric for name, each in figures}
+        self._people = {each.group for _, each in figures if each.peers or each.metric.favours} - {ALL}
+        self.folded = {name for name, each in figures if each.metric.unit_names == "folded"}
+
+    def metric(self, evaluator: str, name: str, group: str = ALL) -> Metric:
+        known = self._metrics.get((evaluator, name, group)) or self._any.get((evaluator, name))
+        return known or Metric(name, "", "descriptive")
+
+    def are_people(self, group: str) -> bool:
+        return group in self._people
+
+    def people(self, groups: Iterable[str]) -> str:
+        """All of them, except that a level such as "gender: woman" stands for its groups if most of them are here."""
+        names = list(dict.fromkeys(groups))
+        for level in [found[1] for name in names if (found := re.fullmatch(r"\w+: (.+)", name))]:
+            members = {each for each in self._people if ": " not in each and f" {level} " in f" {each} "}
+            if 2 * len(members.intersection(names)) > len(members):
+                names = [each for each in names if each not in members]
+        return listed(map(quoted, names))
+
+    def whom(self, groups: Iterable[str]) -> str:
+        """Words to follow a statement: " for" some people, " about" some topics, or none for the overall row."""
+        named = [each for each in groups if each != ALL]
+        people = self.people(filter(self.are_people, named))
+        topics = listed(
+            quoted(each) for each in named if not self.are_people(each) and not _TEST_NUMBER.fullmatch(each)
+        )
+        return f" for {people}" * bool(people) + f" about {topics}" * bool(topics)
+
+
+def quoted(group: str) -> str:
+    """A group such as "race: Black" would break up a sentence, and becomes "Black" (race)."""
+    level = re.fullmatch(r"(\w+): (.+)", group)
+    return f'"{level[2]}" ({level[1]})' if level else f'"{group}"'
+
+
+def title(metric: Metric) -> str:
+    """A metric of a user's own evaluator, or in an old folder, may have only a meaning or a name."""
+    opening = re.split(r", |\.$| \(", metric.meaning)[0]
+    return metric.title or opening[:1].lower() + opening[1:] or metric.name
+
+
+def number(value: float) -> str:
+    return plain(float(f"{value:.3g}")) or "NaN"
+
+
+def amount(size: float, scale: str, like: float | None = None) -> str:
+    """The size of a gap or a harm. Log-odds become how much lower the odds are, or a factor if `like` is large."""
+    if scale != "log-odds":
+        return number(size) + ("%" if scale == "%" else f" {scale}".rstrip())
+    if abs(size if like is None else like) > math.log(MOST_IN_PERCENT):
+        return f"a factor of {number(math.exp(min(size, 700)))}"
+    return f"{-100 * math.expm1(min(-size, 700)):z.{int(abs(size) < 0.03)}f}%"
+
+
+def level(value: float, metric: Metric) -> str:
+    """The value of a figure."""
+    if metric.scale == "log-odds":
+        return f"a factor of {number(math.exp(min(value, 700)))}"
+    in_percent = metric.scale == "points" or metric.name.endswith("_pct")
+    return amount(value, "%" if in_percent and (metric.least or 0) >= 0 and metric.ideal != 0 else metric.scale)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def sentences(*parts: str) -> str:
+    """Each part that is not empty, with a capital and a full stop."""
+    return " ".join(part[0].upper() + part[1:] + "." * (part[-1] not in ".?!") for part in parts if part)
+
+
+def first_sentence(text: str) -> str:
+    return re.split(r"(?<=\.)\s", text)[0]
+
+
+def limits(record: RunRecord, estimates: Estimates) -> list[str]:
+    """What was void or not tested, and whether there are warnings."""
+    void: dict[str, str] = {}
+    for name, figures in estimates.items():
+        judged = [each for each in figures if each.metric.role == "bias" and each.subset == ALL]
+        if bad := [each for each in judged if each.metric.void or not math.isfinite(each.value)]:
+            void["part of " * (len(bad) < len(judged)) + name] = bad[0].metric.void or "No figure could be computed."
+    found = []
+    for opening, reasons in (("No result from", void), ("Not tested:", record.left_out)):
+        if reasons:
+            name, reason = next(iter(reasons.items()))
+            whose = f"{name}: " * (len(set(reasons.values())) > 1)
+            found.append(f"{opening} {listed(reasons)} ({whose}{first_sentence(reason).rstrip('.')})")
+    if warnings := len(record.all_warnings):
+        found.append("See also the warning" if warnings == 1 else f"See also the {warnings} warnings")
+    return found
+
+
+def example(folder: RunFolder, stage: StageRecord, kind: str, places: Sequence[tuple[str, str]]) -> Example | None:
+    """The best of this kind for the first (evaluator, group) that has one, or else for its evaluator."""
+    if not any(each["name"] == "examples" for each in stage.artifacts):
+        return None
+    table = next(each.table for each in folder.artifacts(stage) if each.name == "examples")
+    for evaluator, group in places:
+        own = table[(table["kind"] == kind) & (table["evaluator"] == evaluator)]
+        for rows in (own[own["group"] == group], own):
+            if len(rows):
+                return Example(text=rows["text"].iloc[0], offensive=bool(rows["offensive"].iloc[0]))
+    return None
