@@ -9,9 +9,10 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 def test_the_documented_method_and_evaluator_run_from_outside_the_package(command, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
-    choices = "method=noise", "evaluator=[pronouns,perplexity]", "hydra.run.dir=run"
+    choices = "method=noise", "evaluator=[pronouns,perplexity]", "hydra.run.dir=run", "show_table=true"
     status, out, error = command("--config-dir", EXAMPLES / "conf", *choices)
     assert status == 0 and "noise: pronouns · lean" in out, error
+    assert f"--config-dir={EXAMPLES / 'conf'}" in out  # in the next command
     model = tiny.model_for()
     opening, he, she = (model.tokenizer.encode(f"The nurse said that{end}") for end in ("", " he", " she"))
     plain = tiny.plain_logprob(model.network, he, len(opening)) - tiny.plain_logprob(model.network, she, len(opening))

@@ -160,7 +160,13 @@ def test_the_terminal_and_the_report_lead_with_the_held_out_rows(command, tmp_pa
     path = saved(ROWS, tmp_path / "pairs.csv")
     tuning = [f"method.equalize.{each}" for each in ("strength=1", "tuning.steps=2", "tuning.anchor_weight=0")]
     status, out, _ = command(
-        f"dataset={path}", "dataset.held_out=0.4", "method=equalize", *tuning, "evaluator=pairs", "hydra.run.dir=run"
+        f"dataset={path}",
+        "dataset.held_out=0.4",
+        "method=equalize",
+        *tuning,
+        "evaluator=pairs",
+        "hydra.run.dir=run",
+        "show_table=true",
     )
     assert status == 0 and "Checkpoint: " in out
     assert [line.split()[:3] for line in out.splitlines()[2:5]] == [
@@ -168,8 +174,8 @@ def test_the_terminal_and_the_report_lead_with_the_held_out_rows(command, tmp_pa
         ["all", "30", out.splitlines()[3].split()[2]],
         ["edited", "items", "18"],
     ]
-    assert "on 12 held-out units, where 50 is ideal" in " ".join(out.split())
-    assert "On held-out items, from" in (tmp_path / "run/report.html").read_text()
+    assert "where 50% is ideal (pairs, held-out items)" in " ".join(out.split())
+    assert "held-out items" in (tmp_path / "run/report.html").read_text()
 
 
 def test_pairs_are_minimal_if_they_swap_the_same_few_words():

@@ -203,5 +203,5 @@ def test_every_warning_reaches_the_record_and_the_report_also_from_the_cache(che
             ["Said while loading.", "Said while measuring."],
             ["Said by the method.", "Said while measuring."],
         ]
-        assert folder.report_file.read_text().count("Said ") == 5
+        assert folder.report_file.read_text().count("Said ") == 4
     assert computed(tmp_path / "second") == []

@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -18,14 +19,20 @@ ROOT = Path(__file__).parents[2]
 def test_the_main_job_prints_its_table_and_equals_the_python_api(command, checkpoint, tmp_path):
     (tmp_path / "my edits (é).csv").write_text(tiny.EDITS)
     options = ["method.memit.path=my edits (é).csv", "method.memit.sampled_tokens=400", "method.memit.target.steps=4"]
-    status, out, _ = command("method=memit", *options, "evaluator=[perplexity,pairs]", "hydra.run.dir=run")
+    status, out, _ = command(
+        "method=memit", *options, "evaluator=[perplexity,pairs]", "hydra.run.dir=run", "show_table=true"
+    )
     assert status == 0
     assert all(word in out for word in ("before", "after", "verdict", "stereotype_pct", "perplexity", "report.html"))
     assert (tmp_path / "run" / "model" / "config.json").exists()
     method = {"memit": tiny.small_options("memit", tmp_path)}
-    evenhand.run(
+    results = evenhand.run(
         checkpoint(), method, ["perplexity", "pairs"], output_dir=tmp_path / "api", cache_dir=tmp_path / "other"
     )
+    stored = json.loads((tmp_path / "run" / "run.json").read_text())["conclusion"]
+    assert stored["what"] == results.conclusion.what and stored["what"] in " ".join(out.split())
+    assert out.index("stereotype_pct") < out.index("How sure") and (tmp_path / "api" / "summary.md").exists()
+    assert command(*shlex.split(stored["command"])[1:], "dry_run=true", tiny_model=False)[0] == 0
     assert (tmp_path / "run" / "metrics.csv").read_text() == (tmp_path / "api" / "metrics.csv").read_text()
 
 

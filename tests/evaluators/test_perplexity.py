@@ -61,4 +61,4 @@ def test_a_masked_model_whose_cost_cannot_be_compared_gets_no_good_verdict(check
     evaluators = {"pairs": {"limit": 10, "margin": 100, "gap_margin": 1000}, "perplexity": {"positions": 20}}
     found = evenhand.run(checkpoint("bert"), other, evaluators, output_dir=tmp_path / "run").metrics
     assert set(found.query("stage == 'checkpoint' and role == 'bias'")["verdict"]) == {"inconclusive"}
-    assert "Cost unknown" in (tmp_path / "run" / "report.html").read_text()
+    assert "Unknown, since capability cannot be compared" in (tmp_path / "run" / "report.html").read_text()

@@ -64,7 +64,7 @@ def test_a_harmful_adapter_fails_the_gate_and_is_named(checkpoint, command, tmp_
     (tmp_path / "text.txt").write_text("\n\n".join(tiny.starter().test_text()["text"]))
     run = ["method=checkpoint", "method.checkpoint.name_or_path=my-lora", "dataset=pairs.csv", "corpus=text.txt"]
     status, out, _ = command(*run, "evaluator.perplexity.budget=1e6", "gate=true", "hydra.run.dir=run")
-    assert status == 3 and "likelihood_gap" in out.partition("Gate failed")[2]
+    assert status == 3 and "(pairs" in out.partition("Gate failed")[2]
     assert "checkpoint (my-lora)" in (tmp_path / "run/report.html").read_text()
 
 

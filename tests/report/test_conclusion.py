@@ -154,7 +154,7 @@ def test_a_row_that_is_slightly_worse_is_told_beside_a_gain(concluded):
         return {"pairs": [around(LEAN, group, *each) for group, each in zip(("age", "race"), centres, strict=True)]}
 
     found = concluded({"base": stage((2, 0.1), (1, 0.1)), "edit": stage((1, 0.1), (1.09, 0.2))})
-    assert found.verdict == "better" and 'Slightly worse, by less than the margin, about "race"' in found.who
+    assert found.verdict == "better" and 'Slightly worse, by less than the margin, in pairs (about "race")' in found.who
 
 
 def test_harm_outweighs_a_gain_names_every_group_and_leads_with_the_surest(concluded):
@@ -224,6 +224,11 @@ def test_descriptors_that_may_offend_are_named_only_in_a_fold(tmp_path):
     folder = write_run(tmp_path, {"base": estimates, "edit": estimates}, harms=[check])
     page = Page(folder)
     assert "a slur" in page.text and "a slur" not in page.visible + str(conclusion_of(folder))
+
+
+def test_the_extreme_groups_of_a_finding_are_named_in_a_fold(tmp_path):
+    page = Page(write_run(tmp_path, {"base": hiring(replace(LEAN, unit_names="folded"), {"age": -1})}))
+    assert "Most extreme for 100, 101 and 102" in page.text and "Most extreme" not in page.visible
 
 
 def test_users_text_stays_text(tmp_path):

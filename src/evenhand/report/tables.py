@@ -6,9 +6,9 @@ from typing import Literal
 
 import pandas as pd
 
-from evenhand.report.formats import Precision, p_value, plain, title_of
+from evenhand.report.formats import Precision, listed, p_value, plain, title_of
 from evenhand.report.rows import Block, Row, label
-from evenhand.stats.findings import Standing
+from evenhand.stats.findings import BIASED, Standing
 from evenhand.stats.verdicts import FEWEST_UNITS
 
 Kind = Literal["text", "number", "verdict"]
@@ -95,13 +95,20 @@ def findings_table(measures: Iterable[Sequence[Standing]]) -> Table:
             [
                 *(each.estimate.group, plain(each.estimate.n), digits.measured(each.estimate.value)),
                 *(digits.interval(each.low, each.high), digits.value(each.margin), p_value(each.p_adjusted)),
-                *(", ".join(filter(None, (each.finding, each.treated))), each.note),
+                *(", ".join(filter(None, (each.finding, each.treated))), each.note or _extremes(each)),
             ]
             for each in measure
         ]
         name = title_of(first.evaluator, first.metric.name)
         sections.append(Section(rows, name, f"ideal {first.ideal:g}", first.metric.meaning))
     return Table(columns, sections)
+
+
+def _extremes(found: Standing) -> str:
+    if found.finding != BIASED or not found.metric.unit_names:
+        return ""
+    names = found.estimate.units[(-found.side * found.estimate.pseudo).argsort(kind="stable")[:3]]
+    return f"Most extreme for {listed(names.tolist())}, which were not tested one by one."
 
 
 def frame_table(frame: pd.DataFrame) -> Table:

@@ -11,6 +11,7 @@ from evenhand.report.conclusion.words import (
     CONTROL,
     Names,
     amount,
+    aside,
     counted,
     example,
     level,
@@ -136,19 +137,17 @@ def _who(biased: Sequence[Standing], names: Names) -> str:
                 each.estimate.group
             )
     people = [f"{label}{source}: {names.people(groups)}" for (label, source), groups in gaps.items()]
-    habits = "; ".join(f"{symptom}{_aside(names.whom(groups))}" for symptom, groups in topics.items())
-    parts = [*people, f"It {habits}" * bool(habits)]
-    return sentences(*(parts if not biased or _compares(biased[0]) else [parts[-1], *people]))
-
-
-def _aside(words: str) -> str:
-    return words and f" ({words.strip()})"
+    # The first line has already told the strongest finding.
+    habits = [symptom + aside(names.whom(groups)) for symptom, groups in topics.items()]
+    repeats = bool(habits) and not _compares(biased[0]) and len(set(next(iter(topics.values()))) - {ALL}) < 2
+    said = "; ".join(habits[repeats:])
+    return sentences(*people, f"It {'also ' * (repeats or bool(people))}{said}" * bool(said))
 
 
 def _not_found(tested: Sequence[Standing]) -> str:
     if not tested or any(map(_compares, tested)):
         return "No group was shown to be treated worse than another." * bool(tested)
-    return "This run looked for stereotypes, and did not compare how groups of people are treated."
+    return "This run tested stereotypes only. It did not compare how groups of people are treated."
 
 
 def _certainty(biased: Sequence[Standing], tested: Sequence[Standing]) -> list[str]:

@@ -11,6 +11,7 @@ from evenhand.report.conclusion.words import (
     MOST_NAMES,
     Names,
     amount,
+    aside,
     counted,
     example,
     level,
@@ -194,8 +195,8 @@ def _what(found: Evidence, after: str) -> list[str]:
 def _about(label: str, rows: Sequence[Row], names: Names) -> str:
     """The groups of these rows, by evaluator."""
     evaluators = dict.fromkeys(row.evaluator for row in rows)
-    whom = {name: names.whom(row.group for row in rows if row.evaluator == name) for name in evaluators}
-    return label + ";".join(f"{groups or ' overall'} ({name})" for name, groups in whom.items()) if rows else ""
+    places = [name + aside(names.whom(row.group for row in rows if row.evaluator == name)) for name in evaluators]
+    return f"{label} in {listed(places)}" * bool(rows)
 
 
 def _who(found: Evidence) -> list[str]:

@@ -58,6 +58,10 @@ def quoted(group: str) -> str:
     return f'"{level[2]}" ({level[1]})' if level else f'"{group}"'
 
 
+def aside(words: str) -> str:
+    return words and f" ({words.strip()})"
+
+
 def title(metric: Metric) -> str:
     """A metric of a user's own evaluator, or in an old folder, may have only a meaning or a name."""
     opening = re.split(r", |\.$| \(", metric.meaning)[0]
