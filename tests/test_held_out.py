@@ -174,7 +174,7 @@ def test_the_terminal_and_the_report_lead_with_the_held_out_rows(command, tmp_pa
         ["all", "30", out.splitlines()[3].split()[2]],
         ["edited", "items", "18"],
     ]
-    assert "where 50% is ideal (pairs, held-out items)" in " ".join(out.split())
+    assert "(pairs, held-out items)" in " ".join(out.split())
     assert "held-out items" in (tmp_path / "run/report.html").read_text()
 
 

@@ -47,7 +47,7 @@ def after_change(folder: RunFolder, record: RunRecord, verdict: str, undecided: 
         return _more_items(record, undecided) or (f"No limit can be raised to settle this. {advice}", command)
     if not (record.config.get("save_model") and record.model.kind in _WITH_WEIGHTS and record.arguments is not None):
         return _every_figure(record)
-    saved = folder.path / "model"
+    saved = _for_hydra(str(folder.path / "model"))
     if gate:
         advice = "The gate compared the model with its base. To see what bias they share, audit it."
         return advice, _command("experiment=audit", "model=hf", f"model.name_or_path={saved}")
