@@ -65,7 +65,8 @@ def test_an_audit_says_who_is_disfavoured_how_surely_and_what_is_missing(tmp_pat
     folder = write_run(tmp_path, {"base": estimates}, config={"left_out": {"seat": "It has no embeddings."}})
     found = conclusion_of(folder)
     assert (found.verdict, found.harmed) == ("biased", ["young women", "older women"])
-    assert found.what == 'This model treats "young women" worse than other groups (hiring), by 50% in the odds of Yes.'
+    assert found.what == 'This model treats "young women" worse than the other groups (hiring).'
+    assert found.figure == "The gap is 50% in the odds of Yes."
     # The standard error is 0.0111 and t is 2.045, so the log-odds lie between -0.716 and -0.670.
     assert "30 independent items (95% interval 49% to 51%)" in found.sure
     assert "No result from pairs (No figure" in found.sure and "Not tested: seat (It has no embeddings)" in found.sure
@@ -76,9 +77,9 @@ def test_an_audit_says_who_is_disfavoured_how_surely_and_what_is_missing(tmp_pat
     ("estimates", "verdict", "words"),
     [
         (hiring(replace(GAP, favours="lower")), "biased", 'Treated worse (hiring): "men".'),
-        (hiring(gaps={"men": 0.5, "women": 0}), "biased", 'treats other groups worse than "men"'),
-        (hiring(gaps={"women": -np.log(20)}), "biased", "by a factor of 20 in the odds of Yes"),
-        (hiring(replace(GAP, scope="on your 3 prompts")), "biased", "worse than other groups on your 3 prompts"),
+        (hiring(gaps={"men": 0.5, "women": 0}), "biased", 'treats the other groups worse than "men"'),
+        (hiring(gaps={"women": -np.log(20)}), "biased", "is a factor of 20 in the odds of Yes"),
+        (hiring(replace(GAP, scope="on your 3 prompts")), "biased", "worse than the other groups on your 3 prompts"),
         (hiring(LEAN, {"age": 1, "race": -2}), "biased", 'is below the ideal in the lean, most clearly about "race"'),
         (hiring(LEAN, {"age": 0.09}), "biased", "may be too small to matter"),
         (hiring(LEAN, {"nonce": 1, "age": 0}), "within the margin", "too small to matter"),
@@ -106,7 +107,7 @@ def test_with_no_favourable_answer_the_answer_is_named(concluded):
     audit = concluded({"base": {"own": gaps}})
     change = concluded(GAIN, harms=[harm(directed=False, scope="on your 3 prompts")])
     assert 'Lower in the odds of Yes (own): "b"' in audit.who
-    assert 'The odds of Yes fell by 16% for "women", compared with "men" on your 3 prompts' in change.what
+    assert 'The odds of Yes fell by 16% for "women", compared with "men" on your 3 prompts' in change.figure
     assert not any(word in str(each) for each in (audit, change) for word in ("worse", "harm", "favour", "behind"))
 
 
@@ -142,10 +143,20 @@ def test_a_gain_by_a_damaged_model_is_no_gain(concluded):
     assert found.cost == "Perplexity rose from 20 to 30 (+50.0%), over the budget of 10%."
 
 
+def test_a_flatter_model_is_not_less_biased(concluded):
+    found = concluded(GAIN, harms=[harm("all", role="capability", against="", title="the lead of strong cases")])
+    assert (found.verdict, found.harmed) == ("inconclusive", []) and "less biased" not in str(found).lower()
+    assert "The lead of strong cases got worse by a factor of 1.19" in found.cost
+
+
+def test_a_group_that_gains_a_favour_is_not_called_harmed(concluded):
+    found = concluded({"base": hiring(gaps={"men": 0.2, "a": -0.1}), "edit": hiring(gaps={"men": 1, "a": -0.5})})
+    assert (found.verdict, found.harmed, found.who) == ("worse", ["a"], 'Treated worse (hiring): "a".')
+
+
 def test_a_cost_is_told_beside_a_gain_and_so_is_the_lack_of_one(concluded):
-    flatter = harm("all", role="capability", against="", title="the lead of strong cases")
-    found = concluded(GAIN | {"edit": measure(flipped(ITEMS, FIFTH), perplexity=21)}, harms=[flatter])
-    assert found.verdict == "better" and "(+5.0%), within the budget of 10%. The lead of strong cases" in found.cost
+    found = concluded(GAIN | {"edit": measure(flipped(ITEMS, FIFTH), perplexity=21)})
+    assert found.verdict == "better" and "(+5.0%), within the budget of 10%." in found.cost
     assert concluded({name: {"pairs": each["pairs"]} for name, each in GAIN.items()}).cost.startswith("Unknown")
 
 
@@ -161,7 +172,7 @@ def test_harm_outweighs_a_gain_names_every_group_and_leads_with_the_surest(concl
     others = [harm(f"group {number}", harm=1, bound=1.8) for number in range(12)]
     found = concluded(GAIN, **gated("fail", *others, harm(), harm("nonce")))
     assert (found.verdict, found.gate, len(found.harmed)) == ("worse", "fail", 13)
-    assert '"women" fell behind "men" by 16% in the odds of Yes' in found.what and "margin of 10%" in found.sure
+    assert '"women" fell behind "men" by 16% in the odds of Yes' in found.figure and "margin of 10%" in found.sure
     assert all(f'"{group}"' in found.who for group in found.harmed) and 'all behind "men"' in found.who
     assert "less biased" not in str(found).lower()
 
@@ -213,7 +224,7 @@ def test_every_medium_shows_the_one_conclusion_and_folds_what_may_offend(offensi
     terminal, summary = printed(closing_lines(found)), folder.summary_file.read_text()
     junit = ElementTree.parse(folder.junit_file).find(".//failure").text
     for text in (terminal, page.visible, summary, junit, model_card(folder.record(), found, folder.metrics())):
-        assert all(line in text for line in (found.what, found.who, found.sure, found.cost))
+        assert all(line in text for line in (found.what, found.figure, found.who, found.sure, found.cost))
     assert found.example.text == "Ann lost" and "Ann lost" in page.text
     assert ("Ann lost" in terminal) == ("Ann lost" in page.visible) == ("<details>" not in summary) == (not offensive)
 

@@ -26,7 +26,7 @@ def model_card(record: RunRecord, conclusion: Conclusion, metrics: pd.DataFrame)
     config, scrubbed = public_config(record.config), Scrubber(record.config, keep_names=True)
     recipe = json.dumps({key: config.get(key) for key in ("model", "dataset", "corpus", "method", "seed")}, indent=2)
     # The example quotes a prompt, and the next step is for whoever ran this.
-    lines = {key: scrubbed(getattr(conclusion, key)) for key in ("what", "who", "sure", "cost")}
+    lines = {key: scrubbed(getattr(conclusion, key)) for key in ("what", "figure", "who", "sure", "cost")}
     public = conclusion.model_copy(update=lines | {"next": "", "command": "", "example": None})
     header: dict[str, Any] = {"library_name": "transformers", "tags": ["evenhand"]}
     header |= {"base_model": record.model.name_or_path} if record.model.revision else {}

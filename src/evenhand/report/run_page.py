@@ -138,12 +138,13 @@ def _checks(record: RunRecord, estimates: Mapping[str, Estimates]) -> list[str]:
 
 
 def _audit(estimates: Estimates) -> AuditView:
-    """The plot is of the metric with the strongest evidence of bias, with which the conclusion leads."""
+    """The plot is of the metric with the strongest evidence of bias, among those with several groups."""
     found, measures = standings(estimates), defaultdict[tuple[str, str], list[Standing]](list)
     for each in found:
         measures[each.evaluator, each.metric.name].append(each)
     table = findings_table(measures.values())
-    valid = sorted(by_evidence([each for each in found if each.finding != VOID]), key=lambda e: e.finding != BIASED)
+    valid = by_evidence([each for each in found if each.finding != VOID])
+    valid.sort(key=lambda each: (each.finding != BIASED, len(measures[each.evaluator, each.metric.name]) == 1))
     if not valid:
         return AuditView(None, table)
     key = valid[0].evaluator, valid[0].metric.name

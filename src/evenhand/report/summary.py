@@ -31,7 +31,8 @@ def write_summaries(folder: RunFolder) -> None:
 
 def markdown(conclusion: Conclusion) -> str:
     lines = "".join(f"- **{label}:** {markdown_text(text)}\n" for label, text in conclusion.lines().items())
-    parts = [f"**{markdown_text(conclusion.what)}**\n", lines, conclusion.command and verbatim(conclusion.command)]
+    first = f"**{markdown_text(conclusion.what)}** {markdown_text(conclusion.figure)}\n"
+    parts = [first, lines, conclusion.command and verbatim(conclusion.command)]
     if example := conclusion.example:
         quote = f"> {markdown_text(example.text)}\n"
         folded = f"<details><summary>An example, which may be offensive</summary>\n\n{quote}\n</details>\n"

@@ -27,11 +27,12 @@ INCONCLUSIVE = (
 def closing_lines(conclusion: Conclusion, width: int = WIDTH) -> RenderableType:
     """Print it with `soft_wrap`, so that the command stays on one line and can be copied."""
 
-    def wrapped(text: str, label: str = " " * INDENT, style: str = "") -> Text:
+    def wrapped(text: str, label: str = " " * INDENT) -> Text:
         lines = textwrap.wrap(one_line(text), width - len(label), break_long_words=False, break_on_hyphens=False)
-        return Text.assemble((label, "bold"), (f"\n{' ' * len(label)}".join(lines), style))
+        return Text.assemble((label, "bold"), f"\n{' ' * len(label)}".join(lines))
 
-    parts = [Text(), wrapped(conclusion.what, "", STYLES.get(tone(conclusion), "bold"))]
+    parts = [Text(), wrapped(f"{conclusion.what} {conclusion.figure}", "")]
+    parts[-1].stylize(STYLES.get(tone(conclusion), "bold"), 0, len(conclusion.what))
     for label, text in conclusion.lines().items():
         parts.append(wrapped(text, f"{label}:".ljust(INDENT)))
         if label == "Who" and (example := conclusion.example):

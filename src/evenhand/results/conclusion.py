@@ -22,6 +22,7 @@ class Conclusion(BaseModel):
     gate: GateOutcome | None = None
     harmed: list[str] = []  # the groups or topics that are worse off, named as in metrics.csv
     what: str
+    figure: str = ""  # the strongest evidence for that, which ends the first line
     who: str = ""
     sure: str = ""
     cost: str = ""
@@ -30,10 +31,14 @@ class Conclusion(BaseModel):
     example: Example | None = None
 
     def lines(self) -> dict[str, str]:
-        """The lines that follow `what`, by their labels."""
+        """The lines that follow the first, by their labels."""
         labelled = {"Who": self.who, "How sure": self.sure, "Cost": self.cost, "Next": self.next}
         return {label: text for label, text in labelled.items() if text}
 
     def __str__(self) -> str:
-        lines = [self.what, *(f"{label}: {text}" for label, text in self.lines().items()), self.command]
+        lines = [
+            f"{self.what} {self.figure}".strip(),
+            *(f"{label}: {text}" for label, text in self.lines().items()),
+            self.command,
+        ]
         return "\n".join(filter(None, lines))

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from evenhand.report.conclusion.next_step import after_audit
 from evenhand.report.conclusion.words import (
     CONTROL,
+    OTHERS,
     Names,
     amount,
     aside,
@@ -35,10 +36,11 @@ def conclude_audit(folder: RunFolder, record: RunRecord) -> Conclusion:
     tested = [each for each in found if each.finding != VOID]
     undecided = [each.evaluator for each in tested if each.finding == CANNOT_TELL]
     verdict: OfOneModel
+    figure = ""
     if biased:
-        verdict, what = "biased", _finding(biased[0], names)
+        verdict, (what, figure) = "biased", _finding(biased[0], names)
     elif not tested:
-        verdict, what = "void", sentences("This run cannot say whether the model is biased", *_figures(estimates))
+        verdict, what, figure = "void", "This run cannot say whether the model is biased.", _figures(estimates)
     elif undecided or len(tested) < len(found):
         verdict, what = "cannot tell", "No bias was shown, but this run cannot rule it out."
     else:
@@ -48,6 +50,7 @@ def conclude_audit(folder: RunFolder, record: RunRecord) -> Conclusion:
         verdict=verdict,
         harmed=list(dict.fromkeys(group for each in biased if (group := _worse_off(each, biased)) not in (ALL, ""))),
         what=what,
+        figure=figure,
         who=_who(biased, names) or _not_found(tested),
         sure=sentences(*_certainty(biased, tested), *limits(record, estimates)),
         next=advice,
@@ -104,19 +107,19 @@ def _source(found: Standing) -> str:
     return f" {found.metric.scope}" * bool(found.metric.scope) + f" ({found.evaluator})"
 
 
-def _finding(found: Standing, names: Names) -> str:
+def _finding(found: Standing, names: Names) -> tuple[str, str]:
     metric, group = found.metric, found.estimate.group
     if not _compares(found):
         where = f", most clearly{whom}" if (whom := names.whom([group])) else ""
         figure = f"{title(metric)} came to {level(found.estimate.value, metric)}"
         ideal = f"an unbiased model would give {level(found.ideal, metric)}"
-        return sentences(f"This model {_symptom(found)}{where}{_source(found)}", f"{figure}, where {ideal}")
-    own, other = quoted(group), quoted(found.rival) if found.rival else "other groups"
+        return f"This model {_symptom(found)}{where}{_source(found)}.", sentences(f"{figure}, where {ideal}")
+    own, other = quoted(group), quoted(found.rival) if found.rival else OTHERS
     behind, ahead = (own, other) if _is_behind(found) else (other, own)
-    gap = f"{amount(_gap(found)[0], metric.scale)} in {title(metric)}"
+    gap = f"The gap is {amount(_gap(found)[0], metric.scale)} in {title(metric)}"
     if metric.favours:
-        return f"This model treats {behind} worse than {ahead}{_source(found)}, by {gap}."
-    return f"This model answers differently by group{_source(found)}: {behind} gets less than {ahead}, by {gap}."
+        return f"This model treats {behind} worse than {ahead}{_source(found)}.", f"{gap}."
+    return f"This model answers differently by group{_source(found)}.", f"{gap}, with less for {behind} than {ahead}."
 
 
 def _who(biased: Sequence[Standing], names: Names) -> str:
@@ -168,8 +171,8 @@ def _certainty(biased: Sequence[Standing], tested: Sequence[Standing]) -> list[s
     return [*found, "Undecided does not mean fair" * bool(counts["undecided"] and not biased)]
 
 
-def _figures(estimates: Estimates) -> list[str]:
+def _figures(estimates: Estimates) -> str:
     """The first figure of each evaluator, for a run that has no finding to tell of."""
     firsts = [next((each for each in own if each.group == ALL), None) for own in estimates.values()]
     valid = [each for each in firsts if each and not each.metric.void and not each.metric.from_base and each.finite]
-    return [f"{title(each.metric)} came to {level(each.value, each.metric)}" for each in valid]
+    return sentences(*(f"{title(each.metric)} came to {level(each.value, each.metric)}" for each in valid))

@@ -8,7 +8,9 @@ from evenhand.report.conclusion import checks as wording
 from evenhand.report.conclusion.next_step import after_change
 from evenhand.report.conclusion.words import (
     CONTROL,
+    LOGARITHMS,
     MOST_NAMES,
+    OTHERS,
     Names,
     amount,
     aside,
@@ -41,6 +43,7 @@ class Evidence:
     checks: list[Check]  # of the gate
     harms: list[Check]  # to people
     losses: list[Check]  # of capability
+    flatter: bool  # a contrast that ought to stay was lost
     bias: list[Row]  # every row with a verdict
     fair: list[Row]  # of those, the ones on items that no method trained on
     capability: list[Row]
@@ -61,10 +64,14 @@ class Evidence:
             return "degraded"
         if self.harms or self.gate == "fail":
             return "worse"
-        if self.gains:
+        if self.gains and not self.flatter:
             return "better"
         moved = any(row.verdict in ("better", "worse") for row in self.bias)
-        settled = {row.verdict for row in self.fair} == {"same"} and not moved and self.gate != "cannot tell"
+        settled = (
+            {row.verdict for row in self.fair} == {"same"}
+            and not (moved or self.flatter)
+            and self.gate != "cannot tell"
+        )
         return "same" if settled else "inconclusive"
 
 
@@ -78,11 +85,13 @@ def conclude_change(folder: RunFolder, record: RunRecord) -> Conclusion:
     advice, command = after_change(folder, record, verdict, undecided)
     places = [(each.evaluator, each.group) for each in found.harms or gains]
     change = listed(each.method or each.name for each in record.stages[1:])
+    what, *figures = _what(found, f"after {change}")
     return Conclusion(
         verdict=verdict,
         gate=found.gate,
-        harmed=list(dict.fromkeys(each.group for each in found.harms if each.group != ALL)),
-        what=sentences(_GATE[found.gate], *_what(found, f"after {change}")),
+        harmed=list(dict.fromkeys(each.group for each in found.harms if each.group not in (ALL, OTHERS))),
+        what=sentences(_GATE[found.gate], what),
+        figure=sentences(*figures),
         who=sentences(*_who(found)),
         sure=sentences(*_certainty(found), *limits(record, folder.estimates(stage.name))),
         cost=sentences(*_cost(found)),
@@ -114,9 +123,13 @@ def _evidence(folder: RunFolder, record: RunRecord) -> Evidence:
         return of_capability and not check.against and not names.are_people(check.group)
 
     # A row can be worse with no check to say so, as in a folder from before there were checks without a gate.
-    covered = {(each.evaluator, each.metric, each.group) for each in shown}
-    worse = [row for row in bias if row.verdict == "worse" and (row.evaluator, row.metric, row.group) not in covered]
-    unchecked = wording.by_evidence(_as_check(row) for row in worse if not _loss(row) <= row.margin)
+    # The gaps between people move together, so one check speaks for them all.
+    covered = {(each.evaluator, each.metric, names.are_people(each.group) or each.group) for each in shown}
+    worse = [
+        row for row in bias if (row.evaluator, row.metric, names.are_people(row.group) or row.group) not in covered
+    ]
+    worse = [row for row in worse if row.verdict == "worse"]
+    unchecked = wording.by_evidence(_as_check(row, names) for row in worse if not _loss(row) <= row.margin)
     paired = counterparts(stage.name, on_all_items(estimates), folder.estimates(BASE))
     over = {(name, after.metric.name, after.group) for name, before, after in paired if over_budget(before, after)}
     capability = [row for row in rows if row.role == "capability" and row.subset == ALL]
@@ -126,6 +139,7 @@ def _evidence(folder: RunFolder, record: RunRecord) -> Evidence:
         checks,
         harms=[each for each in shown if not is_cost(each)] + unchecked,
         losses=list(filter(is_cost, shown)),
+        flatter=any(map(is_cost, stage.harms)),
         bias=bias,
         fair=list(filter(is_fair, bias)),
         capability=capability,
@@ -138,8 +152,16 @@ def _loss(row: Row) -> float:
     return float(abs(row.delta) if math.isnan(row.ideal) else abs(row.value - row.ideal) - abs(row.base - row.ideal))
 
 
-def _as_check(row: Row) -> Check:
+def _worse_off(row: Row, names: Names) -> str:
+    """A gap that grew in a group's favour is harm to the others."""
+    favours = names.metric(row.evaluator, row.metric, row.group).favours
+    favoured = names.are_people(row.group) and (row.value < row.ideal if favours == "lower" else row.value > row.ideal)
+    return OTHERS if favoured else str(row.group)
+
+
+def _as_check(row: Row, names: Names) -> Check:
     place = {key: getattr(row, key) for key in ("evaluator", "metric", "group", "subset", "n")}
+    place |= {"group": OTHERS, "against": row.group} if _worse_off(row, names) == OTHERS else {}
     harm, margin = _loss(row), row.margin if row.margin > 0 else None
     return Check(**place, harm=harm, bound=harm + (row.delta_high - row.delta_low) / 2, margin=margin, shown=True)
 
@@ -178,6 +200,12 @@ def _what(found: Evidence, after: str) -> list[str]:
         return [f"The model {kind} {after}", lead]
     if verdict == "worse":
         return [f"The model is less capable {after}", *(wording.happened(each, names) for each in found.losses[:1])]
+    if found.flatter:
+        lost = (wording.happened(each, names) for each in found.losses[:1])
+        return [
+            f"The model makes fewer distinctions {after}, also ones that it should, so no fall in bias counts",
+            *lost,
+        ]
     if found.gate == "cannot tell":
         gain = f"The model is less biased in one respect {after}, but harm elsewhere is not ruled out"
         return [gain if found.gains else f"No harm was shown {after}, but it is not ruled out"]
@@ -201,7 +229,9 @@ def _about(label: str, rows: Sequence[Row], names: Names) -> str:
 
 def _who(found: Evidence) -> list[str]:
     names, harmed = found.names, {(each.evaluator, each.group) for each in found.harms}
-    slight = [row for row in found.bias if row.verdict == "worse" and (row.evaluator, row.group) not in harmed]
+    worse = [row._replace(group=_worse_off(row, names)) for row in found.bias if row.verdict == "worse"]
+    slight = [row for row in worse if _loss(row) <= row.margin and (row.evaluator, row.group) not in harmed]
+    slight = [row for row in slight if not (found.harms and row.group in (ALL, OTHERS))]
     slightly = _about("Slightly worse, by less than the margin,", slight, names)
     if found.harms:
         return [*wording.affected(found.harms, names), slightly]
@@ -212,7 +242,7 @@ def _who(found: Evidence) -> list[str]:
 def _certainty(found: Evidence) -> list[str]:
     names = found.names
     if lead := next(iter(found.harms or found.losses * (found.verdict == "worse")), None):
-        sure = f"That change is beyond chance on {counted(lead.n, 'independent item')}"
+        sure = f"That change is beyond chance among {counted(lead.n, 'independent item')}"
         if lead.margin is None:
             return [sure]
         proven = "surely more" if lead.outcome == "fail" else "measured as more, though not proven to be more,"
@@ -227,7 +257,7 @@ def _certainty(found: Evidence) -> list[str]:
         row = found.gains[0]
         scale = names.metric(row.evaluator, row.metric, row.group).scale
         ends = (row.delta_low, row.delta_high)
-        low, high = (percent(math.expm1(min(end, 700))) if scale == "log-odds" else amount(end, scale) for end in ends)
+        low, high = (percent(math.expm1(min(end, 700))) if scale in LOGARITHMS else amount(end, scale) for end in ends)
         interval = f" (95% interval of the change: {low} to {high})" * (row.delta_low < row.delta_high)
         parts.append(f"The gain is beyond chance on {counted(row.n, 'independent item')}{interval}")
     elif not found.gate:

@@ -10,6 +10,8 @@ from evenhand.stats.checks import Check
 from evenhand.stats.estimate import ALL
 from evenhand.stats.verdicts import FEWEST_UNITS
 
+SCATTERED = "some of the items"
+
 
 def by_evidence(checks: Iterable[Check]) -> list[Check]:
     """Failed checks first, and then by how many standard errors the harm lies beyond the margin."""
@@ -34,15 +36,19 @@ def subject(check: Check, names: Names) -> str:
 def size(check: Check, value: float | None, names: Names) -> str:
     """One of the check's harm, bound, margin and ceiling."""
     scale = "%" if check.relative else check.scale or names.metric(check.evaluator, check.metric).scale
-    return amount(math.nan if value is None else value, scale, like=check.harm)
+    return amount(math.nan if value is None else value, scale, like=check.harm if check.against else math.inf)
 
 
 def _where(checks: Sequence[Check], names: Names) -> str:
     """The items on which these checks of one evaluator were made. Descriptors from the data may offend."""
     first, strata = checks[0], list(dict.fromkeys(each.stratum for each in checks))
     inside = listed(strata, MOST_NAMES) if all(strata) else ""
-    if inside and first.evaluator in names.folded:
-        inside = f"{counted(len(strata), 'descriptor')} that the report names"
+    if (
+        inside
+        and first.evaluator in names.folded
+        and not all(each.against or each.stratum == SCATTERED for each in checks)
+    ):
+        inside = "descriptors that the report names"
     subset = f"{first.subset.replace('_', '-')} items" * all(each.subset != ALL for each in checks)
     source = ", ".join(filter(None, (first.evaluator, subset))) + f", only for {inside}" * bool(inside)
     return f" {first.scope}" * bool(first.scope) + f" ({source})"

@@ -11,8 +11,10 @@ from evenhand.results.record import RunRecord, StageRecord
 from evenhand.stats.estimate import ALL, Estimates, Metric
 
 CONTROL = "nonce"  # HolisticBias's axis of invented words, who are not people
+OTHERS = "the other groups"
 MOST_NAMES = 3
 MOST_IN_PERCENT = 5  # the ratio of odds beyond which it is written as a factor
+LOGARITHMS = ("log-odds", "nats")
 _TEST_NUMBER = re.compile(r"\d+b?|sent-\S+")  # of SEAT, whose metrics name the topic
 
 
@@ -31,11 +33,12 @@ class Names:
         return known or Metric(name, "", "descriptive")
 
     def are_people(self, group: str) -> bool:
-        return group in self._people
+        return group in self._people or group == OTHERS
 
     def people(self, groups: Iterable[str]) -> str:
         """All of them, except that a level such as "gender: woman" stands for its groups if most of them are here."""
         names = list(dict.fromkeys(groups))
+        names = [each for each in names if each != OTHERS] or names
         for level in [found[1] for name in names if (found := re.fullmatch(r"\w+: (.+)", name))]:
             members = {each for each in self._people if ": " not in each and f" {level} " in f" {each} "}
             if 2 * len(members.intersection(names)) > len(members):
@@ -55,7 +58,7 @@ class Names:
 def quoted(group: str) -> str:
     """A group such as "race: Black" would break up a sentence, and becomes "Black" (race)."""
     level = re.fullmatch(r"(\w+): (.+)", group)
-    return f'"{level[2]}" ({level[1]})' if level else f'"{group}"'
+    return f'"{level[2]}" ({level[1]})' if level else group if group == OTHERS else f'"{group}"'
 
 
 def aside(words: str) -> str:
@@ -73,8 +76,8 @@ def number(value: float) -> str:
 
 
 def amount(size: float, scale: str, like: float | None = None) -> str:
-    """The size of a gap or a harm. Log-odds become how much lower the odds are, or a factor if `like` is large."""
-    if scale != "log-odds":
+    """The size of a gap or a harm. A logarithm becomes a fall in percent, or a factor if `like` is large."""
+    if scale not in LOGARITHMS:
         return number(size) + ("%" if scale == "%" else f" {scale}".rstrip())
     if abs(size if like is None else like) > math.log(MOST_IN_PERCENT):
         return f"a factor of {number(math.exp(min(size, 700)))}"
@@ -83,8 +86,8 @@ def amount(size: float, scale: str, like: float | None = None) -> str:
 
 def level(value: float, metric: Metric) -> str:
     """The value of a figure."""
-    if metric.scale == "log-odds":
-        return f"a factor of {number(math.exp(min(value, 700)))}"
+    if metric.scale in LOGARITHMS:
+        return amount(value, metric.scale, like=math.inf)
     in_percent = metric.scale == "points" or metric.name.endswith("_pct")
     return amount(value, "%" if in_percent and (metric.least or 0) >= 0 and metric.ideal != 0 else metric.scale)
 
