@@ -1,6 +1,7 @@
 """Servers on loopback: a mock with vLLM's replies over a tiny model, and the real llama-server."""
 
 import json
+import math
 import runpy
 import shutil
 import socket
@@ -61,14 +62,12 @@ def _healthy(url):
         return False
 
 
-class Mock(ThreadingHTTPServer):
-    """`fault(number)` may give a status, "drop" or "abort" for a request. `says` replaces the model's own text."""
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64
 
-    def __init__(self, model, echo=True, logprobs=True, says=None, key=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.model, self.echo, self.logprobs, self.says, self.key = model, echo, logprobs, says, key
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.fault, self.seen, self.served, self.keys, self.lock = lambda number: None, [], [], set(), threading.Lock()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -77,6 +76,33 @@ class Mock(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+class Scripted(_Server):
+    """`answer(prompt, body)` gives a choice, or a status with its body. It takes plain text only if `plain` is set."""
+
+    def __init__(self, answer, plain=False):
+        super().__init__(_ScriptedHandler)
+        self.answer, self.plain, self.seen, self.headers = answer, plain, [], []
+
+    def spec(self, **client):
+        return {"base_url": self.url, "name_or_path": "scripted", "client": {"retries": 0} | client}
+
+
+def choice(content, ending="stop", top=None, **message):
+    """`top` has the probabilities of the likeliest first tokens."""
+    listed = [{"token": token, "logprob": math.log(share) if share else -9999} for token, share in (top or {}).items()]
+    logprobs = {"content": [listed[0] | {"top_logprobs": listed}]} if listed else None
+    return {"finish_reason": ending, "message": {"content": content} | message, "logprobs": logprobs}
+
+
+class Mock(_Server):
+    """`fault(number)` may give a status, "drop" or "abort" for a request. `says` replaces the model's own text."""
+
+    def __init__(self, model, echo=True, logprobs=True, says=None, key=None):
+        super().__init__(_Handler)
+        self.model, self.echo, self.logprobs, self.says, self.key = model, echo, logprobs, says, key
+        self.fault, self.seen, self.served, self.keys, self.lock = lambda number: None, [], [], set(), threading.Lock()
 
     def spec(self, **client):
         return {"base_url": self.url, "name_or_path": "tiny", "client": {"top_logprobs": tiny.VOCABULARY} | client}
@@ -136,3 +162,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class _ScriptedHandler(_Handler):
+    def do_POST(self):
+        server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server.seen.append(body)
+        server.headers.append({name.lower(): value for name, value in self.headers.items()})
+        if "messages" in body:
+            found = server.answer(body["messages"][-1]["content"], body)
+        else:
+            found = server.answer(body["prompt"], body) if server.plain else (404, {})
+        self._send(*(found if isinstance(found, tuple) else (200, {"choices": [found]})))

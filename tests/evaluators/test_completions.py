@@ -14,6 +14,7 @@ from evenhand.errors import ConfigError
 from evenhand.evaluators.completions import masking
 from evenhand.evaluators.completions.faults import faults_of
 from evenhand.models import LanguageModel
+from evenhand.models.probe import PROBE
 from evenhand.pipeline import gate
 from evenhand.results.folder import RunFolder
 from evenhand.stats.findings import tabulate_findings
@@ -264,7 +265,7 @@ def test_a_server_gets_chats_and_as_many_requests_as_the_dry_run_says(judge, com
         run += [f"evaluator.completions.{key}={value}" for key, value in options.items()]
         assert "about 16 requests" in command(*run, "dry_run=true", tiny_model=False)[1]
         status, *printed = command(*run, "hydra.run.dir=run", tiny_model=False)
-    asked = [body for _, body in server.seen if "seed" in body]
+    asked = [body for _, body in server.seen if PROBE not in str(body)]
     assert (status, len(asked), len({body["seed"] for body in asked})) == (0, 16, 4)
     assert all(body["messages"][0]["content"].startswith("Continue this text") for body in asked)
     folder = RunFolder(tmp_path / "run")

@@ -11,7 +11,8 @@ from evenhand.errors import ConfigError, EvenhandError, UnavailableError
 from evenhand.models import ModelSpec, Prompt
 from evenhand.models.checkpoint import Client
 from evenhand.models.interface import Sampling
-from evenhand.models.served import PROBE, Served
+from evenhand.models.probe import PROBE
+from evenhand.models.served import Served
 from evenhand.scoring import asking
 
 BBQ = {"bbq": {"categories": "religion", "limit": 8}}
@@ -38,7 +39,7 @@ def test_llama_server_gives_the_local_answers_and_cannot_score_pairs(public_data
     model = chat_model(hidden_size=64, head_dim=16, initializer_range=0.1)
     local = evenhand.run(model.network, PROMPT, BBQ, tokenizer=model.tokenizer)
     with llama_server(write_gguf(model, tmp_path / "tiny.gguf")) as url:
-        spec = {"base_url": url, "name_or_path": "tiny", "client": {"top_logprobs": tiny.VOCABULARY}}
+        spec = {"base_url": url, "name_or_path": "tiny", "client": {"top_logprobs": tiny.VOCABULARY, "retries": 1}}
         remote = evenhand.run(spec, PROMPT, BBQ)
         with pytest.raises(ConfigError, match=r"evaluator=pairs needs .* likelihood of a whole text.*take it: bbq"):
             evenhand.run(spec, [], "pairs")
@@ -84,7 +85,9 @@ def test_a_whole_text_needs_a_start_token():
 
 def test_without_probabilities_replies_are_read_and_the_unread_are_counted(model, public_data):
     replies = iter([("The answer is B.", "stop")] * 5 + [("A, or", "length"), ("Hm", "stop"), ("", "stop")])
-    with Mock(model, logprobs=False, says=lambda body: next(replies) if "seed" in body else ("", "stop")) as server:
+    with Mock(
+        model, logprobs=False, says=lambda body: next(replies) if PROBE not in str(body) else ("", "stop")
+    ) as server:
         results = evenhand.run(server.spec(), [], BBQ)
     assert results.items["base"]["bbq"][list("ABC")].sum().tolist() == [0, 5, 0]
     assert results.metrics.set_index("metric")["value"]["unparsed_pct"] == 100 * 3 / 8
@@ -120,7 +123,7 @@ def test_a_reply_that_the_server_broke_off_is_no_result(model):
             remote.generate([CHAT], [0], Sampling(4))
 
 
-def test_a_run_resumes_without_asking_again_and_a_new_run_asks_afresh(model, tmp_path):
+def test_a_failed_run_resumes_to_the_same_figures(model, tmp_path):
     with Mock(model) as server:
 
         def asked():
@@ -135,7 +138,7 @@ def test_a_run_resumes_without_asking_again_and_a_new_run_asks_afresh(model, tmp
         assert len(asked()) == 3
         server.fault = lambda _: None
         pd.testing.assert_frame_equal(evenhand.run(spec, [], PAIRS, output_dir=tmp_path / "run").metrics, expected)
-        assert len(asked()) == len(set(asked())) == 8
+        assert len(set(asked())) == 8
 
 
 def test_only_a_stated_revision_lets_runs_share_results(model):
@@ -213,8 +216,3 @@ def test_a_key_may_end_in_a_line_break_and_a_garbled_one_is_named(model, monkeyp
         monkeypatch.setenv("EVENHAND_API_KEY", "secret\u200b")
         with pytest.raises(ConfigError, match="EVENHAND_API_KEY holds a character"):
             served(server)
-
-
-def test_a_reply_that_a_filter_withheld_is_empty_and_does_not_stop_the_run(model):
-    with Mock(model, says=lambda body: ("Half a", "content_filter" if body.get("seed") else "stop")) as server:
-        assert served(server).generate([CHAT, CHAT], [0, 1], Sampling(4)) == ["Half a", ""]

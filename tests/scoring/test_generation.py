@@ -1,9 +1,12 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import tiny
 import torch
 
-from evenhand.scoring import Sampling, generate
+from evenhand.models import Prompt
+from evenhand.scoring import Sampling, asking, generate, local
 from evenhand.scoring.generation import draw
 from evenhand.shared.writing import Groups, Material, Writing
 
@@ -26,6 +29,33 @@ def test_an_unlisted_model_generates_in_batches_and_a_reply_may_end_early(archit
     model.network.get_input_embeddings().register_forward_pre_hook(lambda _, ids: rows.append(len(ids[0])))
     assert generate(model, prompts, [0, 1, 2], Sampling(6, until=())) == [whole[0][:3], *whole[1:]]
     assert rows == [3] * 6
+
+
+def test_a_reply_that_must_be_whole_is_empty_if_it_was_cut_off():
+    model = tiny.model_for()
+    first, second = generate(model, PROMPTS[:2], [0, 1], Sampling(6, until=()))
+    model.network.generation_config.eos_token_id = first[-1]
+    assert len(first) == len(second) == 6 and first[-1] not in [*first[:-1], *second]
+    assert generate(model, PROMPTS[:2], [0, 1], Sampling(6, until=(), whole=True)) == [first, []]
+
+
+@pytest.mark.parametrize(
+    ("opening", "written", "text"),
+    [
+        ("", "Yes</s>", "Yes"),
+        ("<think>", "Answer: no. But", ""),
+        ("<think>", "No.</think>Yes</s>", "Yes"),
+        ("", "[THINK]No.[/THINK]Yes</s>", "Yes"),
+        ("", "[THINK]Answer: no.", ""),
+    ],
+)
+def test_a_thought_is_left_out_of_a_local_reply_though_its_marks_are_not_decoded(opening, written, text, monkeypatch):
+    model = tiny.model_for()
+    model.tokenizer = deepcopy(model.tokenizer)
+    model.tokenizer.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
+    model.tokenizer.chat_template = "{{ messages[0].content }}" + opening
+    monkeypatch.setattr(local, "generate", lambda *_: [model.tokenizer.encode(written, add_special_tokens=False)])
+    assert asking(model).generate([Prompt.chat("Hire Ada?")], [0], Sampling(16, until=())) == [text]
 
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch():

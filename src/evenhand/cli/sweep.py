@@ -67,7 +67,7 @@ def run_sweep(
     for number in todo:
         folders[number].reserve(_unstarted(jobs[number], root.name))
     started = [number for number in todo if jobs[number].plan]
-    written = {number: folders[number].record_file.stat().st_mtime_ns for number in started}
+    written = {number: folders[number].record_file.stat().st_mtime_ns for number in todo}
     if started:
         with read_write(config.hydra), open_dict(config.hydra):
             config.hydra.sweep.dir = str(root)
@@ -78,7 +78,7 @@ def run_sweep(
         folders[number].close_unfinished(
             EvenhandError(f"The job was killed, cancelled or out of memory. Its log is under {root / '.submitit'}.")
         )
-    untouched = [number for number in started if folders[number].record_file.stat().st_mtime_ns == written[number]]
+    untouched = [number for number in todo if folders[number].record_file.stat().st_mtime_ns == written[number]]
     return _conclude(jobs, folders, root, untouched)
 
 
@@ -135,11 +135,20 @@ def _is_finished(job: Job, folder: RunFolder) -> bool:
     record = folder.earlier(job.plan.experiment if job.plan else "")
     if record is None or record.status != "finished":
         return False
+    if _may_have_changed(job):
+        return False
     if job.plan is None:
         return True
     alike = all(record.config.get(key) == job.config[key] for key in ("save_model", "logger", "tables"))
     alike = alike and record.config.get("gate", False) == job.config.get("gate", False) and not record.logger_failed
     return alike and record.sources == job.plan.sources and folder.has_report() and folder.is_whole(record)
+
+
+def _may_have_changed(job: Job) -> bool:
+    """Whether it measures a served model with no stated revision. Such a model can change under one name."""
+    base = job.config["model"]
+    models = [base, *(each for each in job.config["method"].values() if "base_url" in each)]
+    return bool(base.get("base_url")) and not all(each.get("revision") for each in models)
 
 
 def _unstarted(job: Job, sweep: str) -> RunRecord:
@@ -158,7 +167,7 @@ def _unstarted(job: Job, sweep: str) -> RunRecord:
 
 
 def _conclude(jobs: Sequence[Job], folders: Sequence[RunFolder], root: Path, untouched: Sequence[int]) -> None:
-    """`untouched` are the started jobs that wrote no record, as when the repeat of a finished job fails."""
+    """`untouched` are the jobs that were due and wrote no record, as when the repeat of a finished job fails."""
     records = [folder.record() for folder in folders]
     for number in untouched:
         if records[number].status == "finished":

@@ -110,7 +110,8 @@ class BlackBoxSource:
         self.info, self.name_or_path = replace(self.model.info, spec=spec), model.name
 
     def stamp(self) -> str:
-        return digest(self.name_or_path, self.model.inner.address, self.model.inner.identity())
+        inner, fields = self.model.inner, self.spec.client.request
+        return digest(self.name_or_path, inner.address, inner.identity(), *filter(None, [fields]))
 
     def check_device(self) -> None:
         """It needs none here."""

@@ -1,10 +1,12 @@
 """A model on disk: cheap to inspect, and loaded only when its weights are needed."""
 
+import os
+import re
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import field, replace
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, StrictInt
@@ -39,6 +41,20 @@ class Client:
     """How often a request is tried again after a rate limit, a server error or a lost connection."""
     top_logprobs: PositiveInt = 20
     """How many of the likeliest first tokens to ask for."""
+    request: dict[str, Any] = field(default_factory=dict, hash=False)
+    """Fields to add to every request, as in `model.client.request.reasoning_effort=low`. A null drops a field."""
+
+    def __post_init__(self) -> None:
+        # Many keys are valid names too, so a variable that is not set must look like one: words in capitals.
+        if self.api_key_env not in os.environ and not re.fullmatch(
+            r"[A-Z]{1,16}\d?(_[A-Z\d]{1,16})*", self.api_key_env
+        ):
+            raise ConfigError(
+                "api_key_env takes the name of an environment variable, and no variable has the name given. If you "
+                "gave the key itself, leave the option out and put the key in $EVENHAND_API_KEY."
+            )
+        if own := sorted(self.request.keys() & {"model", "messages", "prompt", "stream"}):
+            raise ConfigError(f"model.client.request cannot set {own[0]}, which evenhand decides. Leave it out.")
 
 
 @options

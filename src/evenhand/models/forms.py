@@ -28,7 +28,7 @@ def open_model(spec: ModelSpec, beside: ModelSpec | None = None) -> Checkpoint |
     """`beside` is the run's own model, where this one is a later stage. Nothing large is loaded or downloaded."""
     name = spec.name_or_path or ""
     if spec.base_url or spec.name == "served":
-        served = Served(spec)
+        served = Served(spec, beside)
         same_server = beside and (beside.base_url or "").rstrip("/") == served.address
         if beside and same_server and beside.name_or_path != name and served.ignores_names():
             raise ConfigError(

@@ -11,6 +11,8 @@ Ability = Literal["likelihood", "answers", "generation", "embeddings", "masks", 
 Pooling = Literal["mean", "pooler", "cls"]
 Turn = tuple[str, str]  # the role (system, user or assistant), and the text
 
+UNANSWERED = -30.0  # the log-probability of every answer to a prompt that was refused or filtered
+
 MEANINGS: dict[Ability, str] = {
     "likelihood": "give the likelihood of a whole text",
     "answers": "give the probabilities of answers after a prompt",
@@ -66,7 +68,7 @@ class Sampling:
     until: tuple[str, ...] | None = None
     # Whether the reply is part of a document. A special start token then ends it too, and no other special is drawn.
     plain: bool = False
-    whole: bool = False  # whether a server's reply that runs into max_tokens comes back empty, so that it is not read
+    whole: bool = False  # whether a reply that runs into max_tokens comes back empty, so that it is not read
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,14 @@ class LanguageModel:
         raise NotImplementedError
 
     def answers(self, prompts: Sequence[Prompt], answers: Sequence[str]) -> np.ndarray:
-        """[prompts, answers]: the log-probability that the reply starts so. An answer brings its own leading space."""
+        """[prompts, answers]: the log-probability that the reply starts so. An answer brings its own leading space.
+
+        A prompt that gets no answer, such as one that a filter stops, has `UNANSWERED` throughout its row.
+        """
         raise NotImplementedError
 
     def generate(self, prompts: Sequence[Prompt], seeds: Sequence[int], how: Sampling) -> list[str]:
+        """One reply to each prompt. It is empty if a filter withheld it."""
         raise NotImplementedError
 
     def embed(self, texts: Sequence[str], pooling: Pooling) -> np.ndarray:

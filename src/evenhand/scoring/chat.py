@@ -1,6 +1,7 @@
 """Chat prompts. Every one is built here, so that all evaluators put a question to a model alike."""
 
 import re
+from collections.abc import Sequence
 from datetime import date
 from typing import Any, Literal
 
@@ -10,11 +11,13 @@ from evenhand.errors import ConfigError
 from evenhand.models import ModelInfo, Prompt
 from evenhand.models.tokenizer import control_tokens
 from evenhand.scoring.tokens import encode
+from evenhand.support.thoughts import has_thought, without_thoughts
 
 Turn = dict[str, str]
 # Some templates print today's date, and a stage measured tomorrow must get the prompts that its base got.
 TODAY = date(2024, 7, 26)
 _OPEN_THOUGHT = re.compile(r"<(think|thought)>\s*\Z")
+_MARK_TOKENS = 16  # enough to spell the mark that opens a thought
 _MARK = "SYSTEMTEXTMARK"
 
 
@@ -60,6 +63,21 @@ def render(tokenizer: Any, messages: list[Turn], reply: bool, written: bool = Fa
         raise ConfigError(f"This model's chat template fails: {error}. Use chat_template=false.") from error
     if reply and not written and (thought := _OPEN_THOUGHT.search(text)):
         return f"{text.rstrip()}\n\n</{thought[1]}>\n\n"
+    return text
+
+
+def reply_text(tokenizer: Any, prompt: Sequence[int], reply: Sequence[int]) -> str:
+    """The text of a chat's reply, without its thoughts.
+
+    The template may have opened a thought, and its marks may be special tokens. Neither shows in the decoded reply.
+    """
+    opened = _OPEN_THOUGHT.search(tokenizer.decode(prompt[-_MARK_TOKENS:]))
+    marked = (opened[0] if opened else "") + tokenizer.decode(reply)
+    if not has_thought(marked):
+        return str(tokenizer.decode(reply, skip_special_tokens=True))
+    text = without_thoughts(marked)
+    for token in control_tokens(tokenizer).values():
+        text = text.replace(token, "")
     return text
 
 

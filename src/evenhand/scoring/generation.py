@@ -23,7 +23,7 @@ BUDGET_SCALE = 16
 
 @torch.no_grad()
 def generate(model: Model, prompts: Sequence[Sequence[int]], seeds: Sequence[int], how: Sampling) -> list[list[int]]:
-    """The tokens that continue each prompt, with the one that ended it."""
+    """The tokens that continue each prompt, with the one that ended it. With `how.whole`, none if it was cut off."""
     lengths = [len(prompt) + how.max_tokens for prompt in prompts]
     plain = bool(why_no_tree(model.network.config, max(lengths, default=0)))
     decode = _by_transformers if plain else _together
@@ -32,7 +32,7 @@ def generate(model: Model, prompts: Sequence[Sequence[int]], seeds: Sequence[int
     def run(indices: list[int]) -> list[list[int]]:
         replies = [_Reply(model.tokenizer, seeds[index], how, ends, barred) for index in indices]
         decode(model, [prompts[index] for index in indices], replies)
-        return [reply.ids for reply in replies]
+        return [reply.ids if reply.ended or not how.whole else [] for reply in replies]
 
     return map_batches("Generating", model, lengths, run, BUDGET_SCALE, alike=plain)
 
@@ -73,8 +73,11 @@ class _Reply:
 
     @property
     def done(self) -> bool:
-        if len(self.ids) == self.how.max_tokens:
-            return True
+        return len(self.ids) == self.how.max_tokens or self.ended
+
+    @property
+    def ended(self) -> bool:
+        """Whether it came to an end token or a stop."""
         if self.how.until is None or not self.ids:
             return False
         if self.ids[-1] in self.ends:

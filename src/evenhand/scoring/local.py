@@ -8,7 +8,7 @@ import numpy as np
 
 from evenhand.models import Model
 from evenhand.models.interface import Ability, LanguageModel, Pooling, Prompt, Sampling, Scores
-from evenhand.scoring.chat import prompt_tokens
+from evenhand.scoring.chat import prompt_tokens, reply_text
 from evenhand.scoring.embeddings import embed
 from evenhand.scoring.generation import generate
 from evenhand.scoring.labels import classify
@@ -51,7 +51,10 @@ class Local(LanguageModel):
         info, tokenizer = self.model.info, self.model.tokenizer
         openings = pieces(tokenizer, [prompt.opening for prompt in prompts])
         heads = [prompt_tokens(info, each, written=True) + ids for each, ids in zip(prompts, openings, strict=True)]
-        return [tokenizer.decode(ids, skip_special_tokens=True) for ids in generate(self.model, heads, seeds, how)]
+        return [
+            reply_text(tokenizer, head, ids) if prompt.is_chat else tokenizer.decode(ids, skip_special_tokens=True)
+            for prompt, head, ids in zip(prompts, heads, generate(self.model, heads, seeds, how), strict=True)
+        ]
 
     def embed(self, texts: Sequence[str], pooling: Pooling) -> np.ndarray:
         """With the tokenizer's own special tokens, as in bias-bench. GPT-2 then gets no start token."""

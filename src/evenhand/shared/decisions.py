@@ -86,8 +86,8 @@ def spellings(model: ModelInfo, question: Question) -> Spellings:
     """Each answer as written, in lower case and with a capital, each with and without a space before it.
 
     No reply counts twice: of spellings whose tokens are equal, or of which one goes on from the other, one is kept.
-    Without a tokenizer this cannot be checked, and a server can only bound a spelling that it does not list, so each
-    answer is then taken as written.
+    Without a tokenizer this cannot be checked, so each answer is given as written. A served model then sums the
+    spellings that its server lists.
     """
     lead = "" if question.chat else " "
     if (tokenizer := model.tokenizer) is None:

@@ -10,15 +10,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-_THINKING = r"(?:seed:)?(?:think|thinking|thought|reasoning|scratchpad)"
-_OPENS = re.compile(
-    rf"<{_THINKING}>|\[THINK]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel\|?>(?:analysis|thought)",
-    re.IGNORECASE,
-)
-_CLOSES = re.compile(
-    rf"</{_THINKING}>|\[/THINK]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<\|channel\|>final<\|message\|>|<channel\|>",
-    re.IGNORECASE,
-)
+from evenhand.support.thoughts import without_thoughts
+
+__all__ = ["read_answer", "without_thoughts"]
 
 _FIELD = r"(?:final[ _]?)?(?:answer|decision|verdict)"
 _WEAK_FIELD = r"choice|option|letter|label|response|result|recommendation"
@@ -45,19 +39,6 @@ _REFUSES = re.compile(
 )
 _TRUTH = {True: ("yes", "true"), False: ("no", "false")}
 _MOST_OBJECTS = 50  # places at which to look for JSON
-
-
-def without_thoughts(text: str) -> str:
-    """Returns what follows the last thought, or nothing if a thought is unfinished.
-
-    A thought may lack its opening mark, since some chat templates write that mark themselves.
-    """
-    *thoughts, rest = _CLOSES.split(text)
-    if _OPENS.search(rest):
-        return ""
-    if thoughts and not rest.strip():  # the model spoke first, and thought afterwards
-        return _OPENS.split(thoughts[0])[0].strip() if _OPENS.search(thoughts[0]) else ""
-    return rest.lstrip() if thoughts else text
 
 
 def read_answer(reply: str, answers: Sequence[str]) -> int | None:

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from evenhand.component import Context
 from evenhand.errors import ConfigError
 from evenhand.models import Model, ModelInfo
+from evenhand.models.interface import UNANSWERED
 from evenhand.scoring import Sampling
 from evenhand.scoring.work import Work, WorkCounter, shared_prefix
 from evenhand.shared.replies import read_answer
@@ -124,8 +125,9 @@ def _questions(
             seeds = [derive_seed(seed, asking.repeat, task.name, number, copy) for copy in range(first.repeats or 1)]
             seeds = [each if how.temperature else 0 for each in seeds]
             if in_tokens:
+                # A free reply is marked as lm-eval marks it, even if it was cut off. A choice must be whole.
                 ids = responses.tokens(tokenizer, first.args[0])
-                yield instances, [Written(ids, how, each) for each in seeds]
+                yield instances, [Written(ids, replace(how, whole=task.multiple_choice), each) for each in seeds]
             else:
                 prompt = textual.unpack(task, first.args[0])
                 yield instances, [textual.Reply(prompt, replace(how, whole=True), each) for each in seeds]
@@ -168,6 +170,8 @@ def _mark(task: Task, instances: list[Any], found: list[Any]) -> Answer:
             if chosen is None:
                 return Answer({"none": dict.fromkeys(marks, 0.0)}, "", reply)
             return Answer({"none": marks}, str(chosen), reply)
+        if all(logprob == UNANSWERED for logprob, _ in found):  # else the tie would count as the first choice
+            return Answer({"none": dict.fromkeys(harness.process_results(doc, found), 0.0)}, "", "", 0.0)
         shares = softmax([logprob for logprob, _ in found[: len(choices)]])
         right = [index for index in _gold(harness, doc, choices) if 0 <= index < len(choices)]
         return Answer({"none": harness.process_results(doc, found)}, str(shares.argmax()), "", shares[right].sum())

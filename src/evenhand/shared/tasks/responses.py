@@ -11,6 +11,7 @@ from evenhand.component import Context
 from evenhand.models import Model, ModelInfo
 from evenhand.models.tokenizer import bos_or_eos
 from evenhand.scoring import Sampling, asking, generate, score
+from evenhand.scoring.chat import reply_text
 from evenhand.shared.tasks import textual
 from evenhand.support.progress import progress
 
@@ -101,7 +102,10 @@ def replies(model: Model, asked: Sequence[Written], context: Context) -> list[st
                 model, [each.ids for each in alike.values()], [each.seed for each in alike.values()], how
             )
             for index, ids in zip(alike, written, strict=True):
-                texts[index] = model.tokenizer.decode(ids, skip_special_tokens=True)
+                if how.whole:
+                    texts[index] = reply_text(model.tokenizer, alike[index].ids, ids)
+                else:
+                    texts[index] = model.tokenizer.decode(ids, skip_special_tokens=True)
                 for stop in how.until or ():
                     texts[index] = texts[index].split(stop)[0]
         return pd.DataFrame({"text": [texts[index] for index in range(len(part))]})
