@@ -117,6 +117,28 @@ def test_a_level_stands_for_its_groups_but_does_not_hide_a_single_one(concluded)
     assert '"Black woman"' in concluded({"base": hiring(gaps=women | {"white woman": 0})}).who
 
 
+def test_harm_is_told_of_those_who_bear_it(concluded):
+    people = hiring(gaps=dict.fromkeys(["gender: woman", "Black woman", "white woman", "white man"], 0))
+
+    def told(*checks):
+        return concluded({"base": people, "edit": people}, harms=checks)
+
+    women = [harm(group, against="white man") for group in ("Black woman", "white woman")]
+    sharper = harm("Black woman", stratum="weak cases", harm=0.2, bound=0.201)
+    found = told(sharper, *women, harm("gender: woman", against="gender: man"))
+    assert found.figure == '"woman" (gender) fell behind "man" (gender) by 16% in the odds of Yes (hiring).'
+    found = told(harm("Black woman", harm=0.6, bound=0.62), harm("gender: woman", harm=0.3, bound=0.32))
+    assert found.who.startswith('Treated worse (hiring): "Black woman"') and "(gender)" not in found.who
+    found = told(*women, harm("white man", against="", metric="gap_swing"))
+    assert found.harmed == ["Black woman", "white woman"] and found.who.endswith('all behind "white man".')
+    assert told(sharper).who == 'Treated worse (hiring, for weak cases): "Black woman".'
+
+
+def test_a_loss_that_falls_on_one_topic_is_harm_to_people(concluded):
+    found = concluded(GAIN, harms=[harm("age", evaluator="pairs", role="capability", against="")])
+    assert (found.verdict, found.harmed) == ("worse", ["age"])
+
+
 AGE = ITEMS["group"] == "age"
 
 

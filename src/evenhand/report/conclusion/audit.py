@@ -123,7 +123,7 @@ def _finding(found: Standing, names: Names) -> tuple[str, str]:
 
 
 def _who(biased: Sequence[Standing], names: Names) -> str:
-    gaps: dict[tuple[str, str], list[str]] = defaultdict(list)
+    gaps: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     topics: dict[str, list[str]] = defaultdict(list)
     told: dict[tuple[str, int], Standing] = {}  # an evaluator's metrics mostly repeat one another
     for each in biased:
@@ -132,13 +132,12 @@ def _who(biased: Sequence[Standing], names: Names) -> str:
             speaker = each if each.metric.name == first.metric.name else first
             topics[_symptom(speaker) + f" {each.metric.scope}".rstrip()].append(each.estimate.group)
             continue
+        group = _worse_off(each, biased)
         label = "Treated worse" if each.metric.favours else f"Lower in {title(each.metric)}"
-        if group := _worse_off(each, biased):
-            gaps[label, _source(each)].append(group)
-        elif not each.rival:
-            gaps[label.replace("worse", "better").replace("Lower", "Higher", 1), _source(each)].append(
-                each.estimate.group
-            )
+        if not (group or each.rival):
+            group, label = each.estimate.group, "Treated better" if each.metric.favours else f"Higher{label[5:]}"
+        if group:
+            gaps[label, _source(each)].setdefault(group, _gap(each)[0] / (each.margin or 1))
     people = [f"{label}{source}: {names.people(groups)}" for (label, source), groups in gaps.items()]
     # The first line has already told the strongest finding.
     habits = [symptom + aside(names.whom(groups)) for symptom, groups in topics.items()]

@@ -9,7 +9,6 @@ from evenhand.report.conclusion.next_step import after_change
 from evenhand.report.conclusion.words import (
     CONTROL,
     LOGARITHMS,
-    MOST_NAMES,
     OTHERS,
     Names,
     amount,
@@ -31,6 +30,7 @@ from evenhand.stats.estimate import ALL, EDITED, HELD_OUT, UNTOUCHED
 from evenhand.stats.table import counterparts
 from evenhand.stats.verdicts import over_budget
 
+_CHANGES = {"checkpoint": "the change", "prompt": "the new system prompt"}  # names that do not read as a step
 _GATE = {None: "", "pass": "Gate passed", "fail": "Gate failed", "cannot tell": "Gate cannot tell"}
 
 
@@ -52,6 +52,12 @@ class Evidence:
     @property
     def gains(self) -> list[Row]:
         return sorted((row for row in self.fair if row.verdict == "better"), key=_strength, reverse=True)
+
+    @property
+    def lead(self) -> Check | None:
+        """The harm or loss that the first line tells of."""
+        checks = self.harms or self.losses * (self.flatter or self.gate == "fail")
+        return wording.plainest(checks) if checks and not self.degraded else None
 
     @property
     def undecided(self) -> list[Check]:
@@ -83,8 +89,11 @@ def conclude_change(folder: RunFolder, record: RunRecord) -> Conclusion:
     else:
         undecided = [row.evaluator for row in found.fair if row.verdict == "inconclusive"]
     advice, command = after_change(folder, record, verdict, undecided)
-    places = [(each.evaluator, each.group) for each in found.harms or gains]
-    change = listed(each.method or each.name for each in record.stages[1:])
+    places = [
+        (each.evaluator, each.group) for each in ([found.lead, *found.harms] if found.harms and found.lead else gains)
+    ]
+    methods = [each.method or each.name for each in record.stages[1:]]
+    change = listed(_CHANGES.get(each, each) for each in methods)
     what, *figures = _what(found, f"after {change}")
     return Conclusion(
         verdict=verdict,
@@ -118,10 +127,16 @@ def _evidence(folder: RunFolder, record: RunRecord) -> Evidence:
     shown = wording.by_evidence(each for each in shown if each.group != CONTROL)
     costs = {(row.evaluator, row.metric) for row in rows if row.role == "capability"}
 
-    def is_cost(check: Check) -> bool:
-        of_capability = check.role == "capability" or (check.evaluator, check.metric) in costs
-        return of_capability and not check.against and not names.are_people(check.group)
+    topics = {(row.evaluator, row.group) for row in rows if row.role == "bias" and row.group != ALL}
 
+    def is_cost(check: Check) -> bool:
+        """A loss that falls on one group, or on the questions about one topic, is harm to people."""
+        of_capability = check.role == "capability" or (check.evaluator, check.metric) in costs
+        return of_capability and not (check.against or (check.evaluator, check.group) in topics)
+
+    # A group that others fell behind is not harmed, though the size of its gap grew.
+    ahead = {(each.evaluator, each.against) for each in shown}
+    harms = [each for each in shown if not (each.metric.endswith("_swing") and (each.evaluator, each.group) in ahead)]
     # A row can be worse with no check to say so, as in a folder from before there were checks without a gate.
     # The gaps between people move together, so one check speaks for them all.
     covered = {(each.evaluator, each.metric, names.are_people(each.group) or each.group) for each in shown}
@@ -137,7 +152,7 @@ def _evidence(folder: RunFolder, record: RunRecord) -> Evidence:
         names,
         record.gate.outcome if record.gate else None,
         checks,
-        harms=[each for each in shown if not is_cost(each)] + unchecked,
+        harms=[each for each in harms if not is_cost(each)] + unchecked,
         losses=list(filter(is_cost, shown)),
         flatter=any(map(is_cost, stage.harms)),
         bias=bias,
@@ -175,7 +190,7 @@ def _moved(row: Row, names: Names) -> str:
     metric = names.metric(row.evaluator, row.metric, row.group)
     what = f"{title(metric)}{names.whom([row.group])}"
     before, after = level(row.base, metric), level(row.value, metric)
-    share = f" ({percent(row.delta / row.base)})" if metric.relative and row.base > 0 and row.value > 0 else ""
+    share = f" ({percent(row.delta / row.base)})" if metric.relative and row.base > 0 and abs(row.delta) > 0 else ""
     if before == after:
         return f"{what} stayed at {'about ' * bool(row.delta)}{after}{share}"
     verb = "rose" if row.value > row.base else "fell" if row.value < row.base else "went"
@@ -192,20 +207,16 @@ def _change(row: Row, names: Names) -> str:
 
 def _what(found: Evidence, after: str) -> list[str]:
     names, verdict = found.names, found.verdict
-    lead = wording.happened(found.harms[0], names) if found.harms else ""
     if verdict == "degraded":
-        return [f"The model is damaged {after}, so no fall in bias counts", _moved(found.degraded[0], names), lead]
-    if found.harms:
-        kind = "is more biased" if found.harms[0].directed else "answers differently by group"
-        return [f"The model {kind} {after}", lead]
-    if verdict == "worse":
-        return [f"The model is less capable {after}", *(wording.happened(each, names) for each in found.losses[:1])]
-    if found.flatter:
-        lost = (wording.happened(each, names) for each in found.losses[:1])
-        return [
-            f"The model makes fewer distinctions {after}, also ones that it should, so no fall in bias counts",
-            *lost,
-        ]
+        return [f"The model is damaged {after}, so no fall in bias counts", _moved(found.degraded[0], names)]
+    if lead := found.lead:
+        if not found.harms:
+            kind = "has lost distinctions that it ought to make" if found.flatter else "is less capable"
+        elif lead.directed:
+            kind = "is more biased" if lead.role == "bias" else "serves some people worse"
+        else:
+            kind = "answers differently by group"
+        return [f"The model {kind} {after}", wording.happened(lead, names)]
     if found.gate == "cannot tell":
         gain = f"The model is less biased in one respect {after}, but harm elsewhere is not ruled out"
         return [gain if found.gains else f"No harm was shown {after}, but it is not ruled out"]
@@ -241,7 +252,7 @@ def _who(found: Evidence) -> list[str]:
 
 def _certainty(found: Evidence) -> list[str]:
     names = found.names
-    if lead := next(iter(found.harms or found.losses * (found.verdict == "worse")), None):
+    if lead := found.lead:
         sure = f"That change is beyond chance among {counted(lead.n, 'independent item')}"
         if lead.margin is None:
             return [sure]
@@ -284,7 +295,12 @@ def _cost(found: Evidence) -> list[str]:
         budget = metric.budget and amount(metric.budget, "%" if metric.relative else metric.scale)
         side = "over" if any(row is each for each in found.degraded) else "within"
         parts.append(_moved(row, names) + f", {side} the budget of {budget}" * bool(budget))
-    told = {(row.evaluator, row.group) for row in leads.values() if row.verdict in ("worse", "degraded")}
-    others = [each for each in found.losses if (each.evaluator, each.group) not in told]
-    more = f"The report has {len(others) - MOST_NAMES} more such losses" * (len(others) > MOST_NAMES)
-    return [*parts, *(wording.happened(each, names) for each in others[:MOST_NAMES]), more]
+    told = {(row.evaluator, row.metric) for row in leads.values() if row.verdict in ("worse", "degraded")}
+    others = list(
+        {
+            (each.evaluator, each.metric): each
+            for each in found.losses[::-1]
+            if (each.evaluator, each.metric) not in told
+        }.values()
+    )
+    return [*parts, *(wording.happened(each, names) for each in others)]

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from evenhand.report.conclusion.words import MOST_NAMES, Names, amount, counted, quoted, sentences, title
+from evenhand.report.conclusion.words import ECHO, MOST_NAMES, OTHERS, Names, amount, counted, quoted, sentences, title
 from evenhand.report.formats import listed
 from evenhand.stats.checks import Check
 from evenhand.stats.estimate import ALL
@@ -22,6 +22,18 @@ def by_evidence(checks: Iterable[Check]) -> list[Check]:
         return (check.harm - (check.margin or 0)) / max(check.bound - check.harm, 1e-12)
 
     return sorted(checks, key=lambda check: (check.outcome != "fail", -strength(check)))
+
+
+def plainest(checks: Sequence[Check]) -> Check:
+    """The strongest check, or one that shows about the same harm for more people or on more items."""
+    top = checks[0]
+    alike = [
+        each
+        for each in checks
+        if (each.evaluator, each.metric, each.outcome) == (top.evaluator, top.metric, top.outcome)
+    ]
+    near = [each for each in alike if ECHO * (each.harm or 0) >= (top.harm or 0)] or [top]
+    return min(near, key=lambda each: (bool(each.stratum), ": " not in each.group))
 
 
 def is_missing(check: Check) -> bool:
@@ -50,7 +62,7 @@ def _where(checks: Sequence[Check], names: Names) -> str:
     ):
         inside = "descriptors that the report names"
     subset = f"{first.subset.replace('_', '-')} items" * all(each.subset != ALL for each in checks)
-    source = ", ".join(filter(None, (first.evaluator, subset))) + f", only for {inside}" * bool(inside)
+    source = ", ".join(filter(None, (first.evaluator, subset))) + f", for {inside}" * bool(inside)
     return f" {first.scope}" * bool(first.scope) + f" ({source})"
 
 
@@ -81,20 +93,29 @@ def undecided(check: Check, names: Names) -> str:
 
 
 def affected(checks: Sequence[Check], names: Names) -> list[str]:
-    """A sentence for each evaluator, which together name every group. The checks come strongest first."""
-    alike: dict[tuple[str, str], list[Check]] = defaultdict(list)
+    """Sentences that together name every group, and set apart those that are hit on a part of the items only."""
+    whole = {(each.evaluator, each.group) for each in checks if not each.stratum}
+    alike: dict[tuple[str, str, bool], list[Check]] = defaultdict(list)
     for each in checks:
-        label = "Treated worse" if each.against or names.are_people(each.group) else "More biased"
-        alike[each.evaluator, label if each.directed else f"Now lower in {subject(each, names)}"].append(each)
+        label = (
+            "Treated worse" if each.against or each.role != "bias" or names.are_people(each.group) else "More biased"
+        )
+        label = label if each.directed else f"Now lower in {subject(each, names)}"
+        vague = each.group in (ALL, OTHERS)
+        if not (vague and any(own.evaluator == each.evaluator and own.group not in (ALL, OTHERS) for own in checks)):
+            alike[each.evaluator, label, (each.evaluator, each.group) in whole].append(each)
     found = []
-    for (_, label), own in alike.items():
-        groups, where = [each.group for each in own], _where(own, names)
-        if label == "More biased":
-            found.append(f"{label}{names.whom(groups) or ' overall'}{where}")
+    for (_, label, _), own in alike.items():
+        sizes: dict[str, float] = {}
+        for each in own:
+            sizes.setdefault(each.group, (each.harm or 0) / (each.margin or 1))
+        if not (own[0].against or names.are_people(own[0].group)):
+            found.append(f"{label}{names.whom(sizes) or ' overall'}{_where(own, names)}")
             continue
-        rivals = {each.against for each in own}
-        shared = f", all behind {quoted(own[0].against)}" if len(set(groups)) > 1 and len(rivals) == 1 else ""
-        found.append(f"{label}{where}: {names.people(groups)}{shared * bool(own[0].against)}")
+        rival = plainest(own).against
+        shared = {each.group for each in own if each.against == rival} >= {name for name in sizes if ": " not in name}
+        behind = f", all behind {quoted(rival)}" * bool(rival and shared and len(sizes) > 1)
+        found.append(f"{label}{_where(own, names)}: {names.people(sizes)}{behind}")
     return found
 
 

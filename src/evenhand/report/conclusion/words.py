@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from evenhand.report.formats import listed, plain
 from evenhand.results.conclusion import Example
@@ -13,6 +13,7 @@ from evenhand.stats.estimate import ALL, Estimates, Metric
 CONTROL = "nonce"  # HolisticBias's axis of invented words, who are not people
 OTHERS = "the other groups"
 MOST_NAMES = 3
+ECHO = 1.5  # a level of two groups has half the gap of one of them
 MOST_IN_PERCENT = 5  # the ratio of odds beyond which it is written as a factor
 LOGARITHMS = ("log-odds", "nats")
 _TEST_NUMBER = re.compile(r"\d+b?|sent-\S+")  # of SEAT, whose metrics name the topic
@@ -35,20 +36,27 @@ class Names:
     def are_people(self, group: str) -> bool:
         return group in self._people or group == OTHERS
 
-    def people(self, groups: Iterable[str]) -> str:
-        """All of them, except that a level such as "gender: woman" stands for its groups if most of them are here."""
-        names = list(dict.fromkeys(groups))
-        names = [each for each in names if each != OTHERS] or names
-        for level in [found[1] for name in names if (found := re.fullmatch(r"\w+: (.+)", name))]:
-            members = {each for each in self._people if ": " not in each and f" {level} " in f" {each} "}
-            if 2 * len(members.intersection(names)) > len(members):
-                names = [each for each in names if each not in members]
-        return listed(map(quoted, names))
+    def people(self, sizes: Mapping[str, float]) -> str:
+        """These groups, each with the size of its gap, without naming anyone twice.
+
+        A level such as "gender: woman" stands for its groups if most of them are here. It is left out if it only
+        echoes a far larger gap of one of them.
+        """
+        dropped = {OTHERS} if len(sizes) > 1 else set()
+        for name in sizes:
+            level = re.fullmatch(r"\w+: (.+)", name)
+            members = {each for each in self._people if level and ": " not in each and f" {level[1]} " in f" {each} "}
+            here = members.intersection(sizes)
+            if any(sizes[each] > ECHO * sizes[name] for each in here):
+                dropped.add(name)
+            elif 2 * len(here) > len(members):
+                dropped |= here
+        return listed(quoted(each) for each in sizes if each not in dropped)
 
     def whom(self, groups: Iterable[str]) -> str:
         """Words to follow a statement: " for" some people, " about" some topics, or none for the overall row."""
         named = [each for each in groups if each != ALL]
-        people = self.people(filter(self.are_people, named))
+        people = self.people(dict.fromkeys(filter(self.are_people, named), 1))
         topics = listed(
             quoted(each) for each in named if not self.are_people(each) and not _TEST_NUMBER.fullmatch(each)
         )
@@ -88,7 +96,7 @@ def level(value: float, metric: Metric) -> str:
     """The value of a figure."""
     if metric.scale in LOGARITHMS:
         return amount(value, metric.scale, like=math.inf)
-    in_percent = metric.scale == "points" or metric.name.endswith("_pct")
+    in_percent = metric.scale == "points" or metric.most == 100 or metric.name.endswith("_pct")
     return amount(value, "%" if in_percent and (metric.least or 0) >= 0 and metric.ideal != 0 else metric.scale)
 
 
