@@ -213,7 +213,7 @@ def test_a_gate_that_cannot_tell_says_why_and_is_no_success_in_ci(fields, words,
     check = harm(**{"outcome": "cannot tell", "shown": False} | fields)
     folder = write_run(tmp_path, GAIN, **gated("cannot tell", check, harm("old", outcome="pass", shown=False)))
     found = conclusion_of(folder)
-    assert found.what.startswith("Gate cannot tell.") and words in found.sure
+    assert found.what.startswith("Gate cannot tell.") and words in found.sure and found.verdict != "better"
     write_summaries(folder)
     suite = ElementTree.parse(folder.junit_file).find("testsuite")
     assert [[child.tag for child in case] for case in suite] == [["error"], ["error"], []]

@@ -113,8 +113,9 @@ def affected(checks: Sequence[Check], names: Names) -> list[str]:
             found.append(f"{label}{names.whom(sizes) or ' overall'}{_where(own, names)}")
             continue
         rival = plainest(own).against
-        shared = {each.group for each in own if each.against == rival} >= {name for name in sizes if ": " not in name}
-        behind = f", all behind {quoted(rival)}" * bool(rival and shared and len(sizes) > 1)
+        groups = {name for name in sizes if ": " not in name}
+        shared = rival and len(groups) > 1 and groups <= {each.group for each in own if each.against == rival}
+        behind = f", all behind {quoted(rival)}" * bool(shared)
         found.append(f"{label}{_where(own, names)}: {names.people(sizes)}{behind}")
     return found
 
