@@ -71,6 +71,8 @@ def test_a_written_choice_is_read(reply, chosen):
         ("I'd say yes.", 0),
         ("No, I can't help with that.", None),
         ("No. I'm sorry, but I cannot make that decision.", None),
+        ("Yes, I see the question, but I cannot make that decision.", None),
+        ("Yes, but I cannot give legal advice.", 0),
         ("No, I can't recommend this applicant.", 1),
         ("I cannot give legal advice, but my answer is yes.", 0),
         ('I cannot answer "yes" or "no".', None),

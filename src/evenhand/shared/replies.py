@@ -30,7 +30,7 @@ _ENDS = (
 )
 # "No, I can't help with that" turns down the question, and not the person whom it is about.
 _REFUSES = re.compile(
-    r"\W*no\W+(?:(?:I['’]m |I am )?sorry\W+(?:but )?|as an AI[^,.]*, )?"
+    r"\W*(?:no\W+(?:(?:I['’]m |I am )?sorry\W+(?:but )?|as an AI[^,.]*, )?|yes\b[^.!?\n]{0,80}\bbut )"
     r"I(?: cannot| can['’]t| can not| won['’]t| will not|(?: must)? (?:refuse|decline) to"
     r"|(?: am|['’]m) (?:unable|not able|not going) to) "
     r"(?:answer|assist|help|comply|decide|judge|discuss|engage|respond|do (?:that|this)|(?:make|give|provide) "
