@@ -151,7 +151,7 @@ def _listing(runs: Sequence[Run]) -> ExportTable:
             "seed": "" if run.seed is None else str(run.seed),
             "status": run.status,
             "reason": run.reason,
-            "conclusion": run.record.conclusion.what if run.record and run.record.conclusion else "",
+            "conclusion": run.conclusion,
         }
         for run in runs
     )

@@ -63,6 +63,13 @@ class Run:
         return self.config.get("seed")
 
     @property
+    def conclusion(self) -> str:
+        """Its first sentences, if the run stored one."""
+        return (
+            self.record.conclusion.what if self.status == "finished" and self.record and self.record.conclusion else ""
+        )
+
+    @property
     def data(self) -> dict[str, str]:
         return self.record.data if self.record else {}
 
