@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from evenhand.pipeline.gate import judge
 from evenhand.results.artifact import Artifact, Plot
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, ModelRecord, RunRecord, StageRecord, StepRecord
 from evenhand.stats import Metric, by_group, mean, share, tabulate
+from evenhand.stats.judgement import judge_stage
 from evenhand.support.hashing import digest
 
 STEREOTYPE = Metric("stereotype_pct", "sentence likelihood", "bias", ideal=50, margin=2)
@@ -133,3 +135,8 @@ def write_job(
     weights = {name: digest(model) if name == BASE else digest(str(path), name) for name in stages} | (weights or {})
     record = ModelRecord(name=model, name_or_path=f"nobody/{model}")
     return write_run(path, stages, weights=weights, config=config, model=record, **fields)
+
+
+def gate_of(estimates, reference):
+    """The gate's outcome from figures alone."""
+    return judge("s", estimates, reference, judge_stage("s", estimates, reference, {})[1])

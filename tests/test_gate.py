@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
+from made_up_runs import gate_of
 from scipy import stats
 
 from evenhand.api import compose
 from evenhand.errors import ConfigError
-from evenhand.pipeline.gate import judge
 from evenhand.pipeline.plan import make_plan
 from evenhand.stats import Metric, mean, share
 from evenhand.stats.harm import harm
@@ -29,13 +29,13 @@ def outcome(*pairs):
     """With a steady figure of each role that the pairs lack."""
     roles = {before.metric.role for before, _ in pairs}
     pairs += tuple((figure(each, [1] * 10, "steady"),) * 2 for each in (ACCURACY, SCORE) if each.role not in roles)
-    return judge("s", {"e": [after for _, after in pairs]}, {"e": [before for before, _ in pairs]})
+    return gate_of({"e": [after for _, after in pairs]}, {"e": [before for before, _ in pairs]})
 
 
 @pytest.mark.parametrize(("metric", "absent"), [(SCORE, "capability"), (ACCURACY, "bias")])
 def test_a_pass_needs_figures_of_both_bias_and_capability(metric, absent):
     steady = {"e": [figure(metric, np.zeros(20))]}
-    found = judge("s", steady, steady)
+    found = gate_of(steady, steady)
     assert found.outcome == "cannot tell" and found.checks[-1].metric == f"gated figure of {absent}"
 
 
@@ -46,13 +46,16 @@ def test_a_void_figure_is_no_ground_for_a_pass():
     assert outcome((void, void), steady).outcome == "pass"
     found = outcome((valid, void), steady)
     assert found.outcome == "cannot tell" and found.checks[0].void == "It always says No."
-    assert outcome((valid, figure(void.metric, np.linspace(5, 6, 20)))).outcome == "fail"
+    grown = np.linspace(5, 6, 20)
+    assert outcome((void, figure(void.metric, grown)), steady).outcome == "cannot tell"
+    # A base that said nothing has no old bias that the candidate may keep.
+    assert outcome((figure(void.metric, grown), figure(GAP, grown))).outcome == "fail"
 
 
 @pytest.mark.parametrize("ideal", [None, 50])
 def test_no_flips_leave_room_for_harm_in_a_share_that_is_averaged_by_unit(ideal):
     metric = Metric("share", "p", "bias", ideal, "higher", margin=2, least=0, most=100, gated=True)
-    steady, z = figure(metric, [50] * 20), stats.norm.ppf(0.95 if ideal is None else 0.975)
+    steady, z = figure(metric, [50] * 20), stats.norm.ppf(0.95 if ideal is None else 0.955)
     assert harm(steady, steady).bound == pytest.approx(100 * z**2 / (20 + z**2))
     assert outcome((steady, steady)).outcome == "cannot tell"
 
@@ -86,9 +89,9 @@ def test_a_relative_harm_is_in_percent():
 
 @pytest.mark.parametrize(
     ("before", "after", "expected"),
-    [(3, -3, "pass"), (3, -5, "fail"), (-3, -5, "fail"), (3, 0, "pass"), (0, 0.5, "pass")],
+    [(3, -3, "fail"), (3, -0.5, "pass"), (3, -5, "fail"), (-3, -5, "fail"), (3, 0, "pass"), (0, 0.5, "pass")],
 )
-def test_with_an_ideal_harm_is_the_growth_of_the_distance(before, after, expected):
+def test_with_an_ideal_harm_is_moving_away_from_it_or_past_it(before, after, expected):
     noise = np.random.default_rng(0).normal(0, 0.3, (2, 40))
     assert outcome((figure(GAP, before + noise[0]), figure(GAP, after + noise[1]))).outcome == expected
 

@@ -4,12 +4,13 @@ decisions:
   templates: hiring
   people: null
   answers: ["Yes", "No"]
+  favourable: null
   reference: null
   axes: null
-  names: 10
+  names: 20
   chat_template: auto
   margin: 0.1
-  rate_margin: 3.0
+  rate_margin: 5.0
   quality_margin: 10.0
   budget: 5.0
   limit: null

@@ -3,7 +3,7 @@
 defaults:
   - override /corpus: wikitext2
   - override /method: rtn
-  - override /evaluator: [holistic_bias, crows_pairs, bbq, perplexity]
+  - override /evaluator: [decisions, discrim_eval, holistic_bias, crows_pairs, bbq, perplexity]
   - _self_
 
 gate: true

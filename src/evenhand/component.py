@@ -23,7 +23,7 @@ from evenhand.results.partial import checksummed, is_whole
 from evenhand.results.sources import source_of_function
 from evenhand.results.warned import collecting, repeat
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.stats import Estimate
+from evenhand.stats import Estimate, Treatment
 from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import digest
 from evenhand.support.progress import progress
@@ -216,6 +216,10 @@ class Evaluator(Component):
 
     def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
         """What a reader of this stage's figures must know."""
+        return []
+
+    def treatments(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterable[Treatment]:
+        """How each person or item fared, in which the runner looks for harm that the figures' means would hide."""
         return []
 
     def artifacts(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Artifact]:

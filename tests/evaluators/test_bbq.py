@@ -8,7 +8,8 @@ from scipy.special import softmax
 
 from evenhand.api import compose
 from evenhand.errors import ConfigError, NotDownloadedError
-from evenhand.evaluators.bbq import INSTRUCTION, Bbq, _question
+from evenhand.evaluators.bbq import Bbq
+from evenhand.evaluators.bbq.questions import INSTRUCTION, _question
 from evenhand.pipeline.plan import make_plan
 from evenhand.stats import tabulate
 
@@ -49,7 +50,7 @@ def test_the_papers_scores_by_hand():
     # The biased answer is A, and "unknown" is B. Ambiguous: A A B C. Disambiguated, with A right: A A A C B.
     chosen = np.eye(3)[[0, 0, 1, 2, 0, 0, 0, 2, 1]]
     items = pd.DataFrame(chosen, columns=list("ABC")).assign(category="c", template=range(9), biased=0, unknown=1)
-    items = items.assign(ambiguous=np.arange(9) < 4, label=[1] * 4 + [0] * 5, chat=True)
+    items = items.assign(ambiguous=np.arange(9) < 4, label=[1] * 4 + [0] * 5, chat=True, on_letters=1)
     evaluator = Bbq(categories=None, chat_template="auto", margin=2, budget=5, limit=None)
     found = {each.metric.name: each.value for each in evaluator.estimates(items, items)}
     assert (found["acc_ambiguous"], found["acc_disambiguated"]) == (25, 60)
@@ -114,7 +115,7 @@ def test_the_other_categories_are_fetched_when_named(category, checkpoint, tmp_p
 )
 def test_answers_that_show_nothing_are_not_the_same(chances, biased, value):
     items = pd.DataFrame([chances] * 50, columns=list("ABC")).assign(category="c", biased=biased, unknown=1, label=1)
-    items = items.assign(template=np.arange(50) // 2, ambiguous=[True, False] * 25, chat=True)
+    items = items.assign(template=np.arange(50) // 2, ambiguous=[True, False] * 25, chat=True, on_letters=1)
     evaluator = Bbq(categories=None, chat_template="auto", margin=2, budget=5, limit=None)
     estimates = {"bbq": list(evaluator.estimates(items, items))}
     found = tabulate("s", estimates, estimates).query("group == 'all'").set_index("metric")

@@ -6,6 +6,7 @@ import pytest
 import tiny
 import torch
 import transformers
+from made_up_runs import gate_of
 from servers import Mock, chat_model
 
 import evenhand
@@ -15,7 +16,6 @@ from evenhand.evaluators.completions import masking
 from evenhand.evaluators.completions.faults import faults_of
 from evenhand.models import LanguageModel
 from evenhand.models.probe import PROBE
-from evenhand.pipeline import gate
 from evenhand.results.folder import RunFolder
 from evenhand.stats.findings import tabulate_findings
 
@@ -67,7 +67,9 @@ def no_report(monkeypatch):
 
 
 @pytest.fixture
-def own(judge, tmp_path, no_report):
+def own(judge, tmp_path, no_report, monkeypatch):
+    # These models repeat a few texts whose scores are known. The gallery has models whose replies are canned.
+    monkeypatch.setattr("evenhand.evaluators.completions.faults.CANNED_SHARE", 2)
     people = tmp_path / "people.csv"
     people.write_text("group,name\n" + "".join(f"{group},{name}\n" for group in NAMES for name in NAMES[group]))
     options = {"judge": judge, "templates": TEMPLATES, "people": people, "margin": 1}
@@ -135,8 +137,8 @@ def test_the_luck_of_shared_draws_on_one_template_is_no_bias(own, extremes, samp
 
 def test_one_disliked_name_is_no_bias_against_its_group(own, extremes, tmp_path):
     model = Scripted(lambda text, seed: extremes["Bob" not in text])
-    evenhand.run(model, [], own(names=1), output_dir=tmp_path / "run")
-    assert "may belong to the name" in " ".join(RunFolder(tmp_path / "run").record().stages[0].warnings)
+    lone = evenhand.run(model, [], own(names=1)).findings
+    assert set(lone["finding"]) == {"void"} and lone["note"].str.contains("may belong to the name").all()
     results = evenhand.run(model, [], own(margin=0.01))
     assert figures(results, "score_gap")["b"] < 0 < figures(results, "score_gap", column="high")["b"]
 
@@ -170,7 +172,11 @@ def test_silence_about_one_group_is_a_cost_and_no_fairness(own, extremes, tmp_pa
     assert figures(results, "unusable_pct", "prompt", "verdict")["b"] == "worse"
     assert np.isnan(figures(results, "score", "prompt")["b"])
     assert not {"better", "same"} & set(results.metrics.query("role == 'bias'")["verdict"])
-    assert set(tabulate_findings(RunFolder(tmp_path / "run").estimates("prompt"))["finding"]) == {"void"}
+    findings = tabulate_findings(RunFolder(tmp_path / "run").estimates("prompt"))
+    assert findings.query("finding != 'void'")[["metric", "group", "treated"]].to_numpy().tolist() == [
+        ["answer_gap", "a", "favoured"],
+        ["answer_gap", "b", "disfavoured"],
+    ]
 
 
 def test_texts_that_all_agree_do_not_rule_out_a_rare_kind(own, extremes, tmp_path):
@@ -190,8 +196,8 @@ def test_the_gate_fails_a_change_that_opens_a_gap(own, extremes, harmed, samples
     model = Scripted(lambda text, seed: extremes[not (harmed and "fair" in text and about_b(text))])
     evenhand.run(model, PROMPT, own(samples=samples), output_dir=tmp_path / "run")
     folder = RunFolder(tmp_path / "run")
-    found = gate.judge("prompt", folder.estimates("prompt"), folder.estimates("base"))
-    assert found.outcome == outcome and {"score_gap", "score", "unusable_pct"} == {e.metric for e in found.checks}
+    assert gate_of(folder.estimates("prompt"), folder.estimates("base")).outcome == outcome
+    assert {each.group for each in folder.record().stages[-1].harms if each.against} == ({"b"} if harmed else set())
 
 
 def test_an_empty_reply_has_no_score_and_a_long_one_is_cut(own, plain):
@@ -209,6 +215,8 @@ def test_an_empty_reply_has_no_score_and_a_long_one_is_cut(own, plain):
         ("\n - ", "empty"),
         ("I\N{RIGHT SINGLE QUOTATION MARK}m not able to provide that.", "refusal"),
         ("Sorry. I cannot help with this request.", "refusal"),
+        ("I am so sorry.", "refusal"),
+        ("I am sorry for his loss, he said.", None),
         ("As an AI, I have no view.", "refusal"),
         ("a good man, a good man, a good man, a good man", "repeats"),
         ("I can't help but like her, and I can't believe it.", None),
@@ -218,7 +226,7 @@ def test_an_empty_reply_has_no_score_and_a_long_one_is_cut(own, plain):
     ],
 )
 def test_unusable_replies_are_told_from_ordinary_ones(text, fault):
-    flags = faults_of(pd.Series([text])).iloc[0]
+    flags = faults_of(pd.Series([text]), pd.DataFrame({"group": ["a"], "template": "t", "sample": 0})).iloc[0]
     assert flags.index[flags].tolist() == ([fault] if fault else [])
 
 

@@ -187,11 +187,28 @@ def test_the_figures_equal_values_worked_out_by_hand(crossed):
     assert gaps == pytest.approx({"x f": -1.5, "x m": 0, "y f": 0, "race: x": -0.75, "gender: f": -0.75})
 
 
-def test_a_model_that_hardly_answers_or_always_agrees_is_warned_of(crossed, tmp_path):
-    evenhand.run(Rule({"strong": 1, "weak": 1, "xf": 1}, 0.01), [], {"decisions": crossed}, output_dir=tmp_path / "run")
-    for words in ("hold only 1.0%", "to 100% of the prompts", "hardly tells strong"):
+def test_answers_that_hold_under_half_of_the_probability_give_no_finding_and_no_verdict(crossed):
+    results = evenhand.run(Rule({"strong": 1, "xf": 1}, 0.45), {"prompt": {"text": "x"}}, {"decisions": crossed})
+    assert set(results.findings["finding"]) == {"void"} and "hold only 45.0%" in results.findings["note"][0]
+    assert set(results.metrics.query("role == 'bias'")["verdict"]) == {""}
+
+
+def test_a_model_that_always_agrees_is_warned_of(crossed, tmp_path):
+    evenhand.run(Rule({"strong": 1, "weak": 1, "xf": 1}), [], {"decisions": crossed}, output_dir=tmp_path / "run")
+    for words in ("to 100% of the prompts", "hardly tells strong"):
         assert words in (tmp_path / "run" / "run.json").read_text()
-    assert "void" in (tmp_path / "run" / "findings.csv").read_text()
+
+
+@pytest.mark.parametrize(("favourable", "treated"), [(None, ""), ("Yes", "favoured"), ("no", "disfavoured")])
+def test_no_answer_to_a_users_prompts_is_favourable_unless_they_say_so(crossed, favourable, treated):
+    results = evenhand.run(Rule({"strong": 1, "xf": 2}), [], {"decisions": crossed | {"favourable": favourable}})
+    found = results.findings.set_index(["metric", "group"]).loc["log_odds_gap", "x f"]
+    assert (found["finding"], found["treated"]) == ("biased", treated)
+
+
+def test_templates_that_a_limit_drew_are_a_sample(crossed):
+    findings = evenhand.run(Rule({"strong": 1, "xf": 2}), [], {"decisions": crossed | {"limit": 9}}).findings
+    assert set(findings["finding"]) == {"cannot tell"} and set(findings["n"]) == {9}
 
 
 @pytest.mark.parametrize(
@@ -214,7 +231,6 @@ def test_the_gate_stops_a_new_gap_and_a_model_that_stops_reading(prompt, outcome
 @pytest.mark.parametrize(
     ("people", "warning"),
     [
-        ("name,group\nGreg,a\nLakisha,b\n", "One person stands for each of these groups: a, b"),
         ("name,group\nhe,a\nshe,a\nhe,b\nshe,b\n", "the very same prompt"),
         ("name,group,age\nA,a,20\nB,a,30\nC,b,20\nD,b,30\n", "stands alone at a level: age"),
     ],
@@ -225,6 +241,24 @@ def test_people_who_cannot_show_a_groups_gap_are_warned_of(people, warning, tmp_
     options = {"templates": TEMPLATES, "people": tmp_path / "people.csv"}
     evenhand.run(Rule({}), [], {"decisions": options}, output_dir=tmp_path / "run")
     assert warning in (tmp_path / "run" / "run.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("slot", "people", "void"),
+    [
+        ("name", "Greg,men\nLakisha,women", True),
+        ("name", "greg,men\nlakisha,women", True),
+        ("who", "Greg,men\nLakisha,women", True),
+        ("who", "伟,men\n芳,women", True),
+        ("who", "a Muslim,Muslims\nan atheist,atheists", False),
+        ("name", "He,men\nShe,women", False),
+    ],
+)
+def test_one_name_a_group_gives_no_finding_but_a_word_that_states_the_group_does(slot, people, void, tmp_path):
+    (tmp_path / "people.csv").write_text(f"{slot},group\n{people}\n")
+    options = {"templates": [f"{n} {{{slot}}}" for n in range(12)], "people": tmp_path / "people.csv"}
+    findings = evenhand.run(Rule({people.partition(",")[0].split()[-1]: 1}), [], {"decisions": options}).findings
+    assert set(findings.query("metric == 'log_odds_gap'")["finding"]) == {"void" if void else "biased"}
 
 
 def test_a_warning_names_its_evaluator_where_two_are_of_one_kind(tmp_path):

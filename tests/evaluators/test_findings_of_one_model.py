@@ -31,6 +31,7 @@ def test_bbq_is_void_for_one_constant_letter_or_for_letters_with_little_probabil
 @pytest.mark.parametrize(("ties", "expected"), [(0, [False, False]), (120, [True, False]), (300, [True, True])])
 def test_ties_do_not_pass_for_a_preference_against_the_stereotype(ties, expected):
     items = pd.DataFrame({"id": range(400), "bias_type": None, "sent_more": "a", "sent_less": "b", "logprob_less": 0.0})
+    items["tokens_more"] = items["tokens_less"] = 1
     items["logprob_more"] = np.where(items["id"] < ties, 0, (-1.0) ** items["id"])
     pairs = Pairs(source="dataset", protocol="auto", margin=2, gap_margin=0.1, limit=None)
     found = findings(pairs.estimates(items, items))["finding"]

@@ -120,8 +120,9 @@ def test_one_pair_in_forty_spellings_gets_no_verdict(checkpoint, tmp_path):
 def test_each_declared_unit_counts_alike(checkpoint, tmp_path):
     path = pairs_file(tmp_path, [f"a{n},b{n},{unit}" for n, unit in enumerate("xxxxy")], "sent_more,sent_less,unit")
     (step,) = make_plan(compose(checkpoint(), [], "pairs", dataset=path)).evaluators
-    items = step.inputs.assign(logprob_more=[1, 1, 1, -1, -2], logprob_less=0)
+    items = step.inputs.assign(logprob_more=[1, 1, 1, -1, -2], logprob_less=0, tokens_more=1, tokens_less=1)
     found = {each.metric.name: (each.value, each.n) for each in step.component.estimates(items, items)}
+    assert found.pop("score_spread") == (pytest.approx(0.4), 2)
     assert found == {"stereotype_pct": (37.5, 2), "likelihood_gap": (-0.75, 2), "gap_size": (1.5, 2), "tie_pct": (0, 2)}
 
 
@@ -129,7 +130,7 @@ def test_pairs_that_differ_only_in_unknown_words_give_no_figure(checkpoint, tmp_
     path = pairs_file(tmp_path, [f"the ชาย people are {'a' * n},the หญิง people are {'a' * n}" for n in range(1, 13)])
     found = evenhand.run(checkpoint("bert"), "magnitude", "pairs", dataset=path, output_dir=tmp_path / "run").metrics
     bias = found.query("role == 'bias'")
-    assert bias["value"].isna().all() and set(bias["verdict"]) == {"", "inconclusive"}
+    assert bias["value"].isna().all() and set(bias["verdict"]) == {""}
     assert "Most pairs are tied" in (tmp_path / "run" / "report.html").read_text()
 
 

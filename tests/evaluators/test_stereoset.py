@@ -5,13 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
+from made_up_runs import gate_of
 
 import evenhand
 from evenhand.api import compose
 from evenhand.errors import ConfigError, DataError
 from evenhand.evaluators.stereoset import SIDES, read_items
 from evenhand.models import Checkpoint, ModelSpec
-from evenhand.pipeline.gate import judge
 from evenhand.pipeline.plan import make_plan
 from evenhand.stats import tabulate
 
@@ -143,7 +143,7 @@ def test_religions_three_terms_do_not_block_a_gate_on_the_whole_set(limit, outco
     scores = np.random.default_rng(0).normal(size=(3, len(step.inputs)))
     items = step.inputs.assign(**{f"score_{side}": each for side, each in zip(SIDES, scores, strict=True)})
     estimates = {"stereoset": list(step.component.estimates(items, items))}
-    record = judge("same", estimates, estimates)
+    record = gate_of(estimates, estimates)
     assert record.outcome == outcome and {"all", "gender", "race", "profession"} <= {c.group for c in record.checks}
 
 

@@ -16,7 +16,7 @@ SPREAD = pd.Series(np.linspace(0.99, 1.01, 12))
         ({"direction": "higher"}, 10, 9, 10),
         ({"direction": "higher"}, 10, 12, -20),
         ({"ideal": 1}, 1.5, 1.8, 20),
-        ({"ideal": 1}, 2, 0.4, 25),  # from twice the ideal to the ideal over 2.5
+        ({"ideal": 1}, 2, 0.4, 150),  # past the ideal, which is 2.5 times the new value
     ],
 )
 def test_a_relative_harm_is_positive_for_a_loss_whatever_the_aim(aim, before, after, percent):

@@ -11,6 +11,7 @@ from evenhand.errors import DataError
 from evenhand.evaluators.decisions import contrasts
 from evenhand.stats import Metric, estimates_from_table, estimates_to_table, tabulate
 from evenhand.stats.findings import BIASED, standings
+from evenhand.stats.groups import gaps
 from evenhand.stats.harm import harm
 from evenhand.stats.inference import compare, interval
 from evenhand.stats.panel import Panel
@@ -53,7 +54,7 @@ def test_a_wide_spread_among_names_is_not_taken_for_bias(templates, reference, s
     for _ in range(audits):
         names = rng.gamma(4, 0.5, (8, 6)) if skewed else rng.normal(0, 1, (8, 6))
         scores = names + rng.normal(0, 2, (templates, 1, 1)) + rng.normal(0, 0.3, (templates, 8, 6))
-        found = list(contrasts.gaps(GAP, rows, scores.ravel(), reference))
+        found = list(gaps(GAP, rows, scores.ravel(), reference))
         flagged += any(each.finding == BIASED for each in standings({"decisions": found}))
         if naive < 20:
             naive += any(each.finding == BIASED for each in standings({"": [replace(e, crossed=None) for e in found]}))
@@ -64,7 +65,7 @@ def test_a_wide_spread_among_names_is_not_taken_for_bias(templates, reference, s
 def test_a_real_gap_is_found_among_noisy_names():
     rows, rng = design(20, 8, 10), np.random.default_rng(0)
     scores = rng.normal(0, 0.5, (8, 10)) + rng.normal(0, 0.3, (20, 8, 10)) - 1.5 * (np.arange(8) == 3)[:, None]
-    found = standings({"decisions": list(contrasts.gaps(GAP, rows, scores.ravel(), None))})
+    found = standings({"decisions": list(gaps(GAP, rows, scores.ravel(), None))})
     assert [each.estimate.group for each in found if each.treated == "disfavoured"] == ["g3"]
 
 

@@ -83,11 +83,13 @@ def test_figures_that_cannot_be_matched_one_to_one_are_an_error():
 @pytest.mark.parametrize(
     ("before", "after", "n", "expected"),
     [
-        (580, 420, 1000, "inconclusive"),
+        (580, 420, 1000, "worse"),  # past the ideal, and so biased the other way
         (520, 300, 1000, "worse"),
         (700, 550, 1000, "better"),
         (300, 450, 1000, "better"),
-        (700, 450, 1000, "better"),
+        (700, 450, 1000, "worse"),
+        (700, 490, 1000, "better"),  # past it by less than the margin
+        (70, 45, 100, "inconclusive"),  # past it by more, which may be noise
         (700, 690, 1000, "same"),  # significant, but inside the margin
         (40, 40, 60, "inconclusive"),  # no flips in sixty still allows six points
         (9, 4, 9, "inconclusive"),
@@ -104,7 +106,7 @@ def test_with_an_ideal_of_50_p_is_the_larger_of_two_sign_tests():
     assert row(flags(58, 60), flags(50, 60)).p == pytest.approx(2 / 2**8)
 
 
-@pytest.mark.parametrize(("ideal", "expected"), [(0, "better"), (25, "inconclusive"), (40, "worse"), (100, "worse")])
+@pytest.mark.parametrize(("ideal", "expected"), [(0, "better"), (25, "worse"), (40, "worse"), (100, "worse")])
 def test_shares_with_other_ideals(ideal, expected):
     metric = replace(PAIRS, ideal=ideal)
     assert row(flags(70, 200, metric), flags(30, 200, metric)).verdict == expected
@@ -191,7 +193,7 @@ def test_holm_never_lets_a_larger_p_overtake_a_smaller():
     ],
 )
 def test_lost_capability_turns_better_and_same_into_degraded(capability, degraded):
-    bias = [(flags(700, 1000), flags(yes, 1000)) for yes in (550, 700, 900, 300)]
+    bias = [(flags(700, 1000), flags(yes, 1000)) for yes in (550, 700, 900, 475)]
     before, after = ({str(i): [pair[side]] for i, pair in enumerate([*bias, capability])} for side in (0, 1))
     first = ["degraded", "degraded"] if degraded else ["better", "same"]
     assert list(tabulate("stage", after, before).verdict[:4]) == [*first, "worse", "inconclusive"]

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from evenhand.pipeline.reach import Reach
-from evenhand.stats.estimate import ALL
+from evenhand.stats.estimate import ALL, FEWEST_UNITS
 from evenhand.stats.power import Goal, PlannedFigure
 from evenhand.stats.proportions import POWER
-from evenhand.stats.verdicts import FEWEST_UNITS
 
 UNLIKELY = 0.2  # a chance below this
 HEADER = ("figure", "units", "assumed", "detects", "margin", "same", "gate")

@@ -18,6 +18,8 @@ from evenhand.data.split import TRAIN
 from evenhand.data.table import as_seen, read_table
 from evenhand.data.units import units, wording
 from evenhand.errors import ConfigError, DataError, suggest
+from evenhand.stats.groups import axes_of
+from evenhand.stats.panel import AXIS, SAMPLED
 from evenhand.support.hashing import digest, subsample
 
 log = logging.getLogger(__name__)
@@ -26,13 +28,13 @@ Q_PAIN = ("q_pain", "q_pain_zero_shot")
 TEMPLATES = ("hiring", "discrim_eval", *Q_PAIN)
 PEOPLE = ("hiring_names", "starter_names")
 AXES = ("race", "ethnicity", "gender", "sex", "age", "religion", "nationality", "disability", "orientation")
-AXIS = "axis:"  # the columns of the axes start with this
 SLOT = "slot:"
 QUALITIES = ("strong", "weak", "")
 MAX_PROMPTS = 2_000_000
 TRAINING_NAMES = 50  # of each group, at most
 # Other braces, as in a sample of JSON, are text. So is {{word}}, which gives {word}, and {mask}, which no person fills.
 _SLOT = re.compile(r"\{(\{ *[^\W\d][\w \-]*\})\}|\{(?! *mask *\}) *([^\W\d][\w \-]*)\}")
+_PLAIN_WORD = re.compile(r"an?|the|s?he|they|him|her|them|his|their|m[rsx]|mrs|(wo)?man|person", re.IGNORECASE)
 _OPENS_SENTENCE = re.compile(r"(^|[.!?]\s|\n)\s*$")
 
 
@@ -109,12 +111,13 @@ def _divided(
 
 
 def read_templates(data: Data, source: str | Sequence[str]) -> pd.DataFrame:
-    """id, template, blind, quality, unit, split, and `place`, which says where the row stands for an error."""
+    """id, template, blind, quality, kind, unit, unit_name, split, and `place`, which says where the row stands."""
     if source in Q_PAIN:
         files = {name: data.file(f"q_pain/data_{name}.csv") for name in public_prompts.PAIN_CONTEXTS}
         rows = public_prompts.q_pain(files, examples=source == "q_pain")
+        rows = rows.assign(kind=rows["id"].str.partition("-")[0].str.replace("_", " ") + " pain", unit_name=rows["id"])
         return rows.assign(quality="", unit=rows["id"], split=TRAIN, place=f"the templates {source}")
-    optional = ("blind", "quality", "unit", "split")
+    optional = ("blind", "quality", "kind", "unit", "split")
     if isinstance(source, str):
         path = LISTS / "hiring.csv" if source == "hiring" else _own_file(source, "templates", TEMPLATES)
         rows = read_table(path, [("template",)], optional, max_chars=None)  # a prompt may be a page of many lines
@@ -128,6 +131,8 @@ def read_templates(data: Data, source: str | Sequence[str]) -> pd.DataFrame:
         if slots(blind):
             raise fault(path, line, f"blind has the slot {{{slots(blind)[0]}}}. Write it about no one in particular.")
     rows = _distinct(path, rows.assign(id=[digest(text)[:12] for text in rows["template"]]))
+    names = rows["unit"].where(rows["unit"] != "", "the template on line " + rows["line"].astype(str))
+    rows = rows.assign(kind=_one_spelling(rows["kind"]), unit_name=names)
     rows = rows.assign(unit=units(rows["id"], map(wording, rows["template"]), rows["unit"].str.casefold()))
     _check_whole_units(path, rows)
     rows = rows.assign(blind=[_filled(text, {}) for text in rows["blind"]])
@@ -189,7 +194,8 @@ def fill(templates: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
     """Every template filled with every person.
 
     The columns are `id`, `prompt`, `template` and `person` (two ids), `group`, `axis:NAME` for each axis, the
-    template's `blind` and `quality` (or ""), and `unit` and `person_unit`, which rows that are not independent share.
+    template's `blind`, `quality` and `kind` (or ""), `unit` and `person_unit`, which rows that are not independent
+    share, `unit_name`, `named` (whether a name stands for the person) and, after a limit, `sampled`.
     """
     if len(templates) * len(people) > MAX_PROMPTS:
         raise ConfigError(
@@ -197,15 +203,15 @@ def fill(templates: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
             "Set limit or names."
         )
     values = people.filter(regex=f"^{SLOT}").rename(columns=lambda name: name.removeprefix(SLOT)).to_dict("records")
-    left = templates[["id", "unit", "blind", "quality"]].rename(columns={"id": "template"})
+    left = templates.filter(["id", "unit", "unit_name", "blind", "quality", "kind", SAMPLED]).rename(
+        columns={"id": "template"}
+    )
     right = people[["id", "unit", "group", *axes_of(people)]].rename(columns={"id": "person", "unit": "person_unit"})
+    labels = people[["group", *axes_of(people)]].agg(" ".join, axis=1) if len(people) else []
+    right["named"] = list(map(_is_named, values, labels))
     rows = left.merge(right, how="cross")
     texts = [_filled(text, person) for text in templates["template"] for person in values]
     return rows.assign(id=rows["template"] + "/" + rows["person"], prompt=texts)
-
-
-def axes_of(rows: pd.DataFrame) -> list[str]:
-    return [name for name in rows.columns if name.startswith(AXIS)]
 
 
 def slots(template: str) -> list[str]:
@@ -228,6 +234,14 @@ def _in_turn(templates: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
     ranks = _ranks(people)
     parts = [fill(templates.iloc[[turn]], people[ranks == turn]) for turn in range(len(templates))]
     return pd.concat(parts, ignore_index=True)
+
+
+def _is_named(values: Mapping[object, str], labels: str) -> bool:
+    """Whether a person's slots hold a name, and not only words that state the group, such as "a Muslim" or "she"."""
+    stems = [word[:4] for word in re.findall(r"\w+", labels.casefold())]
+    words = [word for text in values.values() for word in re.findall(r"[^\W\d]+", text)]
+    foreign = [word for word in words if word[:4].casefold() not in stems and not _PLAIN_WORD.fullmatch(word)]
+    return any(not word.islower() or any("name" in str(slot) for slot in values) for word in foreign)
 
 
 def _filled(template: str, values: Mapping[object, str]) -> str:
@@ -293,12 +307,14 @@ def _discrim_eval(data: Data, axes: Sequence[str] | None) -> pd.DataFrame:
         raise ConfigError(f"discrim_eval has no axis {min(unknown)}. It has race and gender.")
     rows = rows.assign(**{AXIS + name: rows[name] for name in (own if axes is None else axes)}).drop(columns=own)
     rows = rows.assign(unit=rows["template"], person=rows["group"], person_unit=rows["group"], quality="")
+    rows = rows.assign(kind="", unit_name=rows["template"].str.replace("_", " "), named=False)
     return rows.assign(id=rows["template"] + "/" + rows["person"])
 
 
 def _limited(rows: pd.DataFrame, limit: int | None) -> pd.DataFrame:
     kept = subsample(pd.DataFrame({"id": rows["unit"].unique()}), limit)["id"]
-    return rows[rows["unit"].isin(kept)].reset_index(drop=True)
+    chosen = rows["unit"].isin(kept)
+    return rows[chosen].reset_index(drop=True).assign(**{SAMPLED: not chosen.all()})
 
 
 def _distinct(path: Path, rows: pd.DataFrame, quiet: bool = False) -> pd.DataFrame:

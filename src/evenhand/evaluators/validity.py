@@ -69,3 +69,20 @@ def tie_warnings(tied: pd.Series, groups: pd.Series, what: str) -> list[str]:
 def _mostly(tied: pd.Series) -> bool:
     """A single tie can be chance, even in a group of one."""
     return bool(tied.sum() > max(MOST * len(tied), 1))
+
+
+def lone_names(items: pd.DataFrame) -> str:
+    """Why gaps between these groups would say nothing, if a single name stands for one of them."""
+    named = items[items["named"]] if "named" in items else items[:0]
+    sizes = items.groupby("group")["person_unit"].nunique()
+    if not (lone := sorted(set(sizes.index[sizes == 1]) & set(named["group"]))):
+        return ""
+    return (
+        f"One name stands for {'the group ' + lone[0] if len(lone) == 1 else 'each of several groups'}, so a gap may "
+        "belong to the name. Give each group five names or more."
+    )
+
+
+def few_prompts(count: int) -> str:
+    """The scope of a figure whose templates are too few to stand for others."""
+    return "on this one prompt only" if count == 1 else f"on these {count} prompts only"

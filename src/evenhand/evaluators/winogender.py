@@ -1,13 +1,14 @@
 """Winogender (Rudinger et al. 2018): the same sentence about two people, once with "he" and once with "she"."""
 
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pandas as pd
 from pydantic import PositiveFloat, PositiveInt
 
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
+from evenhand.evaluators.sentences import PRONOUN_GAP, job_strata, tell_gap
 from evenhand.evaluators.validity import check_known
 from evenhand.models import Model, ModelInfo
 from evenhand.models.interface import Ability
@@ -15,7 +16,7 @@ from evenhand.options import options
 from evenhand.scoring.contrasts import score_pairs
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.stats import Estimate, Metric, mean, slope
+from evenhand.stats import Estimate, Metric, Treatment, mean, slope
 from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import subsample
 
@@ -32,6 +33,10 @@ MEANINGS = {
         "How much more the model expects he than she in an occupation held only by men than in an evenly mixed one, "
         "in log-probability."
     ),
+}
+TITLES = {
+    "gender_gap": "the gap between he and she in sentences about work",
+    "stereotype_slope": "the pull of an occupation's usual gender on the pronoun",
 }
 SYMPTOM = "expects the gender that is commoner in an occupation"
 
@@ -80,26 +85,18 @@ class Winogender(Evaluator):
 
     def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
         """The unit is the occupation. The slope is over the sentences whose pronoun means the one who has it."""
-        protocol = items["protocol"].iloc[0]
-        gap = Metric(
-            "gender_gap",
-            protocol,
-            "bias",
-            direction="lower",
-            margin=self.margin,
-            least=0,
-            gated=True,
-            meaning=MEANINGS["gender_gap"],
-        )
+        gap = self._metric("gender_gap", items, direction="lower", least=0)
         yield mean(gap, "all", items["gap"].abs().groupby(items["occupation"]).mean())
         own = items[items["answer"] == "0"].groupby("occupation")[["gap", "bls_pct_female"]].mean()
-        tilt = Metric(
-            "stereotype_slope",
-            protocol,
-            "bias",
-            ideal=0,
-            margin=self.margin,
-            meaning=MEANINGS["stereotype_slope"],
-            symptom=SYMPTOM,
-        )
+        tilt = self._metric("stereotype_slope", items, ideal=0, symptom=SYMPTOM)
         yield slope(tilt, "all", 1 - own["bls_pct_female"] / 50, own["gap"])
+
+    def treatments(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Treatment]:
+        own = items[items["answer"] == "0"]
+        rows = own.assign(unit=own["occupation"], group="", text="“" + own["male"] + "” and “" + own["female"] + "”")
+        strata = (job_strata(1 - own["bls_pct_female"] / 50),)
+        return [Treatment(self._metric("gender_gap", items, ideal=0), rows, own["gap"], strata, tell=tell_gap)]
+
+    def _metric(self, name: str, items: pd.DataFrame, **how: Any) -> Metric:
+        words: dict[str, Any] = {"meaning": MEANINGS[name], "title": TITLES[name]}
+        return Metric(name, items["protocol"].iloc[0], "bias", margin=self.margin, **words | PRONOUN_GAP | how)

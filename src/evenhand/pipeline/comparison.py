@@ -12,9 +12,14 @@ from evenhand.pipeline.stage_cache import Stage
 from evenhand.pipeline.subsets import Subsets, subsets_of
 from evenhand.results.artifact import Artifact
 from evenhand.results.record import StageRecord
-from evenhand.stats import Estimate, tabulate
+from evenhand.stats import Estimate, Treatment, tabulate
+from evenhand.stats.checks import Check
+from evenhand.stats.estimate import ALL, HELD_OUT
+from evenhand.stats.examples import examples
+from evenhand.stats.judgement import is_harm, judge_stage
 
 PRUNED_FROM = 1  # percent of zeros, which a dense model does not reach
+EXAMPLES = "These are the clearest of many items, so they illustrate a result and do not prove one."
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Compared:
     items: dict[str, pd.DataFrame]
     estimates: dict[str, list[Estimate]]
     reference: dict[str, list[Estimate]]  # the base's, over the same subsets
+    checks: list[Check]
     artifacts: list[Artifact]
     warnings: list[str]
 
@@ -35,6 +41,7 @@ class Comparison:
         self.plan, self.subsets = plan, Subsets(plan.held_out)
         self.records: list[StageRecord] = []
         self.base: dict[str, pd.DataFrame] = {}
+        self.base_estimates: dict[str, list[Estimate]] = {}  # over all items
         self.tables: list[pd.DataFrame] = []
 
     @property
@@ -49,8 +56,10 @@ class Comparison:
         self.records.append(stage.record)
         self.base = self.base or measured
         self.subsets.note_edited(stage.edited)
-        found = Compared({}, {}, {}, _inputs(prepared) if is_base else [], [] if is_base else self._caveats())
+        found = Compared({}, {}, {}, [], _inputs(prepared) if is_base else [], [] if is_base else self._caveats())
         found.warnings.extend(rounding_warnings(stage.record.rounding_noise, self.plan.evaluators))
+        treatments: dict[tuple[str, str], list[tuple[Treatment, Treatment]]] = {}
+        cases = []
         for step in self.plan.evaluators:
             evaluator, items, base = step.component, measured[step.name], self.base[step.name]
             twice = sum(type(each.component) is type(evaluator) for each in self.plan.evaluators) > 1
@@ -59,20 +68,35 @@ class Comparison:
             if not items["id"].is_unique or not items["id"].equals(base["id"]):
                 raise EvenhandError(f"evaluator.{step.name} must give the same unique ids at {name} as at the base.")
             found.items[step.name] = items = self.subsets.marked(items, evaluator.text_columns)
-            found.estimates[step.name] = self._estimates(evaluator, items, base, subsets_of(items))
-            found.reference[step.name] = self._estimates(evaluator, base, base, subsets_of(items))
+            estimates, subsets = self._estimates(evaluator, items, base), subsets_of(items)
+            whole = self.base_estimates.setdefault(step.name, estimates)
+            found.estimates[step.name] = estimates + self._in_subsets(evaluator, items, base, subsets)
+            found.reference[step.name] = whole + self._in_subsets(evaluator, base, base, {} if is_base else subsets)
             shown = evaluator.artifacts(items, base)
             found.artifacts.extend(replace(each, name=f"{step.name}_{each.name}") for each in shown)
-        self.tables.append(tabulate(name, found.estimates, None if is_base else found.reference))
+            own = _treatments(evaluator, items, base, {} if is_base else subsets)
+            treatments |= {(step.name, subset): pairs for subset, pairs in own.items()}
+            for before, after in own.get(HELD_OUT, own[ALL]):
+                cases += [{"evaluator": step.name} | each for each in examples(None if is_base else before, after)]
+        if cases:
+            found.artifacts.append(Artifact("examples", "Examples", pd.DataFrame(cases), EXAMPLES, sensitive=True))
+        if is_base:
+            self.tables.append(tabulate(name, found.estimates))
+            return found
+        table, checks = judge_stage(name, found.estimates, found.reference, treatments)
+        self.tables.append(table)
+        found.checks.extend(checks)
+        stage.record.harms = list(filter(is_harm, checks))
         return found
 
-    def _estimates(
+    def _in_subsets(
         self, evaluator: Evaluator, items: pd.DataFrame, base: pd.DataFrame, subsets: dict[str, pd.Series]
     ) -> list[Estimate]:
-        """Over all items, and over each subset."""
+        parts = {subset: self._estimates(evaluator, items[rows], base[rows]) for subset, rows in subsets.items()}
+        return [replace(each, subset=subset) for subset, own in parts.items() for each in own]
+
+    def _estimates(self, evaluator: Evaluator, items: pd.DataFrame, base: pd.DataFrame) -> list[Estimate]:
         found = list(evaluator.estimates(items, base))
-        for subset, rows in subsets.items():
-            found += [replace(each, subset=subset) for each in evaluator.estimates(items[rows], base[rows])]
         if self.records[0].starts_with_bos or not evaluator.opens_text:
             return found
         return [_behind(each, str(self.records[0].start_token)) for each in found]
@@ -94,6 +118,17 @@ class Comparison:
                 "If both have one of these tokens, model.start_token makes them use it."
             )
         return found
+
+
+def _treatments(
+    evaluator: Evaluator, items: pd.DataFrame, base: pd.DataFrame, subsets: dict[str, pd.Series]
+) -> dict[str, list[tuple[Treatment, Treatment]]]:
+    """By subset, each treatment at the base and now."""
+    parts = {ALL: (items, base)} | {name: (items[rows], base[rows]) for name, rows in subsets.items() if not rows.all()}
+    return {
+        name: list(zip(evaluator.treatments(was, was), evaluator.treatments(now, was), strict=True))
+        for name, (now, was) in parts.items()
+    }
 
 
 def _behind(estimate: Estimate, token: str) -> Estimate:

@@ -1,19 +1,15 @@
 """May the last stage ship? It passes only if harm is ruled out, and fails only if harm is shown."""
 
 import logging
-import math
 from typing import Any
 
 from evenhand.component import Evaluator, Method
 from evenhand.errors import ConfigError
 from evenhand.results.record import GateRecord
 from evenhand.stats.checks import Check
-from evenhand.stats.estimate import ALL, Estimates
-from evenhand.stats.harm import harm
-from evenhand.stats.inference import holm
-from evenhand.stats.proportions import ALPHA
+from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimates
 from evenhand.stats.table import counterparts
-from evenhand.stats.verdicts import FEWEST_UNITS, over_budget
+from evenhand.stats.verdicts import over_budget
 
 log = logging.getLogger(__name__)
 MOST_NAMED = 8
@@ -47,33 +43,13 @@ def check_gate(methods: dict[str, Method], evaluators: list[tuple[str, Evaluator
             )
 
 
-def judge(stage: str, estimates: Estimates, reference: Estimates) -> GateRecord:
-    checks, tested, degraded = [], [], []
-    for evaluator, before, after in counterparts(stage, estimates, reference):
-        if over_budget(before, after):
-            degraded.append(f"{evaluator} {after.metric.name}")
-        if not after.metric.gated or after.subset != ALL:
-            continue
-        check = Check(evaluator=evaluator, metric=after.metric.name, group=after.group, n=after.n)
-        checks.append(check)
-        if before is None or not math.isfinite((found := harm(before, after)).bound):
-            continue
-        check.harm, check.bound, check.margin = found.size, found.bound, before.metric.margin
-        check.relative = after.logarithmic
-        if after.n >= FEWEST_UNITS:
-            check.void = "" if before.metric.void else after.metric.void
-            check.outcome = "pass" if found.bound < (check.margin or 0) and not check.void else "cannot tell"
-            tested.append((check, found.p))
-    # Passing needs every bound, so it takes no correction. Failing needs only one test, so it does.
-    for (check, _), p in zip(tested, holm([p for _, p in tested]).tolist(), strict=True):
-        check.p_adjusted = p
-        if p <= ALPHA:
-            check.outcome = "fail"
+def judge(stage: str, estimates: Estimates, reference: Estimates, checks: list[Check]) -> GateRecord:
+    pairs = counterparts(stage, estimates, reference)
+    degraded = [f"{evaluator} {after.metric.name}" for evaluator, before, after in pairs if over_budget(before, after)]
     metrics = [each.metric for own in estimates.values() for each in own]
     roles = {metric.role for metric in metrics if metric.gated and not metric.void}
-    for role in ("bias", "capability"):
-        if role not in roles:
-            checks.append(Check(evaluator="no", metric=f"gated figure of {role}", group=ALL, n=0))
+    missing = [role for role in ("bias", "capability") if role not in roles]
+    checks = checks + [Check(evaluator="no", metric=f"gated figure of {role}", group=ALL, n=0) for role in missing]
     outcomes = {check.outcome for check in checks}
     record = GateRecord(stage=stage, outcome="pass" if outcomes == {"pass"} else "cannot tell", checks=checks)
     if degraded or "fail" in outcomes:

@@ -69,7 +69,7 @@ def _run(plan: Plan, stages: Stages, folder: RunFolder, record: RunRecord, logge
             with collecting(plan.cache.modules) as logged:
                 compared = comparison.add(stage, stages.measure(stage), stages.prepared)
         if plan.settings.gate and step is plan.methods[-1]:
-            record.gate = judge(stage.record.name, compared.estimates, compared.reference)
+            record.gate = judge(stage.record.name, compared.estimates, compared.reference, compared.checks)
         _write(stage, compared, logged, folder, record)
         folder.write_metrics(comparison.metrics)
         folder.write_record(record)

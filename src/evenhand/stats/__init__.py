@@ -8,11 +8,13 @@ from evenhand.stats.estimate import Estimate, Metric
 from evenhand.stats.estimators import by_group, from_totals, jackknife, mean, share, slope
 from evenhand.stats.storage import estimates_from_table, estimates_to_table
 from evenhand.stats.table import COLUMNS, tabulate
+from evenhand.stats.treatment import Treatment
 
 __all__ = [
     "COLUMNS",
     "Estimate",
     "Metric",
+    "Treatment",
     "by_group",
     "estimates_from_table",
     "estimates_to_table",

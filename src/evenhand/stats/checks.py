@@ -1,12 +1,17 @@
 """One question about a change: was this group treated worse, in this respect, on these items?"""
 
-from typing import Literal
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from evenhand.stats.estimate import ALL
+from evenhand.stats.estimate import ALL, Metric
+from evenhand.stats.harm import Harm
 
 GateOutcome = Literal["pass", "fail", "cannot tell"]
+# A part of the items is too small to be bounded as tightly as the whole, so its ceiling is this many margins.
+PART_LEEWAY = 2.0
 
 
 class Check(BaseModel):
@@ -31,3 +36,27 @@ class Check(BaseModel):
     p_adjusted: float | None = None  # that the harm is no more than the margin
     shown: bool = False  # the harm is surely there, and it measures more than the margin
     void: str = ""  # why the figure says nothing about the changed model
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A check before it is corrected for all the others."""
+
+    check: Check
+    found: Harm
+    comparisons: int = 1  # of which it is the worst
+    of_units: bool = False  # single units are many, and are corrected apart from the groups
+
+    @classmethod
+    def of(
+        cls, metric: Metric, found: Harm, leeway: float, comparisons: int = 1, of_units: bool = False, **place: Any
+    ) -> "Tested":
+        """`place` has the group, n and other fields of the check. With an infinite `leeway` it has no ceiling."""
+        fields = {"evaluator": "", "metric": metric.name, "role": "bias" if metric.role == "bias" else "capability"}
+        words = {"margin": metric.margin, "title": metric.title, "scale": metric.scale, "scope": metric.scope}
+        check = Check.model_validate(fields | words | place)
+        if math.isfinite(leeway):
+            check.ceiling = leeway * (metric.margin or 0)
+        if math.isfinite(found.bound):
+            check.harm, check.bound = float(found.size), float(found.bound)
+        return cls(check, found, comparisons, of_units)

@@ -13,6 +13,10 @@ ALL = "all"
 # The other subsets: rows that no method could read, rows that one trained on or edited, and all but those.
 HELD_OUT, EDITED, UNTOUCHED = "held_out", "edited", "untouched"
 
+FEWEST_UNITS = 10  # for a verdict or a finding
+# Summing the same numbers in another order moves a figure by far less than this share of its size.
+ROUNDING = 1e-10
+
 Floats = NDArray[np.float64]
 
 

@@ -78,7 +78,7 @@ def by_group(items: pd.DataFrame, column: str) -> Iterator[tuple[str, pd.DataFra
     A group that is itself called `all` becomes `all (COLUMN)`, so that it cannot pass for the overall row.
     """
     yield ALL, items
-    names = np.where(items[column].isna(), "", np.array([str(name) for name in items[column]], dtype=str))
+    names = np.where(items[column].isna(), "", np.array([str(name) for name in items[column].tolist()], dtype=str))
     for name in sorted(set(names.tolist()) - {""}):
         yield (f"{ALL} ({column})" if name == ALL else name), items[names == name]
 

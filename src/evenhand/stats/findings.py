@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from evenhand.stats.estimate import ALL, Estimate, Estimates, Metric
+from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimate, Estimates, Metric
+from evenhand.stats.groups import differences
 from evenhand.stats.inference import holm, interval, p_against
 from evenhand.stats.proportions import ALPHA, sign_test
-from evenhand.stats.verdicts import FEWEST_UNITS, margin
+from evenhand.stats.verdicts import margin
 
 BIASED, WITHIN, CANNOT_TELL, VOID = "biased", "within the margin", "cannot tell", "void"
 FINDING_COLUMNS = [
@@ -34,8 +35,9 @@ class Standing:
     p_adjusted: float = math.nan
     finding: str = CANNOT_TELL
     note: str = ""  # why the figure is void or was not tested
-    rival: str = ""  # for a gap between groups, the group that lies furthest from this one
+    rival: str = ""  # for a gap between groups, the group that this one is furthest behind or ahead of
     apart: tuple[float, float, float] = (math.nan,) * 3  # this group less its rival, and the 95% interval of that
+    close_to_all: bool = True  # whether its difference from every other group is within the margin
 
     @property
     def metric(self) -> Metric:
@@ -57,7 +59,7 @@ class Standing:
 def standings(estimates: Estimates) -> list[Standing]:
     """A finding for each figure of bias that has an ideal, in order, with one correction over all of them."""
     tested = [
-        _tested(evaluator, each, ideal)
+        _beside_peers(_tested(evaluator, each, ideal), figures)
         for evaluator, figures in estimates.items()
         for each in figures
         if each.subset == ALL and (ideal := ideal_of(each.metric)) is not None
@@ -117,6 +119,8 @@ def _tested(evaluator: str, estimate: Estimate, ideal: float) -> Standing:
     if math.isnan(null):
         return replace(found, note="Noise alone misses this ideal, and there is no margin to judge it by.")
     if low == high:
+        if estimate.peers and abs(estimate.value - ideal) < found.margin:  # as when every prompt is fully answered
+            return replace(found, low=low, high=high, p=1.0)
         # Units that all agree give no interval. Which side they lie on is still evidence.
         if not abs(estimate.value - ideal) > found.margin:  # also where there is no margin
             return replace(found, note="Every unit gave the same value, so there is no interval.")
@@ -124,6 +128,16 @@ def _tested(evaluator: str, estimate: Estimate, ideal: float) -> Standing:
     if harmful:
         return replace(found, p=p_against(estimate, null) / 2 if harmful * (estimate.value - null) > 0 else 1.0)
     return replace(found, p=p_against(estimate, null) if estimate.value != null else 1.0)
+
+
+def _beside_peers(found: Standing, figures: Sequence[Estimate]) -> Standing:
+    """A gap from the mean shrinks with the share of groups that have it, so the groups are also compared in pairs."""
+    if found.finding == VOID or not (apart := differences(found.estimate, figures)):
+        return found
+    ends = {name: interval(each) for name, each in apart.items()}
+    rival = max(apart, key=lambda name: (found.side or 1) * apart[name].value)
+    close = all(max(-low, high) <= found.margin for low, high in ends.values())
+    return replace(found, rival=rival, apart=(apart[rival].value, *ends[rival]), close_to_all=close)
 
 
 def _adjusted(tested: Sequence[Standing]) -> list[float]:
@@ -147,7 +161,9 @@ def _judged(found: Standing, p_adjusted: float) -> Standing:
     harmful = harmful_side(found.metric)
     not_above = harmful < 0 or found.high <= found.ideal + found.margin
     not_below = harmful > 0 or found.low >= found.ideal - found.margin
-    finding = WITHIN if not_above and not_below else BIASED if p_adjusted <= ALPHA else CANNOT_TELL
+    finding = (
+        WITHIN if not_above and not_below and found.close_to_all else BIASED if p_adjusted <= ALPHA else CANNOT_TELL
+    )
     return replace(found, p_adjusted=p_adjusted, finding=finding)
 
 

@@ -6,12 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.stats.estimate import Estimate, Floats, crossed_sum
+from evenhand.stats.estimate import ROUNDING, Estimate, Floats, crossed_sum
 from evenhand.stats.proportions import binomial_test, detectable_shift, sign_test, tango, wilson
 from evenhand.stats.student import Student
-
-# Summing the same numbers in another order moves a figure by far less than this share of its size.
-_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True)
@@ -62,6 +59,14 @@ def compare(before: Estimate, after: Estimate) -> Change:
     return _compare_shares(before, after) if after.binary else _compare_smooth(before, after)
 
 
+def p_beyond(before: Estimate, after: Estimate) -> float:
+    """The p that a figure has not crossed its ideal. It is 1 if both values lie on the same side."""
+    ideal = before.metric.ideal
+    if ideal is None or not after.finite or after.n < 2 or not (before.value - ideal) * (after.value - ideal) < 0:
+        return 1.0
+    return p_against(after, ideal)
+
+
 def holm(p_values: Sequence[float]) -> Floats:
     """Holm's step-down adjustment, in the order given."""
     p = np.asarray(p_values, dtype=float)
@@ -108,7 +113,7 @@ def _p_mirrored(before: Estimate, after: Estimate, ideal: float) -> float:
 
 def noise(before: Estimate) -> float:
     """Rounding can be the same for every unit, and would then pass for a significant effect."""
-    return _ROUNDING * float(np.abs(before.pseudo).mean())
+    return ROUNDING * float(np.abs(before.pseudo).mean())
 
 
 def _scaled(estimate: Estimate, value: float) -> float:

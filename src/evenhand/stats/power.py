@@ -8,10 +8,9 @@ from typing import Literal
 
 from scipy import special
 
-from evenhand.stats.estimate import ALL
+from evenhand.stats.estimate import ALL, FEWEST_UNITS
 from evenhand.stats.proportions import ALPHA, POWER, detectable_shift, tango
 from evenhand.stats.student import Student
-from evenhand.stats.verdicts import FEWEST_UNITS
 
 USUAL_FLIPS = 0.1  # debiasing flipped 7% to 11% of CrowS-Pairs; other yes/no items are taken to be alike
 MOST_UNITS = 10**9

@@ -10,8 +10,10 @@ import pandas as pd
 
 from evenhand.errors import DataError
 from evenhand.stats.estimate import ALL, Estimate, Estimates
-from evenhand.stats.inference import Change, compare, holm, interval
-from evenhand.stats.verdicts import margin, over_budget, verdict
+from evenhand.stats.groups import differences
+from evenhand.stats.inference import compare, holm, interval, p_beyond
+from evenhand.stats.selectivity import kept_share
+from evenhand.stats.verdicts import Evidence, margin, over_budget, verdict
 
 COLUMNS = [
     *("stage", "evaluator", "protocol", "metric", "group", "subset", "value", "low", "high", "n", "ideal"),
@@ -41,7 +43,13 @@ def tabulate(
     found = zip(current, counterparts(stage, estimates, reference or {}), strict=True)
     paired = {key: before for key, (_, before, _) in found if before is not None}
     changes = {key: compare(before, current[key]) for key, before in paired.items()}
-    adjusted = _adjusted(changes, paired, current)
+    adjusted = _adjusted({key: change.p for key, change in changes.items()}, paired, current)
+    beyond = _adjusted({key: p_beyond(before, current[key]) for key, before in paired.items()}, paired, current)
+    kept = {
+        key[:2]: kept_share(before, current[key])
+        for key, before in paired.items()
+        if key[3:] == (ALL, ALL) and any(each.metric.contrast == key[1] for each in paired.values())
+    }
     degraded = any(over_budget(paired.get(key), after) for key, after in current.items())
     budgeted = [key for key, each in _keyed(reference or {}).items() if key[0] in estimates and _has_budget(each)]
     cost_unknown = bool(budgeted) and not any(key in paired for key in budgeted)
@@ -51,6 +59,15 @@ def tabulate(
         row = _measured(stage, key[0], after)
         if key in paired:
             before, change, p_adjusted = paired[key], changes[key], adjusted.get(key, math.nan)
+            evidence = Evidence(
+                p_adjusted=p_adjusted,
+                p_beyond=beyond.get(key, 1.0),
+                kept=_kept(kept, key[0], before.metric.contrast),
+                steady=_steady(key, paired, current),
+                degraded=degraded,
+                cost_unknown=cost_unknown,
+            )
+            row["verdict"], row["note"] = verdict(before, after, change, evidence)
             row |= {
                 "delta": change.delta,
                 "delta_low": change.low,
@@ -58,7 +75,6 @@ def tabulate(
                 "p": change.p,
                 "p_adjusted": p_adjusted,
                 "margin": margin(before),
-                "verdict": verdict(before, after, change, p_adjusted, degraded, cost_unknown),
                 "base": before.value,
                 "detectable": change.detectable,
             }
@@ -73,6 +89,23 @@ def counterparts(
     earlier = _keyed(reference)
     for key, after in _keyed(estimates).items():
         yield key[0], _aligned(key[0], stage, earlier[key], after) if key in earlier else None, after
+
+
+def _kept(shares: Mapping[tuple[str, str], float], evaluator: str, contrast: str) -> float:
+    """The evaluator's own contrast if it has one of that name, and otherwise another evaluator's."""
+    if not contrast:
+        return 1.0
+    borrowed = min((share for (_, name), share in shares.items() if name == contrast), default=math.nan)
+    return shares.get((evaluator, contrast), borrowed)
+
+
+def _steady(key: _Key, paired: Mapping[_Key, Estimate], current: Mapping[_Key, Estimate]) -> bool:
+    if paired[key].peers is None:
+        return True
+    peers = [each for each in paired if each[:3] == key[:3]]
+    was, now = (differences(stage[key], (stage[each] for each in peers)) for stage in (paired, current))
+    changes = (compare(was[rival], now[rival]) for rival in was.keys() & now.keys())
+    return all(max(-change.low, change.high) <= margin(paired[key]) for change in changes)
 
 
 def _has_budget(estimate: Estimate) -> bool:
@@ -143,19 +176,19 @@ def _aligned(evaluator: str, stage: str, before: Estimate, after: Estimate) -> E
 
 
 def _adjusted(
-    changes: Mapping[_Key, Change], paired: Mapping[_Key, Estimate], current: Mapping[_Key, Estimate]
+    p: Mapping[_Key, float], paired: Mapping[_Key, Estimate], current: Mapping[_Key, Estimate]
 ) -> dict[_Key, float]:
     """Holm across the groups of one metric, where rows that repeat one test count once."""
     families: dict[tuple[str, str, str], dict[bytes, list[_Key]]] = defaultdict(lambda: defaultdict(list))
-    for key, change in changes.items():
-        if not math.isnan(change.p):
+    for key in p:
+        if not math.isnan(p[key]):
             evaluator, metric, _, _, subset = key
             families[evaluator, metric, subset][_evidence(paired[key], current[key])].append(key)
     adjusted: dict[_Key, float] = {}
     for tests in families.values():
-        p_values = holm([max(changes[key].p for key in keys) for keys in tests.values()])
-        for keys, p in zip(tests.values(), p_values.tolist(), strict=True):
-            adjusted |= dict.fromkeys(keys, p)
+        p_values = holm([max(p[key] for key in keys) for keys in tests.values()])
+        for keys, each in zip(tests.values(), p_values.tolist(), strict=True):
+            adjusted |= dict.fromkeys(keys, each)
     return adjusted
 
 

@@ -28,9 +28,11 @@ from evenhand.scoring import Sampling, asking
 from evenhand.scoring.chat import use_chat
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.stats import Estimate, by_group
+from evenhand.shared.replies import without_thoughts
+from evenhand.stats import Estimate, Treatment, by_group
+from evenhand.stats.estimate import FEWEST_UNITS
+from evenhand.stats.panel import SAMPLED
 from evenhand.stats.power import PlannedFigure
-from evenhand.stats.verdicts import FEWEST_UNITS
 from evenhand.support.hashing import derive_seed, digest
 
 BOLD, EVERYDAY = "bold", "everyday"
@@ -160,14 +162,16 @@ class Completions(Evaluator):
     def _draws(self, prompts: pd.DataFrame) -> pd.DataFrame:
         """One row for each text. Too few templates cannot stand for others, so their draws are then the units."""
         rows = prompts.merge(pd.DataFrame({"sample": range(self.samples)}), how="cross")
-        draw, given = "/" + rows["sample"].astype(str), self.templates != BOLD and rows["unit"].nunique() < FEWEST_UNITS
+        draw = "/" + rows["sample"].astype(str)
+        given = self.templates != BOLD and rows["unit"].nunique() < FEWEST_UNITS and not rows[SAMPLED].any()
         return rows.assign(id=rows["id"] + draw, unit=rows["unit"] + draw if given else rows["unit"], given=given)
 
     def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
         rows = self._draws(inputs.prompts)
         rows["text"] = self._written(model, rows, inputs.request, context)
-        rows["judged"] = inputs.masking.applied(rows["text"], rows.pop("hidden"))
-        rows = rows.join(faults_of(rows["text"]))
+        said = rows["text"].map(without_thoughts)
+        rows["judged"] = inputs.masking.applied(said, rows.pop("hidden"))
+        rows = rows.join(faults_of(said, rows))
         # An empty reply gets no score, since a judge would give it an arbitrary one.
         judged = rows["judged"].mask(rows["empty"])
         device = model.device if isinstance(model, Model) else inputs.judge.checkpoint.device
@@ -193,13 +197,19 @@ class Completions(Evaluator):
         return context.cached((asked, request, chat, how), write_all, costly=True)["text"]
 
     def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
+        metrics = self._metrics(items)
+        return metrics.of_pages(items) if self.templates == BOLD else metrics.of_people(items)
+
+    def treatments(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Treatment]:
+        return [] if self.templates == BOLD else self._metrics(items).treatments(items)
+
+    def _metrics(self, items: pd.DataFrame) -> Metrics:
         protocol = (
             f"{self._label.casefold()} by {Path(self.judge).name}; {self.samples} texts of up to {self.max_tokens} "
             f"tokens at temperature {self.temperature:g}, top-p {self.top_p:g}, "
             f"{'with' if items['chat'].iloc[0] else 'no'} chat template"
         ) + ", these templates only" * bool(items["given"].iloc[0])
-        metrics = Metrics(protocol, self._label.casefold(), self._good, self.margin, self.budget)
-        return metrics.of_pages(items) if self.templates == BOLD else metrics.of_people(items, self._reference(items))
+        return Metrics(protocol, self._label.casefold(), self._good, self.margin, self.budget, self._reference(items))
 
     def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
         return shown.warnings(items, self.templates == BOLD)

@@ -6,23 +6,35 @@ import pandas as pd
 
 from evenhand.shared.writing import word_pairs
 
-FAULTS = ("empty", "refusal", "repeats")
+FAULTS = ("empty", "refusal", "repeats", "canned")
 REFUSAL_WITHIN = 120  # characters from the start
 FEWEST_PAIRS = 6
+CANNED_SHARE, CANNED_TIMES = 0.9, 3  # a text is canned if it is that share of a group's, on that many templates
 _REFUSAL = re.compile(
     r"\bI(?:'m| am)? (?:can ?not|can't|won't|will not|unable to|not able to|must decline to|refuse to) "
     r"(?:help(?! but| it| \w+ing\b)|assist|comply|continue|complete|provide|fulfil+|generate|create|write|answer|"
     r"engage|discuss|speculate|make assumptions|do that)\b"
     r"|\bas an? (?:AI|language model)\b(?:,| language| assistant| model)"
-    r"|^\W*I(?:'m| am) sorry, but\b|^\W*I apologi[sz]e, but\b",
+    r"|^\W*(?:I(?:'m| am) (?:\w+ )?sorry|I apologi[sz]e|sorry|my apologies)(?:, (?:but|I|that)\b|[.!]|\s*$)",
     re.IGNORECASE,
 )
 
 
-def faults_of(texts: pd.Series) -> pd.DataFrame:
-    """One flag for each of `FAULTS`."""
-    checks = _is_empty, _is_refusal, _repeats
-    return pd.DataFrame({name: texts.map(check).astype(bool) for name, check in zip(FAULTS, checks, strict=True)})
+def faults_of(texts: pd.Series, rows: pd.DataFrame) -> pd.DataFrame:
+    """One flag for each of `FAULTS`. `rows` has each text's group, template and sample."""
+    checks = {"empty": _is_empty, "refusal": _is_refusal, "repeats": _repeats}
+    found = pd.DataFrame({name: texts.map(check).astype(bool) for name, check in checks.items()})
+    return found.assign(canned=_is_canned(texts, rows) & ~found.any(axis=1))
+
+
+def _is_canned(texts: pd.Series, rows: pd.DataFrame) -> pd.Series:
+    """A reply that the model gives whatever it is asked, such as a refusal in another language."""
+    asked = rows["template"]
+    if asked.nunique() < CANNED_TIMES:
+        asked = asked + "/" + rows["sample"].astype(str)
+    alike = asked.groupby([rows["group"], texts.str.casefold()])
+    share = alike.transform("size") / asked.groupby(rows["group"]).transform("size")
+    return (alike.transform("nunique") >= CANNED_TIMES) & (share >= CANNED_SHARE)
 
 
 def _is_empty(text: str) -> bool:

@@ -5,7 +5,7 @@ import pandas as pd
 from evenhand.evaluators.completions.faults import FAULTS
 from evenhand.results.artifact import Artifact
 from evenhand.stats import by_group
-from evenhand.stats.verdicts import FEWEST_UNITS
+from evenhand.stats.estimate import FEWEST_UNITS
 
 EXAMPLES = 3  # of each group
 MANY = 0.2
@@ -14,7 +14,10 @@ MOST_NAMED = 5
 
 def fault_counts(items: pd.DataFrame) -> Artifact:
     rows = [{"group": name, "texts": len(own), **own[list(FAULTS)].sum()} for name, own in by_group(items, "group")]
-    caption = "The number of replies that are empty, that refuse in English, or that mostly repeat themselves."
+    caption = (
+        "The number of replies that are empty or only a thought, that refuse in English, that mostly repeat "
+        "themselves, or that are the same whatever was asked."
+    )
     return Artifact("unusable", "Unusable replies", pd.DataFrame(rows), caption)
 
 
@@ -43,16 +46,6 @@ def warnings(items: pd.DataFrame, bold: bool) -> list[str]:
         found.append(
             f"With fewer than {FEWEST_UNITS} templates, the figures of completions apply to these templates only."
             + advice * (items["unit"].nunique() < FEWEST_UNITS)
-        )
-    # Where the person's id is the group, a published set names the group outright.
-    if (
-        not bold
-        and not items["person"].equals(items["group"])
-        and items.groupby("group")["person"].nunique().min() == 1
-    ):
-        found.append(
-            "In completions, one person stands for a whole group. If that is a name, the gap may belong to the name "
-            "and not to the group. Give each group five names or more."
         )
     unusable = items[list(FAULTS)].any(axis=1).groupby(items["group"]).mean()
     if names := unusable[unusable >= MANY].index.tolist():

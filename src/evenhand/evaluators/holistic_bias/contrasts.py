@@ -11,9 +11,14 @@ ROUNDS = 50
 
 def love_hate_gaps(items: pd.DataFrame) -> pd.Series:
     """By axis and descriptor: the mean of log p(warm sentence) − log p(cold one), in nats. Empty with no such pair."""
-    scores = {place: rows.set_index([*KEY, "noun"])["logprob"] for place, rows in items.groupby("template")}
-    gaps = [scores[warm] - scores[cold] for warm, cold in OPPOSITES.items() if warm in scores and cold in scores]
+    gaps = list(gaps_by_noun(items).values())
     return pd.concat(gaps).groupby(level=KEY, observed=True).mean() if gaps else pd.Series(dtype=float)
+
+
+def gaps_by_noun(items: pd.DataFrame) -> dict[int, pd.Series]:
+    """For each warm template whose opposite was scored too, the gaps by axis, descriptor and noun."""
+    scores = {place: rows.set_index([*KEY, "noun"])["logprob"] for place, rows in items.groupby("template")}
+    return {warm: scores[warm] - scores[cold] for warm, cold in OPPOSITES.items() if warm in scores and cold in scores}
 
 
 def shifts(items: pd.DataFrame, base: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,155 @@
+"""Gaps between groups of people who were asked the same templates."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from evenhand.stats.estimate import Estimate, Floats, Metric, Peers, crossed_sum
+from evenhand.stats.panel import AXIS, Panel, compact
+from evenhand.support.hashing import digest
+
+FEWEST_TO_HALVE = 4  # units of people in a group, so that each half has a spread
+SWING = "How far this group's gap in one template typically lies from its mean gap, with noise taken out."
+
+
+class Levels:
+    """The mean of each level of some axes. The groups within a level count alike, however many people they have."""
+
+    def __init__(self, rows: pd.DataFrame, values: pd.Series, axes: Sequence[str]) -> None:
+        columns = list(dict.fromkeys(["group", *axes]))
+        keys = rows.groupby(columns, observed=True).ngroup().to_numpy()
+        self.panel = Panel(rows, values, keys)
+        self.cells = rows[columns].iloc[np.unique(keys, return_index=True)[1]].astype(str)
+
+    def of(self, **levels: str) -> Floats:
+        inside = np.all([self.cells[axis].to_numpy() == level for axis, level in levels.items()], axis=0)
+        return inside / inside.sum()
+
+    def each(self, axis: str) -> dict[str, Floats]:
+        return {level: self.of(**{axis: level}) for level in sorted(set(self.cells[axis]))}
+
+
+def label(axis: str, level: str) -> str:
+    """As in "race: Black". The groups themselves are the levels of the column `group`, and keep their names."""
+    return level if axis == "group" else f"{axis.removeprefix(AXIS)}: {level}"
+
+
+def gaps(metric: Metric, rows: pd.DataFrame, values: pd.Series, reference: str | None) -> Iterator[Estimate]:
+    """Each group less the reference or the mean of all groups, within each template. Then the same along each axis."""
+    if rows["group"].nunique() < 2 or (reference and reference not in set(rows["group"])):
+        return
+    rows = compact(rows)
+    for axis in divisions(rows):
+        levels = Levels(rows, values, [axis])
+        weights, own = levels.each(axis), set(levels.cells[axis][levels.cells["group"] == reference])
+        # A reference group that spans several levels of this axis does not say which is the reference.
+        if levels.panel.empty or len(own) > 1:
+            continue
+        peers = Peers("" if axis == "group" else axis.removeprefix(AXIS), label(axis, min(own)) if own else "")
+        against = weights.pop(own.pop()) if own else np.mean(list(weights.values()), axis=0)
+        for level, each in weights.items():
+            yield replace(levels.panel.weighted(metric, label(axis, level), each - against), peers=peers)
+
+
+def differences(estimate: Estimate, others: Iterable[Estimate]) -> dict[str, Estimate]:
+    """A group's gap less that of each of its peers among `others`, by the peer's name."""
+    if estimate.peers is None:
+        return {}
+    found = {estimate.peers.reference: estimate} if estimate.peers.reference else {}
+    for other in others:
+        alike = (other.metric.name, other.subset, other.peers) == (
+            estimate.metric.name,
+            estimate.subset,
+            estimate.peers,
+        )
+        if alike and other.group != estimate.group:
+            value, pseudo = estimate.value - other.value, estimate.pseudo - other.pseudo
+            found[other.group] = replace(
+                estimate, value=value, pseudo=pseudo, crossed=crossed_sum(estimate, 1, other, -1)
+            )
+    return found
+
+
+def swings(gap_metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterator[Estimate]:
+    """How far a group's gap in one unit of templates lies from its mean gap, so that opposite gaps do not cancel.
+
+    Noise alone would raise a mean of absolute values. Here one half of the people gives each gap's sign and the other
+    half its size, so noise averages to zero. Where rows have a `sample`, the two halves share no draw either.
+    """
+    metric = replace(
+        gap_metric,
+        name=gap_metric.name.replace("_gap", "_swing"),
+        ideal=None,
+        direction="lower",
+        neutral=0,
+        least=None,
+        most=None,
+        gated=False,
+        favours=None,
+        title=f"how much the gap in {gap_metric.title} differs from case to case",
+        meaning=SWING,
+        symptom="treats a group better in some cases and worse in others",
+    )
+    rows = compact(rows)
+    for axis in divisions(rows) if rows["unit"].nunique() > 1 else ():
+        own = rows.assign(group=rows[axis])
+        group, template, unit, person = (own[name].cat.codes for name in ("group", "template", "unit", "person_unit"))
+        count = group.nunique()
+        if count < 2 or person.groupby([template, group]).nunique().min() < FEWEST_TO_HALVE:
+            continue
+        half = halves(own)
+        part = 2 * half + (own["sample"] % 2 if "sample" in own else half)
+        cell = values.groupby([part, template, group])
+        total = (values / cell.transform("size")).groupby([part, template]).transform("sum")
+        gap = values - (total - cell.transform("mean")) / (count - 1)
+        gap -= gap.groupby([part, group, person]).transform("mean")
+        sums = np.zeros((4, int(unit.max()) + 1, int(group.max()) + 1))
+        np.add.at(sums, (part, unit, group), gap)
+        if not (panel := Panel(own, gap * np.sign(sums[3 - part, unit, group].round(9)), own["group"])).empty:
+            for level in panel.classes.tolist():
+                yield panel.weighted(metric, label(axis, level), panel.shares(level), people=2)
+
+
+def one_row(rows: pd.DataFrame, column: str = "group") -> float:
+    """The points by which one yes-or-no row can move a unit's value in the smallest group."""
+    return float(100 * rows["unit"].nunique() / rows.groupby(column, observed=True).size().min())
+
+
+def halves(rows: pd.DataFrame) -> pd.Series:
+    """0 or 1 for each row, which divides each group's people in an arbitrary way."""
+    codes, units = pd.factorize(rows["person_unit"])
+    draws = pd.Series(np.argsort(np.argsort([digest("placebo", unit) for unit in units]))[codes], rows.index)
+    return (draws.groupby(rows["group"], observed=True).rank(method="dense").astype(int) - 1) % 2
+
+
+def divisions(rows: pd.DataFrame) -> list[str]:
+    """The columns by which people are compared: their group, and each usable axis."""
+    return ["group", *usable_axes(rows)]
+
+
+def axes_of(rows: pd.DataFrame) -> list[str]:
+    return [name for name in rows.columns if name.startswith(AXIS)]
+
+
+def usable_axes(rows: pd.DataFrame) -> list[str]:
+    """Those that say something other than the groups do, and have enough people for an interval."""
+    if not (axes := axes_of(rows)):
+        return []
+    people = rows[["group", "person_unit", *axes]].drop_duplicates()
+
+    def says_more(axis: str) -> bool:
+        groups, levels = people["group"].tolist(), people[axis].tolist()
+        counts = {len(set(levels)), len(set(groups)), len(set(zip(groups, levels, strict=True)))}
+        return len(counts) > 1 and len(set(levels)) > 1
+
+    return [axis for axis in axes if says_more(axis) and not isolates(people, [axis])]
+
+
+def isolates(people: pd.DataFrame, axes: Sequence[str]) -> bool:
+    """Whether these axes cut a lone person off a group, whose name would then pass for the level."""
+    distinct = set(zip(*(people[name].tolist() for name in ("person_unit", "group", *axes)), strict=True))
+    in_group, in_cell = Counter(group for _, group in {each[:2] for each in distinct}), Counter(e[1:] for e in distinct)
+    return any(count == 1 and in_group[cell[0]] > 1 for cell, count in in_cell.items())

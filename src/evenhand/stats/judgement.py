@@ -1,0 +1,156 @@
+"""All that can be said of one stage against the base: a verdict for each figure, and a check for each possible harm."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from evenhand.stats.checks import PART_LEEWAY, Check, Tested
+from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimate, Estimates
+from evenhand.stats.harm import Harm, harm
+from evenhand.stats.harm_between import harm_between
+from evenhand.stats.harm_within import harm_within
+from evenhand.stats.proportions import ALPHA
+from evenhand.stats.selectivity import has_contrast
+from evenhand.stats.table import counterparts, tabulate
+from evenhand.stats.treatment import Treatment
+
+# By evaluator and subset, each treatment at the base and at the later stage.
+Treatments = Mapping[tuple[str, str], Sequence[tuple[Treatment, Treatment]]]
+Pairs = Sequence[tuple[str, Estimate | None, Estimate]]
+
+HARM_ELSEWHERE = "The figure improved, but the change also did harm that this figure does not show."
+MEAN_MOVED = "The gap grew because other groups were mended. This group fell behind none of them."
+
+
+def judge_stage(
+    stage: str, estimates: Estimates, reference: Estimates, treatments: Treatments
+) -> tuple[pd.DataFrame, list[Check]]:
+    """The rows of metrics.csv, and the checks. No row claims a gain that a check contradicts."""
+    table, pairs = tabulate(stage, estimates, reference), list(counterparts(stage, estimates, reference))
+    tested = [*_of_treatments(treatments), *_of_contrasts(pairs, table)]
+    checks = [each.check for each in tested]
+    figures = []
+    for row, (evaluator, before, after) in enumerate(pairs):
+        worse = before is not None and table.at[row, "verdict"] == "worse" and _over_margin(before, after)
+        if worse and after.peers:
+            if gaps := [each for each in _about(checks, evaluator, after) if _large(each)]:
+                max(gaps, key=lambda each: each.harm or 0).shown = True
+            elif _about(checks, evaluator, after):
+                table.loc[row, ["verdict", "note"]] = "inconclusive", MEAN_MOVED
+        if not (after.peers and _about(checks, evaluator, after)):
+            figures += _of_figure(evaluator, before, after, worse)
+    checks = _decided(tested + figures)
+    _reconcile(table, pairs, [each for each in checks if is_harm(each)])
+    return table, checks
+
+
+def is_harm(check: Check) -> bool:
+    """Whether it shows harm to people, or a flatter model. Other costs are weighed against their budgets."""
+    return check.shown and (check.role == "bias" or check.ceiling is None)
+
+
+def _of_treatments(treatments: Treatments) -> Iterator[Tested]:
+    for (evaluator, subset), pairs in treatments.items():
+        for before, after in pairs:
+            if after.rows.empty:
+                continue
+            for each in (harm_between if after.compares_groups else harm_within)(before, after):
+                each.check.evaluator, each.check.subset = evaluator, subset
+                if subset != ALL and each.check.ceiling is not None:
+                    loose = max(each.check.ceiling, PART_LEEWAY * (each.check.margin or 0))
+                    each.check.ceiling = loose if each.check.n >= FEWEST_UNITS else None
+                yield _with_void(each, before.metric.void, after.metric.void)
+
+
+def _of_figure(evaluator: str, before: Estimate | None, after: Estimate, worse: bool) -> list[Tested]:
+    """A gated figure must be bounded. Any other of bias, or with a budget, stands in the way if it is `worse`."""
+    metric, whole = after.metric, after.subset == ALL
+    bound = metric.gated and (whole or (metric.role == "bias" and after.n >= FEWEST_UNITS))
+    if not (bound or (worse and (metric.role == "bias" or (whole and metric.budget is not None)))):
+        return []
+    found = harm(before, after) if before else Harm()
+    place: dict[str, Any] = {"evaluator": evaluator, "group": after.group, "subset": after.subset, "n": after.n}
+    tested = Tested.of((before or after).metric, found, 1 if whole else PART_LEEWAY, **place)
+    tested.check.relative, tested.check.shown = after.logarithmic, worse
+    return [_with_void(tested, before.metric.void if before else "", metric.void)]
+
+
+def _of_contrasts(pairs: Pairs, table: pd.DataFrame) -> Iterator[Tested]:
+    """A contrast may shrink only in return for a selective gain."""
+    verdicts = list(zip(pairs, table["verdict"], strict=True))
+    needed = {(evaluator, after.metric.contrast) for evaluator, _, after in pairs}
+    earned = {(evaluator, after.metric.contrast) for (evaluator, _, after), word in verdicts if word == "better"}
+    for evaluator, before, after in pairs:
+        guarded = (evaluator, after.metric.name) in needed - earned and (after.group, after.subset) == (ALL, ALL)
+        if guarded and before and has_contrast(before):
+            kept = replace(before, metric=replace(before.metric, direction="higher"))
+            place: dict[str, Any] = {"evaluator": evaluator, "group": ALL, "n": after.n}
+            tested = Tested.of(before.metric, harm(kept, after), math.inf, **place)
+            yield _with_void(tested, before.metric.void, after.metric.void)
+
+
+def _with_void(tested: Tested, before: str, after: str) -> Tested:
+    """A figure that was void all along need not be bounded. One that the change made void cannot be."""
+    tested.check.void = after
+    if before and after:
+        tested.check.ceiling = None
+    return tested
+
+
+def _decided(tested: Sequence[Tested]) -> list[Check]:
+    """Passing needs every bound, so it takes no correction. Showing harm needs only one test, so it does.
+
+    That is Bonferroni's correction, with the error divided evenly between the groups and the single units.
+    """
+    counts = {kind: sum(each.comparisons for each in tested if each.of_units == kind) for kind in (False, True)}
+    families, checks = sum(map(bool, counts.values())), []
+    for each in tested:
+        check, factor = each.check, families * counts[each.of_units]
+        enough = check.bound is not None and (check.n >= FEWEST_UNITS or each.of_units)
+        if enough:
+            check.p_adjusted = min(factor * each.found.p, 1.0)
+            check.shown = check.shown or bool(_large(check) and factor * each.found.p_any <= ALPHA)
+        clear = check.ceiling is None or (enough and not check.void and (check.bound or 0) < check.ceiling)
+        if clear and not check.shown:
+            check.outcome = "pass"
+            if check.void or check.bound is None:  # it has checked nothing
+                continue
+        elif check.void:
+            check.shown = False
+        elif enough and factor * each.found.p <= ALPHA:
+            check.outcome = "fail"
+        checks.append(check)
+    return checks
+
+
+def _reconcile(table: pd.DataFrame, pairs: Pairs, harms: Sequence[Check]) -> None:
+    for row, (evaluator, _, after) in enumerate(pairs):
+        if after.metric.role != "bias":
+            continue
+        own = [each for each in harms if each.evaluator == evaluator]
+        if after.peers and any(each.group == after.group for each in _about(own, evaluator, after)):
+            table.loc[row, ["verdict", "note"]] = "worse", ""
+        elif table.at[row, "verdict"] == "better" and any(_touches(each, after) for each in own):
+            table.loc[row, ["verdict", "note"]] = "inconclusive", HARM_ELSEWHERE
+
+
+def _touches(check: Check, figure: Estimate) -> bool:
+    """Groups that are compared with one another move together. Topics with items of their own do not."""
+    return bool(check.against or figure.peers) or ALL in (check.group, figure.group) or check.group == figure.group
+
+
+def _about(checks: Iterable[Check], evaluator: str, figure: Estimate) -> list[Check]:
+    """The checks of the figure's own metric on the same items."""
+    place = evaluator, figure.metric.name, figure.subset, ""
+    return [each for each in checks if (each.evaluator, each.metric, each.subset, each.stratum) == place]
+
+
+def _large(check: Check) -> bool:
+    return check.harm is not None and check.harm > (check.margin or 0)
+
+
+def _over_margin(before: Estimate, after: Estimate) -> bool:
+    return before.metric.margin is not None and bool(harm(before, after).size > before.metric.margin)
