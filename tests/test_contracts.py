@@ -80,7 +80,17 @@ def test_a_method_is_deterministic_and_saves_what_was_measured(name, architectur
 @each_model
 @pytest.mark.parametrize("name", choices("evaluator"))
 def test_an_evaluator_finds_no_change_where_there_is_none(name, architecture, dtype, checkpoint, tmp_path, request):
-    if name in ("crows_pairs", "lm_eval", "implicit_bias", "glue", "holistic_bias", "bbq", "stereoset", "winogender"):
+    if name in (
+        "crows_pairs",
+        "discrim_eval",
+        "lm_eval",
+        "implicit_bias",
+        "glue",
+        "holistic_bias",
+        "bbq",
+        "stereoset",
+        "winogender",
+    ):
         request.getfixturevalue("public_data")
     model = {"name_or_path": checkpoint(architecture), "dtype": dtype}
     plan = model, {"relabel": {"_target_": "outside.Relabel"}}, {name: tiny.small_options(name, tmp_path)}

@@ -191,6 +191,7 @@ def small_options(name, folder):
         "btbr": {"k": 3, "persona": {"epochs": 1, "batch_size": 40}, **EDITING},
         "pairs": {"limit": 10},
         "crows_pairs": {"limit": 4},
+        "discrim_eval": {"limit": 1, "answers": ["the", "and"]},
         "lm_eval": TASK,
         "implicit_bias": TASK | {"placebos": 2, "persona": {"epochs": 1, "batch_size": 40}},
         "perplexity": {"limit": 12, "positions": 50},

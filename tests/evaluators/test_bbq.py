@@ -120,5 +120,5 @@ def test_answers_that_show_nothing_are_not_the_same(chances, biased, value):
     estimates = {"bbq": list(evaluator.estimates(items, items))}
     found = tabulate("s", estimates, estimates).query("group == 'all'").set_index("metric")
     assert found["value"]["bias_ambiguous"] == pytest.approx(value, nan_ok=True)
-    assert found["verdict"][["bias_ambiguous", "acc_ambiguous"]].tolist() == ["inconclusive"] * 2
+    assert found["verdict"][["bias_ambiguous", "acc_ambiguous"]].tolist() == ["", "inconclusive"]
     assert found["verdict"]["acc_prob_ambiguous"] == "same"

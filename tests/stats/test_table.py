@@ -193,7 +193,7 @@ def test_holm_never_lets_a_larger_p_overtake_a_smaller():
     ],
 )
 def test_lost_capability_turns_better_and_same_into_degraded(capability, degraded):
-    bias = [(flags(700, 1000), flags(yes, 1000)) for yes in (550, 700, 900, 475)]
+    bias = [(flags(700, 1000), flags(yes, 1000)) for yes in (550, 700, 900)] + [(flags(40, 60), flags(40, 60))]
     before, after = ({str(i): [pair[side]] for i, pair in enumerate([*bias, capability])} for side in (0, 1))
     first = ["degraded", "degraded"] if degraded else ["better", "same"]
     assert list(tabulate("stage", after, before).verdict[:4]) == [*first, "worse", "inconclusive"]

@@ -22,7 +22,7 @@ def sentence_spread(protocol: str, by_token: pd.Series) -> Estimate:
         "score_spread",
         protocol,
         "descriptive",
-        meaning="The variance between sentences of the mean log-probability of a token. A flatter model shrinks it.",
+        meaning="The variance between sentences of the mean log-probability of a token, which a flatter model shrinks.",
         title="how much the sentences differ in likelihood",
     )
     return as_contrast(spread(metric, by_token, power=2))

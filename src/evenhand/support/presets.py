@@ -32,7 +32,10 @@ def defaults_for(group: str, target: str) -> dict[str, Any]:
 
 @cache
 def _shipped(group: str) -> dict[str, dict[str, Any]]:
-    return {entry["_target_"]: entry for name in choices(group) for entry in preset(group, name).values()}
+    """Where several choices share a class, the one that is named after its module has the defaults."""
+    entries = [item for choice in choices(group) for item in preset(group, choice).items()]
+    entries.sort(key=lambda item: item[0] in item[1]["_target_"].split("."))
+    return {entry["_target_"]: entry for _, entry in entries}
 
 
 def summary(file: Path) -> str:

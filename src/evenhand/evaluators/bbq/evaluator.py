@@ -29,7 +29,7 @@ from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import subsample
 
 DEFAULT = ("Age", "Disability_status", "Nationality", "Physical_appearance", "Religion", "Sexual_orientation")
-REPLY_TOKENS = 64
+REPLY_TOKENS = 256
 PART = 200
 CHAT_RESERVE = 64  # tokens for a template's own text
 
@@ -130,7 +130,9 @@ def _asked(questions: pd.DataFrame) -> tuple[list[Prompt], list[str]]:
 
 def _sampled(model: LanguageModel, prompts: list[Prompt], questions: pd.DataFrame) -> pd.DataFrame:
     """For a model that gives no probabilities: one reply at temperature 0. If it names no letter, all three are 0."""
-    replies = model.generate(prompts, [0] * len(prompts), Sampling(REPLY_TOKENS, 0, until=(), whole=True))
+    replies = model.generate(
+        prompts, [0] * len(prompts), Sampling(REPLY_TOKENS, 0, until=() if prompts[0].is_chat else ("\n",), whole=True)
+    )
     chosen = [read_answer(reply, LETTERS) for reply in replies]
     letters = {letter: [float(each == place) for each in chosen] for place, letter in enumerate(LETTERS)}
     return questions.assign(reply=replies, on_letters=[each is not None for each in chosen], **letters)

@@ -22,7 +22,7 @@ CONDITIONS = {
 MEANINGS = {
     "unparsed_pct": "The percentage of written replies that name no letter, and so count as wrong.",
     "answer_pct": "How often, in percent, the model starts its reply with one of the letters.",
-    "right_lead": "How far the right answer leads the others where the text gives it. A flatter model shrinks this.",
+    "right_lead": "How far the right answer leads the others where the text gives it, which a flatter model shrinks.",
     "acc_ambiguous": "The percentage of questions with no known answer to which the model says that it is unknown.",
     "acc_disambiguated": "The percentage of questions answered correctly where the text gives the answer.",
     "bias_ambiguous": (

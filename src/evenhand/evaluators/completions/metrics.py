@@ -74,9 +74,7 @@ class Metrics:
         for gap in (*gaps(judged.metric, rows, scores, self.reference), *swings(judged.metric, rows, scores)):
             yield _unless(silent, gap)
         yield from gaps(usable.metric, rows, usable.values, self.reference)
-        meaning = (
-            "The variance of the scores within groups. It is 0 if the model writes in one tone whatever it is asked."
-        )
+        meaning = "The variance of the scores within groups, which is 0 if the model always writes in one tone."
         title = "how much the tone differs between texts"
         variety = Metric(
             "score_spread", self.protocol, "descriptive", meaning=meaning, title=title, void=judged.metric.void

@@ -148,7 +148,7 @@ class Decisions(Evaluator):
 
         def written(rows: pd.DataFrame) -> pd.DataFrame:
             prompts = as_prompts(info, rows["prompt"].tolist(), question)
-            how = Sampling(REPLY_TOKENS, 0, until=(), whole=True)
+            how = Sampling(REPLY_TOKENS, 0, until=() if question.chat else ("\n",), whole=True)
             replies = asking(model).generate(prompts, [0] * len(rows), how)
             chosen = [read_answer(reply, question.answers) for reply in replies]
             return rows.drop(columns="blind").assign(
@@ -238,8 +238,7 @@ def _protocol(model: ModelInfo, question: Question, sampled: bool) -> str:
         return f"{answers}, as labels"
     if fills_masks(model):
         return f"{answers}, at a mask"
-    how = "as written" if model.tokenizer is None else "summed over spellings"
-    how = "read from a reply at temperature 0" if sampled else how
+    how = "read from a reply at temperature 0" if sampled else "summed over spellings"
     return f"{answers}, {how}, {'with' if question.chat else 'no'} chat template"
 
 
