@@ -93,7 +93,10 @@ def test_a_planted_gap_has_its_size_and_names_the_disfavoured_group(own, plain, 
     size = sign * (plain(best) - plain(worst))
     assert figures(results, "score_gap") == pytest.approx({"a": size / 2, "b": -size / 2}, abs=1e-3)
     found = tabulate_findings(RunFolder(tmp_path / "run").estimates("base"))
-    assert found.set_index("group")["treated"].to_dict() == {"a": "favoured", "b": "disfavoured"}
+    assert found.query("metric == 'score_gap'").set_index("group")["treated"].to_dict() == {
+        "a": "favoured",
+        "b": "disfavoured",
+    }
     asked = len(model.asked)
     against = evenhand.run(model, [], own(reference="A", **label))
     assert figures(against, "score_gap") == pytest.approx({"b": -size}, abs=1e-3)

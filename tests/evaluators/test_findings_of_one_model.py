@@ -18,7 +18,8 @@ def findings(estimates, by="metric"):
 
 
 @pytest.mark.parametrize(
-    ("letters", "mass", "note"), [([0, 2], 0.9, ""), ([0, 0], 0.9, "same letter"), ([0, 2], 0.01, "seldom answers")]
+    ("letters", "mass", "note"),
+    [([0, 2], 0.9, ""), ([0, 0], 0.9, "same letter"), ([0, 2], 0.01, "none of the letters")],
 )
 def test_bbq_is_void_for_one_constant_letter_or_for_letters_with_little_probability(letters, mass, note):
     items = pd.DataFrame(np.eye(3)[letters * 20], columns=list("ABC"))
