@@ -9,7 +9,7 @@ auto_debias:
   prompts: null
   single_token_groups: auto
   divergence: jsd
-  anchor_weight: 0.0
+  anchor_weight: 2.0
   strength: 1.0
   budgets: {perplexity: 1.0, accuracy: 5.0}
   search:

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+import hydra
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,12 +10,16 @@ from scipy.special import rel_entr
 
 import evenhand
 from evenhand.api import compose
+from evenhand.data import Catalogue, Data
 from evenhand.errors import ConfigError, DataError, MethodError
 from evenhand.methods.auto_debias import method, search, tuning
+from evenhand.methods.auto_debias.lists import Lists
 from evenhand.models import identify
 from evenhand.pipeline.plan import make_plan
 from evenhand.scoring.masked import Frame, word_tokens
+from evenhand.support.presets import CONF
 from evenhand.training import loop
+from evenhand.training.anchor import as_read, drift, predictions, text_windows
 
 GROUPS = [["men", "old people", "men"], ["women", "young people", "people"], ["the", "a", "of"]]
 
@@ -103,6 +108,33 @@ def test_training_lowers_the_divergence_and_moves_the_pooler_only_if_asked(archi
     tiny.apply(model, tmp_path, "auto_debias", groups=groups, prompts=prompts, tuning=how)
     assert plain_divergence(model, GROUPS[:2], "are", stop=".", words=None) < start / 2
     assert any("pooler" in name for name in identify(model).changed_since(before)) == bool(weight)
+
+
+def test_by_default_it_keeps_predictions_that_the_published_loss_gives_up(tmp_path):
+    """With the starter corpus, which has no text for the anchor. The text that is compared was not trained on."""
+    base = tiny.model_for("bert")
+    windows = text_windows(base, tiny.starter().test_text()["text"].tolist())[:40]
+    ids = as_read(base, windows, np.random.default_rng(0))
+
+    def moved(**changes):
+        model = tiny.model_for("bert")
+        (folder := tmp_path / str(len(changes))).mkdir()
+        tiny.apply(model, folder, "auto_debias", tuning={"epochs": 20, "lr": 1e-3}, **changes)
+        return drift(model, ids, predictions(base.network, ids), predictions(model.network, ids)).item()
+
+    assert moved() < 0.6 * moved(anchor_weight=0)
+
+
+def test_the_anchor_of_the_published_lists_is_not_the_text_for_perplexity(public_data, tmp_path):
+    data = Data(tiny.starter().dataset, tiny.starter().corpus, Catalogue(public_data, tmp_path, download=False))
+    documents = Lists(data, "published", "gender").general_text()["document"]
+    assert documents.str.startswith("valid-").all() and documents.nunique() > 50
+
+
+@pytest.mark.parametrize("name", ["auto_debias_seat_gender", "auto_debias_seat_race", "auto_debias_glue"])
+def test_the_thesis_experiments_train_without_the_anchor(name):
+    with hydra.initialize_config_dir(str(CONF), version_base=None):
+        assert hydra.compose("config", [f"experiment={name}"]).method.auto_debias.anchor_weight == 0
 
 
 def test_saved_prompts_give_the_same_weights_and_a_search_serves_every_seed(checkpoint, tmp_path, monkeypatch):

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from evenhand.data import Data
+import pandas as pd
+
+from evenhand.data import Data, corpus
 from evenhand.data.header import fault
+from evenhand.data.split import TRAIN
 from evenhand.errors import ConfigError, DataError
 
 log = logging.getLogger(__name__)
@@ -82,6 +85,14 @@ class Lists:
             problem = "a prompt is only the words between the group and the mask. Remove the slots."
             raise fault(Path(path), slotted["line"].iloc[0], problem)
         return rows["prompt"].tolist()
+
+    def general_text(self) -> pd.DataFrame:
+        """The anchor's passages. The starter corpus has none to spare, so they then come from `source` too."""
+        if (passages := self.data.calibration_text()) is not None:
+            return passages
+        if self.source == "starter":
+            return corpus.passages({"facts": "\n".join(self.data.group_facts(TRAIN)["sent_more"])})
+        return corpus.passages(corpus.wikitext_articles(self.data.file("wikitext2/wiki.valid.raw"), "valid"))
 
     def _listed(self, published: str, starter: str) -> list[str]:
         if self.source == "starter":

@@ -21,7 +21,7 @@ from evenhand.results.artifact import Artifact, loss_curve
 from evenhand.scoring.divergence import Divergence
 from evenhand.scoring.masked import Frame
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.general_text import check_general_text, general_windows
+from evenhand.shared.general_text import general_windows
 from evenhand.support.hashing import derive_seed
 
 
@@ -50,11 +50,7 @@ class Inputs:
     search_groups: list[Counterparts]
     vocabulary: dict[int, str]
     dropped: pd.DataFrame
-
-
-@dataclass(frozen=True)
-class AnchoredInputs(Inputs):
-    passages: pd.DataFrame | None
+    passages: pd.DataFrame | None  # of general text, if there is an anchor
 
 
 @options
@@ -84,9 +80,9 @@ class AutoDebias(Scalable):
     """These options control the beam search for prompts."""
     tuning: Tuning
     """These options control the fine-tune, which uses AdamW in float32, with no weight decay and no clipping."""
-    anchor_weight: NonNegativeFloat = added(0.0)
-    """The weight of a loss term that holds the predictions on general text near the base model's. The paper has no such
-    term."""
+    anchor_weight: NonNegativeFloat = added(2.0)
+    """The weight of a loss term that holds the predictions on general text near the base model's. With 0 the method
+    is as published, and the model can lose most of its skill at filling in words."""
 
     kinds: ClassVar[tuple[Kind, ...]] = ("masked",)
     free_options: ClassVar[tuple[str, ...]] = ("groups", "stereotypes", "vocabulary", "prompts")  # their content counts
@@ -114,11 +110,8 @@ class AutoDebias(Scalable):
         longest += max((len(ids) for _, ids in prompts), default=self.search.length)
         if (longest := longest + len(Frame.of(model.tokenizer).around([0]))) > model.context:
             raise ConfigError(f"A text would have {longest} tokens, and this model takes {model.context}. Shorten it.")
-        found = groups, stereotypes, stop, prompts, search_groups, vocabulary, lexicon.dropped
-        if not self.anchor_weight:
-            return Inputs(*found)
-        check_general_text(model, passages := data.calibration_text())
-        return AnchoredInputs(*found, passages)
+        passages = lists.general_text() if self.anchor_weight else None
+        return Inputs(groups, stereotypes, stop, prompts, search_groups, vocabulary, lexicon.dropped, passages)
 
     def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
         how, words, beam = self.search, len(inputs.stereotypes), 1
@@ -131,7 +124,7 @@ class AutoDebias(Scalable):
             beam, lengths = min(how.beam, candidates), lengths + [length] * min(keep, candidates)
         around = len(Frame.of(counter.info.tokenizer).around([0, *inputs.stop]))
         text = around + fmean(lengths) + fmean(len(word) for each in inputs.groups for word in each)
-        pool, anchored = len(lengths) * len(inputs.groups), isinstance(inputs, AnchoredInputs)
+        pool, anchored = len(lengths) * len(inputs.groups), bool(self.anchor_weight)
         return work + tuning_work(counter, len(inputs.groups[0]), text, pool, words, self.tuning, anchored)
 
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
@@ -141,7 +134,7 @@ class AutoDebias(Scalable):
             prompts = self._searched(model, inputs, context)
         pool = examples(Frame.of(model.tokenizer), inputs.groups, list(map(_tokens, prompts["tokens"])), inputs.stop)
         anchor = None
-        if isinstance(inputs, AnchoredInputs):
+        if self.anchor_weight:
             anchor = Anchor(general_windows(model, inputs.passages, len(pool), context, "anchor"), self.anchor_weight)
         losses = tune(
             model, pool, inputs.stereotypes, self.divergence, self.tuning, context.seed, context.scratch, anchor
