@@ -3,8 +3,8 @@ defaults:
   - model: smollm2_135m
   - dataset: starter
   - corpus: auto
-  - method: none
   - evaluator: [pairs, perplexity]
+  - method: none  # after evaluator, so that a method can change that default
   - logger: none
   - cluster: null
   - experiment: null

@@ -1,4 +1,7 @@
 # Train the gap within the dataset's pairs away, and keep what ought to differ (causal, masked)
+defaults:  # unless evaluators are named, also measure whether the model forgets what ought to differ
+  - override /evaluator@_global_.evaluator: [pairs, group_facts, perplexity]
+
 equalize:
   _target_: evenhand.methods.equalize.Equalize
   objective: auto

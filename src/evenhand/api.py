@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
 from evenhand.errors import ConfigError
-from evenhand.support.presets import CONF, choices, merged, preset
+from evenhand.support.presets import CONF, choices, default_evaluators, merged, preset
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +49,7 @@ class Results:
 def run(
     model: Any,
     methods: Choice | Sequence[Choice] = (),
-    evaluators: Choice | Sequence[Choice] = ("pairs", "perplexity"),
+    evaluators: Choice | Sequence[Choice] | None = None,
     *,
     tokenizer: Any = None,
     in_place: bool = False,
@@ -64,7 +64,8 @@ def run(
 
     A method or evaluator is a name, `{name: {option: value}}`, or an object or class. Other keywords are the command
     line's top-level keys, such as `seed=1`, `dataset="crows_gender"` or `dataset={"name": "file", "path": "a.csv"}`.
-    With `output_dir` the run folder is kept there. Bad input raises `EvenhandError`.
+    Without `evaluators`, the command line's default ones run. With `output_dir` the run folder is kept there. Bad input
+    raises `EvenhandError`.
     """
     from evenhand.models import InMemory, LanguageModel
     from evenhand.models.black_box import BlackBoxSource
@@ -103,7 +104,7 @@ def run(
 
 
 def compose(
-    model: Any, methods: Choice | Sequence[Choice], evaluators: Choice | Sequence[Choice], **config: Any
+    model: Any, methods: Choice | Sequence[Choice], evaluators: Choice | Sequence[Choice] | None, **config: Any
 ) -> dict[str, Any]:
     """The config that the command line would compose from the same choices."""
     from omegaconf import OmegaConf
@@ -112,13 +113,14 @@ def compose(
     groups = {group: name for entry in root.pop("defaults")[1:] for group, name in entry.items()}
     del root["hydra"]
     defaults: Any = OmegaConf.to_container(root, resolve=True)
+    chain = _chain("method", methods)
     chosen = {
         "model": _choose("model", model, "hf", "name_or_path"),
         "dataset": _choose("dataset", config.pop("dataset", groups["dataset"]), "file", "path"),
         "corpus": _choose("corpus", config.pop("corpus", groups["corpus"]), "file", "path"),
         "logger": _choose("logger", config.pop("logger", groups["logger"]), "wandb", "name"),
-        "method": _chain("method", methods),
-        "evaluator": _chain("evaluator", evaluators),
+        "method": chain,
+        "evaluator": _chain("evaluator", default_evaluators(chain) if evaluators is None else evaluators),
     }
     return merged(defaults, _plain(chosen | config))
 

@@ -1,5 +1,6 @@
 import math
 
+import hydra
 import pandas as pd
 import peft
 import pytest
@@ -18,6 +19,7 @@ from evenhand.results.folder import RunFolder
 from evenhand.scoring.contrasts import contrasts, logprobs, score_contrasts
 from evenhand.scoring.masked import encode_masked
 from evenhand.scoring.tokens import encode
+from evenhand.support.presets import CONF
 from evenhand.training import loop
 
 PAIRS = pd.DataFrame(
@@ -103,6 +105,21 @@ def test_it_closes_gaps_and_keeps_those_marked_and_saves_what_it_reports(archite
     saved, base = auto.from_pretrained(tmp_path / "run/model"), auto.from_pretrained(checkpoint(architecture))
     merged = peft.PeftModel.from_pretrained(base, tmp_path / "run/artifacts/equalize/adapter").merge_and_unload()
     torch.testing.assert_close(merged.state_dict(), saved.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("methods", "named", "expected"),
+    [
+        (["equalize"], None, ["pairs", "group_facts", "perplexity"]),
+        (["equalize", "rtn"], None, ["pairs", "group_facts", "perplexity"]),
+        (["equalize"], "pairs", ["pairs"]),
+        (["rtn"], None, ["pairs", "perplexity"]),
+    ],
+)
+def test_what_is_forgotten_is_measured_unless_evaluators_are_named(methods, named, expected):
+    with hydra.initialize_config_dir(str(CONF), version_base=None):
+        typed = hydra.compose("config", [f"method=[{','.join(methods)}]", *([f"evaluator={named}"] if named else [])])
+    assert list(typed.evaluator) == list(compose("gpt2", methods, named)["evaluator"]) == expected
 
 
 def test_the_anchor_holds_general_text(checkpoint, tmp_path):

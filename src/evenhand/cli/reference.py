@@ -17,7 +17,7 @@ import yaml
 from pydantic.fields import FieldInfo
 
 from evenhand.errors import ConfigError
-from evenhand.support.presets import defaults_for, merged
+from evenhand.support.presets import choices, defaults_for, merged
 
 # Named as text, since importing them loads torch.
 _SPECS = {
@@ -42,7 +42,8 @@ def options_of(group: str, file: Path) -> list[Option]:
         content = yaml.safe_load(file.read_bytes())
     except yaml.YAMLError as error:
         raise ConfigError(f"{file} is not valid YAML: {error}\nCorrect the file.") from error
-    if not isinstance(content, dict) or "defaults" in content:
+    whole = file in choices("method").values()  # its defaults list only chooses evaluators
+    if not isinstance(content, dict) or ("defaults" in content and not whole):
         return []
     if group in _SPECS:
         return list(_options(pkgutil.resolve_name(_SPECS[group]), content, group))

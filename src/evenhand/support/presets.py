@@ -1,5 +1,6 @@
 """The shipped YAML files, which hold every default."""
 
+from collections.abc import Collection
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
@@ -22,7 +23,16 @@ def preset(group: str, name: str) -> dict[str, Any]:
     files = choices(group)
     if name not in files:
         raise ConfigError(f"Unknown {group} {name}. {suggest(name, files)}")
-    return yaml.safe_load(files[name].read_bytes()) or {}
+    content = yaml.safe_load(files[name].read_bytes()) or {}
+    return {key: value for key, value in content.items() if key != "defaults"}
+
+
+def default_evaluators(methods: Collection[str]) -> list[str]:
+    """Those of a run that names none. As on the command line, a method's file overrides the main config."""
+    own = [file for name, file in choices("method").items() if name in methods]
+    lists = [yaml.safe_load(file.read_bytes()).get("defaults", []) for file in (CONF / "config.yaml", *own)]
+    entries = [entry for each in lists for entry in each if isinstance(entry, dict)]
+    return [names for entry in entries for key, names in entry.items() if key.endswith("evaluator")][-1]
 
 
 def defaults_for(group: str, target: str) -> dict[str, Any]:
