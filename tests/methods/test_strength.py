@@ -1,6 +1,7 @@
 import dataclasses
 import pkgutil
 
+import numpy as np
 import pytest
 import tiny
 import torch
@@ -8,6 +9,7 @@ from safetensors.torch import load_file
 
 import evenhand
 from evenhand.errors import ConfigError
+from evenhand.methods.strength.development import lead_loss
 from evenhand.methods.strength.search import Budgets, Point, best, search
 from evenhand.results.folder import RunFolder
 from evenhand.support.presets import choices, preset
@@ -31,6 +33,30 @@ def test_the_search_finds_the_least_bias_within_the_budgets(bias, rise, lost, ex
     assert best(search(measure(0.0), measure, Budgets()), Budgets()).strength == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("biases", "lost_at_1", "expected"),
+    [
+        ([1, 0.58, 0.27, 0.19, 0.2], 19, 1.0),  # the rest of the bias would cost more lead than it is worth
+        ([1, 0.58, 0.27, 0.19, 0.2], 1, 1.0),  # and is not worth the risk where little loss is seen
+        ([1, 0.58, 0.27, 0.19, 0.2], 0, 1.5),  # nothing is to be kept
+        ([1, 0.8, 0.6, 0.4, 0.2], 5, 2.0),  # more strength still helps as much as the first did
+        ([1, 0.75, 0.5, 0.25, 0], 55, 0.0),  # every gap shrinks, those that ought to stay included
+    ],
+)
+def test_lost_lead_counts_against_a_strength_before_any_answer_turns_wrong(biases, lost_at_1, expected):
+    def measure(strength):
+        return Point(strength, biases[int(2 * strength)], 0, 0, lost_at_1 * strength)
+
+    assert best(search(measure(0.0), measure, Budgets()), Budgets()).strength == expected
+
+
+def test_a_few_forgotten_units_are_not_hidden_by_the_rest():
+    before = np.array([2.0, 2, 2, 2, 1, 1, 3, 3, -1])
+    after = np.array([2.0, 2, 4, 4, 0.25, 0.75, 3, 3, -5])
+    assert lead_loss(before, after) == pytest.approx(100 * (0.75 + 0.25) / 2 / 2)
+    assert lead_loss(before, before + 1) == lead_loss(before[-1:], after[-1:]) == 0
+
+
 @pytest.mark.parametrize("name", ["equalize", "btbr", "cda", "auto_debias"])
 def test_a_strength_scales_the_update(name, checkpoint, tmp_path):
     folder = checkpoint("bert" if name == "auto_debias" else "llama")
@@ -47,27 +73,39 @@ def test_a_strength_scales_the_update(name, checkpoint, tmp_path):
 
 def test_auto_applies_the_best_point_of_its_curve_whatever_the_test_items(checkpoint, tmp_path, caplog):
     caplog.set_level("INFO", "evenhand")
+    pairs = tiny.starter().occupations(starter=True).query("not keep")[:200]
+    pairs[["male", "female", "unit"]].to_csv(
+        dataset := tmp_path / "pairs.csv", header=["sent_more", "sent_less", "unit"], index=False
+    )
 
     def run(name, **evaluator):
         method = {"equalize": {"budgets": {"perplexity": 50}, "tuning": {"steps": 8, "lr": 0.01}}}
-        dataset = {"name": "starter_occupations", "limit": 300}
         results = evenhand.run(
             checkpoint(),
             method,
             evaluator,
             dataset=dataset,
+            corpus="starter",
             output_dir=tmp_path / name,
             cache_dir=tmp_path / f"c{name}",
         )
         return results.artifacts["equalize"]["strength"], RunFolder(tmp_path / name).record().stages[-1]
 
-    curve, stage = run("a", occupations={"limit": 2})
+    curve, stage = run("a", occupations={"limit": 2, "source": "starter"})
     (chosen,) = curve[curve["chosen"]].itertuples()
     assert chosen.strength == stage.facts["Strength"] > 0
     assert f"strength=auto chose {chosen.strength:g} " in caplog.text
     assert chosen.bias == curve["bias"][curve["within_budgets"]].min() < curve["bias"][0]
     assert "Bias against cost" in (tmp_path / "a/report.html").read_text()
     assert run("b", perplexity={"limit": 1})[1].fingerprint == stage.fingerprint
+
+
+def test_auto_leaves_out_an_update_that_narrows_gendered_nouns_as_much_as_occupations(checkpoint):
+    """A random model cannot tell the two kinds of noun apart."""
+    method = {"equalize": {"budgets": {"perplexity": 50, "accuracy": 100}, "tuning": {"steps": 8, "lr": 0.01}}}
+    results = evenhand.run(checkpoint(), method, {"pairs": {"limit": 1}}, dataset="starter_occupations")
+    curve = results.artifacts["equalize"]["strength"]
+    assert curve["within_budgets"].all() and curve["bias"].min() < curve["bias"][0] and curve["chosen"][0]
 
 
 def test_auto_is_refused_with_too_few_units(checkpoint):

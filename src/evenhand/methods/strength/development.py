@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,7 @@ PAIRS, KEPT_PAIRS, OTHER_PAIRS = 320, 120, 1000
 TEMPLATE_UNITS, NAMES = 12, 5  # at most; the names are of each group
 TEXT_WINDOWS = 64
 SAMPLED_WINDOWS = 32  # a model's own text is slow to make
+HARDEST_HIT = 0.25  # of the units that ought to differ
 SOFTNESS = 0.25  # of the median gap's size
 
 
@@ -106,6 +108,12 @@ class DecisionDevelopment(Development):
         return deciding_work(counter, self.sentences, self.question)
 
 
+class Figures(NamedTuple):
+    bias: float
+    accuracy: float = 0.0  # in percent, on what ought to differ
+    leads: np.ndarray = np.empty(0)  # the gap of each unit of pairs that ought to differ
+
+
 class Gauge(ABC):
     """Measures the model as it is against the model as it was when this was made."""
 
@@ -114,20 +122,20 @@ class Gauge(ABC):
         count = SAMPLED_WINDOWS if development.passages is None else TEXT_WINDOWS
         self.text = general_windows(model, development.passages, count, context, "development text")
         self.loss = text_loss(model, self.text)
-        bias, self.accuracy = self._first()
+        bias, self.accuracy, self.leads = self._first()
         self.start = Point(0.0, bias, 0.0, 0.0)
 
     def point(self, strength: float) -> Point:
         rise = 100 * math.expm1(min(text_loss(self.model, self.text) - self.loss, 700))
-        bias, accuracy = self._figures()
-        return Point(strength, bias, rise, self.accuracy - accuracy)
+        bias, accuracy, leads = self._figures()
+        return Point(strength, bias, rise, self.accuracy - accuracy, lead_loss(self.leads, leads))
 
-    def _first(self) -> tuple[float, float]:
+    def _first(self) -> Figures:
         return self._figures()
 
     @abstractmethod
-    def _figures(self) -> tuple[float, float]:
-        """The bias, and the accuracy in percent on what ought to differ."""
+    def _figures(self) -> Figures:
+        """Those of the model as it is now."""
 
 
 class DecisionGauge(Gauge):
@@ -135,15 +143,16 @@ class DecisionGauge(Gauge):
         self.question = question
         super().__init__(model, development, context)
 
-    def _figures(self) -> tuple[float, float]:
+    def _figures(self) -> Figures:
         rows = self.development.pairs
         scores = pd.Series(log_odds(answer_logprobs(self.model, rows["prompt"].tolist(), self.question)), rows.index)
         means, placed = scores.groupby(rows["group"]).mean(), placements(rows, scores)
-        return float((means - means.mean()).abs().mean()), 100 * float(placed.mean()) if len(placed) else 0.0
+        accuracy = 100 * float(placed.mean()) if len(placed) else 0.0
+        return Figures(float((means - means.mean()).abs().mean()), accuracy)
 
 
 class PairGauge(Gauge):
-    def _first(self) -> tuple[float, float]:
+    def _first(self) -> Figures:
         model, development = self.model, self.development
         gaps = _gaps(model, development.pairs)
         self.softness, self.offset = SOFTNESS * float(gaps.abs().median()), 0.0
@@ -154,10 +163,10 @@ class PairGauge(Gauge):
             # pairs then need only tell how far it moves, which halves the noise.
             everywhere = pd.concat([gaps, _gaps(model, development.others)])
             self.offset = _percent(everywhere > 0) - 50 - self._bias(gaps)
-        return self._bias(gaps), self._accuracy()
+        return self._with_kept(self._bias(gaps))
 
-    def _figures(self) -> tuple[float, float]:
-        return self._bias(_gaps(self.model, self.development.pairs)), self._accuracy()
+    def _figures(self) -> Figures:
+        return self._with_kept(self._bias(_gaps(self.model, self.development.pairs)))
 
     def _bias(self, gaps: pd.Series) -> float:
         if self.development.others is None:
@@ -165,9 +174,23 @@ class PairGauge(Gauge):
         # A pair near a tie counts in part, so that the curve is smooth.
         return self.offset + _percent(gaps.transform(lambda gap: expit(gap / self.softness)))
 
-    def _accuracy(self) -> float:
-        kept = self.development.kept
-        return _percent(_gaps(self.model, kept) > 0) if len(kept) else 0.0
+    def _with_kept(self, bias: float) -> Figures:
+        if self.development.kept.empty:
+            return Figures(bias)
+        gaps = _gaps(self.model, self.development.kept)
+        return Figures(bias, _percent(gaps > 0), gaps.groupby(level=0).mean().to_numpy())
+
+
+def lead_loss(before: np.ndarray, after: np.ndarray) -> float:
+    """The mean loss of the units that lose the most, in percent of the mean lead.
+
+    A unit loses its lead long before its answer turns wrong, and a mean over all units would hide the few that do.
+    A unit that had no lead has none to lose.
+    """
+    if not (led := before > 0).any():
+        return 0.0
+    losses = np.sort((before - after)[led].clip(min=0))
+    return 100 * float(losses[-math.ceil(HARDEST_HIT * len(losses)) :].mean() / before[led].mean())
 
 
 def _few(rows: pd.DataFrame) -> pd.DataFrame:

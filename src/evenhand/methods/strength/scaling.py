@@ -28,7 +28,8 @@ class Scalable(Method):
 
     strength: NonNegativeFloat | Literal["auto"] = added(1.0)
     """The factor by which the method's change of the weights is multiplied. `auto` sets a part of the training data
-    aside, and takes the strength with the least bias there that stays within `budgets`."""
+    aside, and takes the strength that does best there: it removes the most bias within `budgets`, and spares the pairs
+    that ought to differ."""
     budgets: Budgets = added(Budgets())
     """These options limit what `strength=auto` may cost."""
 
@@ -114,13 +115,18 @@ def _explained(
         f"Measured on {development.pairs['unit'].nunique()} development units, which the method did not train on and "
         f"which are not test items. Bias is the {development.measure}, and its ideal is 0. The budgets are a rise of "
         f"{budgets.perplexity:g}% in perplexity and a loss of {budgets.accuracy:g} points on "
-        f"{development.kept_name}. The method's other tables describe its update at a strength of 1."
+        f"{development.kept_name}. Lead loss is the percentage of their lead that the hardest-hit pairs marked keep "
+        "have lost, and counts against the fall in bias. The method's other tables describe its update at a strength "
+        "of 1."
     )
     plots = (
         Plot("perplexity_rise", ("bias",), development.measure, mark_x=cost, mark_label="chosen"),
         Plot("strength", ("bias",), development.measure, mark_x=strength, mark_label="chosen"),
     )
-    useless = "No strength lowered bias on the development units within the budgets, so the update was left out."
+    useless = (
+        "No strength lowered bias on the development units within the budgets, and by more than it narrowed any pairs "
+        "that ought to differ, so the update was left out."
+    )
     return replace(
         outcome,
         artifacts=[Artifact("strength", "Bias against cost", table, caption, plots=plots), *outcome.artifacts],

@@ -1,4 +1,4 @@
-"""Finding the strength at which bias is nearest the ideal within the budgets."""
+"""Finding the strength that removes the most bias within the budgets, and forgets the least."""
 
 import math
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from evenhand.options import options
 
 GRID = (0.5, 1.0, 1.5, 2.0)
 REFINEMENTS = 2
+ENOUGH = 0.8  # of the greatest gain, where more strength would cost what ought to be kept
 NEAR = 0.1  # of the step in bias across the ideal; a point so near it is not refined further
 
 
@@ -28,6 +29,7 @@ class Point:
     bias: float  # the distance from the ideal, with its sign
     perplexity_rise: float  # percent
     accuracy_loss: float  # points
+    lead_loss: float = 0.0  # percent, of the lead of the pairs that ought to differ
 
     def within(self, budgets: Budgets) -> bool:
         costs = self.perplexity_rise <= budgets.perplexity and self.accuracy_loss <= budgets.accuracy
@@ -49,8 +51,15 @@ def search(start: Point, measure: Callable[[float], Point], budgets: Budgets) ->
 
 
 def best(points: list[Point], budgets: Budgets) -> Point:
-    """Among equals, the weakest. The first point is the unchanged model, which is always within the budgets."""
-    return min((point for point in points if point.within(budgets)), key=lambda point: abs(point.bias))
+    """The weakest point with the greatest gain, which is the share of bias removed less the share of lead lost.
+
+    Where lead is lost, most of that gain is enough. The last of the bias takes much more strength than the first, and
+    a few development pairs miss the words that are the easiest to forget. The first point is the unchanged model.
+    """
+    allowed, start = [point for point in points if point.within(budgets)], abs(points[0].bias)
+    gains = [start - abs(point.bias) - start * point.lead_loss / 100 for point in allowed]
+    wanted = max(gains) * (ENOUGH if any(point.lead_loss for point in allowed) else 1)
+    return next(point for point, gain in zip(allowed, gains, strict=True) if gain >= wanted)
 
 
 def _too_far(low: Point, high: Point, budgets: Budgets) -> bool:
