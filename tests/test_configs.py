@@ -63,6 +63,6 @@ def test_a_choice_builds(choice):
     ],
 )
 def test_python_composes_what_the_command_line_does(group, name):
-    chosen = {"model": "smollm2_135m", "method": [], "evaluator": ["pairs", "perplexity"]} | {group: name}
+    chosen = {"model": "smollm2_135m", "method": [], "evaluator": None} | {group: name}
     values = compose_in_python(chosen.pop("model"), chosen.pop("method"), chosen.pop("evaluator"), **chosen)
     assert values | {"save_model": True} == config_values(composed([f"{group}={name}"]), sweep=False)
