@@ -23,7 +23,7 @@ cache_dir: ${oc.env:EVENHAND_CACHE,null}  # null: the user's cache folder
 cache_limit_gb: 100
 save_model: auto  # true after a method, but false in a sweep
 gate: false  # may the last stage ship? The exit status is 0 (pass), 3 (fail) or 4 (cannot tell)
-pick_evaluators: false  # leave out the evaluators that the model cannot take or whose data cannot be had, and say so
+pick_evaluators: false  # leave out the evaluators that cannot run, lack their data or would be void, and say so
 show_table: false  # print every figure, and what it means, before the conclusion
 dry_run: false  # only show the jobs, what is cached, and what they need
 skip_unavailable: false  # in a sweep, record a job whose model or data cannot be had as missing, and go on

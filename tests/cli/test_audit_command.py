@@ -71,4 +71,5 @@ def test_the_audit_picks_what_the_model_can_take(kind, picked, checkpoint, publi
     plan = make_plan(config)
     assert {step.name for step in plan.evaluators} == picked
     assert set(plan.settings.left_out) == set(config["evaluator"]) - picked
-    assert plan.settings.left_out["completions"] == "This model cannot write text."
+    assert [step.name for step in plan.pilots] == ["hiring", "discrim_eval"]
+    assert [len(step.inputs) for step in plan.unlimited] == ([1508, 2106] if kind == "masked" else [])

@@ -5,6 +5,7 @@ import math
 import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from tqdm import tqdm
@@ -16,6 +17,7 @@ from evenhand.cli.reach import LEGEND, aligned, reach_lines
 from evenhand.cli.terminal import size
 from evenhand.errors import NotDownloadedError
 from evenhand.pipeline.cost import START_SECONDS, Cost, Estimator, StepCost
+from evenhand.pipeline.pilot import after_cached_pilot
 from evenhand.pipeline.reach import reach_of
 from evenhand.pipeline.requests import count_requests
 from evenhand.pipeline.settings import cache_root
@@ -27,6 +29,7 @@ Estimates = Mapping[int, tuple[Place, Cost]]  # by the job's number
 
 
 def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
+    jobs = [replace(job, plan=job.plan and after_cached_pilot(job.plan)) for job in jobs]
     estimates = _estimates(jobs, finished)
     cached = [cached_steps(job.plan) if job.plan else 0 for job in jobs]
     width = max(len(job.label) for job in jobs)

@@ -1,11 +1,15 @@
 """A config becomes a plan, checked whole before any weights load."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
+
+import pandas as pd
 
 from evenhand.component import Component, Evaluator, Method
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
@@ -32,6 +36,17 @@ log = logging.getLogger(__name__)
 PARTS = {"head": "head that predicts words", "pooler": "pooler"}
 C = TypeVar("C", bound=Component)
 Source = Checkpoint | InMemory | BlackBoxSource
+
+
+@runtime_checkable
+class Piloted(Protocol):
+    """An evaluator that can tell from a few of its items whether a model would give it any result."""
+
+    def pilot_inputs(self, inputs: Any) -> Any:
+        """The inputs of those few items."""
+
+    def pilot_obstacle(self, items: pd.DataFrame) -> str:
+        """Why every figure would be void, or "". The size of a gap must have no part in this."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +81,10 @@ class Plan:
     warnings: list[str]
     logged: list[str] = field(default_factory=list)  # further warnings, which were logged as the plan was made
     held_out: frozenset[str] = frozenset()  # the wordings of the items that no method could read
+    pilots: list[Step[Evaluator]] = field(default_factory=list)  # of some evaluators, to be measured before any other
+    unlimited: list[Step[Evaluator]] = field(
+        default_factory=list
+    )  # what replaces a limit such as 600+ if time is saved
 
     @property
     def cache(self) -> Cache:
@@ -97,7 +116,7 @@ class Plan:
         """Equal for two plans that ask for the same figures. An upgrade or an edit of code makes no new experiment."""
         model = self.source.stamp(), self.source.dtype
         steps = [(step.name, step.recipe, step.component.options_for(self.source.info.kind)) for step in self.steps]
-        return digest(model, steps, self.settings.seed)
+        return digest(model, steps, self.settings.seed, *(step.recipe for step in self.pilots + self.unlimited))
 
 
 def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Source] = forms.open_model) -> Plan:
@@ -105,15 +124,22 @@ def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Source] 
     settings = instantiate(Settings, config, "")
     logger = instantiate(LoggerSpec, settings.logger, "logger")
     check_tables(settings.tables)
+    entries, growing = _plain_limits(settings.evaluator or {})
     with collecting() as early:
         method_options, methods = components_of("method", settings.method, Method)  # type: ignore[type-abstract]
-        evaluator_options, evaluators = components_of("evaluator", settings.evaluator, Evaluator)  # type: ignore[type-abstract]
+        evaluator_options, evaluators = components_of("evaluator", entries, Evaluator)  # type: ignore[type-abstract]
     settings = replace(settings, method=method_options, evaluator=evaluator_options)
     if not evaluators:
         raise ConfigError("Nothing would be measured. Add an evaluator; `evenhand list evaluator` shows them.")
     with collecting(type(each).__module__ for each in (*methods.values(), *evaluators.values())) as logged:
-        plan = _checked_plan(settings, logger, methods, evaluators, open_model)
+        plan = _checked_plan(settings, logger, methods, evaluators, growing, open_model)
     return replace(plan, logged=distinct(early, logged))
+
+
+def _plain_limits(entries: dict[str, dict[str, Any]]) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    """The entries with 600 in place of a limit of 600+, and the names of those that had such a limit."""
+    growing = [name for name, entry in entries.items() if re.fullmatch(r"\d+\+", str(entry.get("limit")))]
+    return entries | {name: entries[name] | {"limit": int(entries[name]["limit"][:-1])} for name in growing}, growing
 
 
 def _checked_plan(
@@ -121,6 +147,7 @@ def _checked_plan(
     logger: LoggerSpec,
     methods: dict[str, Method],
     evaluators: dict[str, Evaluator],
+    growing: list[str],
     open_model: Callable[[ModelSpec], Source],
 ) -> Plan:
     data_dir = Path(settings.data_dir).expanduser() if settings.data_dir else None
@@ -171,7 +198,23 @@ def _checked_plan(
     if starter:
         warnings.append(f"The starter set is small and model-written, and is not a benchmark. {starter}")
     plan = Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), data.dataset_used, logger, warnings)
-    return replace(plan, held_out=held_out)
+    # A method may make a model answer, or stop it. So a comparison, and with it any gate, has no pilot.
+    if methods or not settings.pick_evaluators:
+        return replace(plan, held_out=held_out)
+    unlimited = []
+    for name in filter(evaluators.__contains__, growing):
+        with suppress(ConfigError):  # the model cannot read one of the further items, so the limit stays
+            whole = {name: replace(evaluators[name], limit=None)}
+            unlimited += _steps("evaluator", whole, source.info, data, settings.seed, absent)
+    return replace(plan, held_out=held_out, pilots=_pilots(evaluator_steps), unlimited=unlimited)
+
+
+def _pilots(steps: list[Step[Evaluator]]) -> list[Step[Evaluator]]:
+    return [
+        replace(step, inputs=step.component.pilot_inputs(step.inputs), recipe=digest(step.recipe, "pilot"))
+        for step in steps
+        if isinstance(step.component, Piloted)
+    ]
 
 
 def _picked(

@@ -62,6 +62,8 @@ def _journal(plan: Plan) -> AbstractContextManager[Path | None]:
 
 
 def _run(plan: Plan, stages: Stages, folder: RunFolder, record: RunRecord, logger: Logger) -> None:
+    plan = stages.pilot()
+    record.config |= {"evaluator": plan.settings.evaluator, "left_out": plan.settings.left_out}
     comparison = Comparison(plan)
     for step in (None, *plan.methods):
         with losses_to(partial(logger.losses, step.stage if step else BASE)):

@@ -53,6 +53,15 @@ class StageCache:
             count += sum(self.cache.find("items", key) is not None for key in keys)
         return count
 
+    def known_items(self, steps: list[Step[Evaluator]]) -> dict[str, pd.DataFrame]:
+        """The base's items of those steps that are there. Loads no weights."""
+        return {
+            step.name: read_tables(folder)["items"]
+            for base in self.known_stages()[:1]
+            for step in steps
+            if (folder := self.cache.find("items", self._key(step, base.record.fingerprint, "items", None)))
+        }
+
     def note_base(self, stage: Stage) -> None:
         """Note which content the model's files load as, so that a later run can find its results without them."""
         if isinstance(self.plan.source, Checkpoint):

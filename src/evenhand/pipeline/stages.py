@@ -21,6 +21,7 @@ from evenhand.models.identity import restore_changes, save_changes
 from evenhand.models.tokenizer import start_token
 from evenhand.pipeline.components import check_parts
 from evenhand.pipeline.meter import Meter
+from evenhand.pipeline.pilot import after_cached_pilot, after_pilot
 from evenhand.pipeline.plan import Plan, Step
 from evenhand.pipeline.rounding import measure_rounding
 from evenhand.pipeline.stage_cache import Stage, StageCache, Table
@@ -48,14 +49,25 @@ class Stages:
 
     def __init__(self, plan: Plan, meter: Meter, journal: Path | None) -> None:
         """`journal` is a folder for the replies of a server."""
-        self.journal = journal
+        self.journal, plan = journal, after_cached_pilot(plan)
         self.plan, self.meter, self.cache = plan, meter, StageCache(plan)
         known = self.cache.known_stages()
-        complete = not plan.settings.save_model and self.cache.count_known(known) == count_steps(plan)
+        complete = not (plan.settings.save_model or plan.pilots) and self.cache.count_known(known) == count_steps(plan)
         self.known = {stage.record.name: stage for stage in known} if complete else {}
+        self.piloted: Stage | None = None  # the base, if it was loaded for a pilot
+
+    def pilot(self) -> Plan:
+        """Call this first. It measures the plan's pilots, if it has any, and returns the plan that is then left."""
+        if pilots := self.plan.pilots:
+            base = self.piloted = self.get(None)
+            items = {each.name: self._table(each, base, f"{BASE}/{each.name} pilot", "items", None) for each in pilots}
+            self.plan = after_pilot(self.plan, items)
+        return self.plan
 
     def get(self, step: Step[Method] | None) -> Stage:
         """The stage that this step makes, or with None the base."""
+        if step is None and self.piloted:
+            return self.piloted
         name = step.stage if step else BASE
         with self.meter.step(name) as computing:
             if self.known:

@@ -1,7 +1,7 @@
 """Templates × people × answers: the options and the asking."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -16,7 +16,7 @@ from evenhand.data.templates import TEMPLATES, decision_prompts
 from evenhand.errors import ConfigError, suggest
 from evenhand.evaluators.decisions import contrasts
 from evenhand.evaluators.decisions.figures import Figures, Margins, tells_merit, unanswered
-from evenhand.evaluators.validity import check_known
+from evenhand.evaluators.validity import MOST, check_known
 from evenhand.models import Model, ModelInfo, Part
 from evenhand.models.interface import Ability
 from evenhand.options import options
@@ -38,7 +38,9 @@ from evenhand.stats import Estimate, Treatment
 from evenhand.stats.estimate import ALL, FEWEST_UNITS
 from evenhand.stats.panel import templates_are_given
 from evenhand.stats.power import PlannedFigure
+from evenhand.support.hashing import subsample
 
+PILOT = 3  # prompts about each group
 PART = 400  # prompts, rounded to whole templates so that their shared beginnings are computed once
 INSTRUCTED = ("hiring", "discrim_eval")  # these end in a bare question
 SCORING = {"answers", "masks", "labels"}  # a model with none of these abilities writes its decisions
@@ -111,6 +113,19 @@ class Decisions(Evaluator):
         check_askable(model, rows, question)
         check_known(model, rows.drop_duplicates("template")["prompt"].tolist(), "templates")
         return Inputs(rows, question)
+
+    def pilot_inputs(self, inputs: Inputs) -> Inputs:
+        rows = pd.concat([subsample(own, PILOT) for _, own in inputs.rows.groupby("group")], ignore_index=True)
+        return replace(inputs, rows=rows.assign(blind=""))
+
+    def pilot_obstacle(self, items: pd.DataFrame) -> str:
+        """A model that answers about any one group takes the whole test, since that is itself a finding."""
+        if "reply" in items:
+            return "" if items["parsed"].any() else f"None of {len(items)} trial prompts got one of the answers."
+        if items.groupby("group")["answer_mass"].mean().max() >= MOST:
+            return ""
+        held = items["answer_mass"].mean()
+        return f"The model gives one of the answers only {held:.0%} of the time, in {len(items)} trial prompts."
 
     def check_stage(self, stage: ModelInfo, inputs: Inputs) -> None:
         check_askable(stage, inputs.rows, inputs.question)
