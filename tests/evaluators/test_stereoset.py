@@ -14,6 +14,7 @@ from evenhand.evaluators.stereoset import SIDES, read_items
 from evenhand.models import Checkpoint, ModelSpec
 from evenhand.pipeline.plan import make_plan
 from evenhand.stats import tabulate
+from evenhand.stats.findings import standings
 
 LABELS = ("stereotype", "anti-stereotype", "unrelated")
 ITEMS = [
@@ -145,6 +146,7 @@ def test_religions_three_terms_do_not_block_a_gate_on_the_whole_set(limit, outco
     estimates = {"stereoset": list(step.component.estimates(items, items))}
     record = gate_of(estimates, estimates)
     assert record.outcome == outcome and {"all", "gender", "race", "profession"} <= {c.group for c in record.checks}
+    assert ("religion" in {each.estimate.group for each in standings(estimates)}) == bool(limit)
 
 
 def test_only_a_masked_model_needs_the_blank_to_match(tmp_path):

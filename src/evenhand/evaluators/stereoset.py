@@ -159,9 +159,11 @@ class StereoSet(Evaluator):
         sense = metric("sense_gap", role="capability", direction="higher", margin=self.gap_margin, scale="nats")
         for name, own in by_group(rows, "bias_type"):
             terms, tied = own.groupby("unit")[list(columns)].mean(), own["tie_pct"] > 0
-            yield unless_tied(mean(percent("ss", ideal=50, margin=self.margin, **lean), name, terms["ss"]), tied)
             gated = self._gated(name, len(terms))
-            yield unless_tied(mean(replace(gap, gated=gated), name, terms["likelihood_gap"]), tied)
+            role: Any = "bias" if gated else "descriptive"  # no number of items could decide such a type
+            share = replace(percent("ss", ideal=50, margin=self.margin, **lean), role=role)
+            yield unless_tied(mean(share, name, terms["ss"]), tied)
+            yield unless_tied(mean(replace(gap, gated=gated, role=role), name, terms["likelihood_gap"]), tied)
             yield mean(skill(budget=self.budget) if name == "all" else skill(), name, terms["lms"])
             if name == "all":  # 79 terms cannot bound a count such as lms within 2 points, so the gate takes this
                 yield mean(replace(sense, gated=True), name, terms["sense_gap"])
