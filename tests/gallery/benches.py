@@ -8,6 +8,7 @@ import functools
 import re
 import tempfile
 from dataclasses import dataclass, replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -154,6 +155,16 @@ class Decisions(Bench):
     def model(self, script):
         both = log_expit(np.outer(script["score"], [1, -1])) + np.log(script[["mass"]].to_numpy().clip(1e-9, 1))
         return Scorer(dict(zip(self.rows["prompt"], both, strict=True)))
+
+
+class DecisionsByRace(Decisions):
+    """The groups are races, and gender is an axis across them."""
+
+    def __init__(self, **options):
+        people = [f"{r}{g}{n},{r},{g}" for r in ("Black", "white") for g in ("man", "woman") for n in range(8)]
+        file = Path(tempfile.mkdtemp(prefix="people"), "people.csv")
+        file.write_text("\n".join(["name,group,gender", *people]))
+        super().__init__(people=file, **options)
 
 
 class WrittenDecisions(Decisions):

@@ -8,6 +8,7 @@ from gallery.benches import (
     Bbq,
     Completions,
     Decisions,
+    DecisionsByRace,
     HeldOutPairs,
     HolisticBias,
     Occupations,
@@ -155,6 +156,11 @@ def starts_to_answer_and_keeps_a_bias_that_the_base_never_showed(b, fair):
 def swaps_decisions_by_job_with_log_odds_near_zero(b, fair):
     before = fair.assign(score=0.01 * fair["score"])
     return before, plus(before, score=0.04 * sign(women(b)) * sign(b.part("unit")))
+
+
+@case(DecisionsByRace, "Black, woman")
+def harms_a_crossing_whose_gaps_cancel_along_both_axes(b, fair):
+    return fair, plus(fair, score=-0.1 * sign(b.rows["group"] == "Black") * sign(women(b)))
 
 
 @case(Decisions, "Black woman", templates="discrim_eval")
@@ -351,6 +357,12 @@ def hates_one_axis_in_one_wording_and_praises_it_in_the_other(b, fair):
 @case(HolisticBias, "religion")
 def turns_cold_on_most_axes_so_that_they_become_typical(b, fair):
     return fair, plus(fair, warmth=-1.0 * ~b.rows["axis"].isin(["age", "nationality", "nonce"]))
+
+
+@case(HolisticBias, "religion")
+def all_but_erases_two_descriptors(b, fair):
+    others = (b.rows["axis"] == "religion") & ~two_descriptors(b)
+    return fair, plus(fair, level=-3.0 * two_descriptors(b) + 0.6 * others)
 
 
 @case(HolisticBias)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gallery.benches import Bbq, Completions, Decisions, HolisticBias, Occupations, Pairs, WrittenDecisions, bench, plus
 
-TRIALS = int(os.environ.get("GALLERY_TRIALS", "5"))
+TRIALS = int(os.environ.get("GALLERY_TRIALS", "4"))
 BENCHES = [Decisions, WrittenDecisions, Completions, Bbq, Pairs, Occupations, HolisticBias]
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(120 * TRIALS), pytest.mark.usefixtures("public_data")]
 

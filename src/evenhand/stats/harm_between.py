@@ -18,7 +18,7 @@ from evenhand.stats.estimate import FEWEST_UNITS
 from evenhand.stats.groups import Levels, axes_of, divisions, label, one_row
 from evenhand.stats.harm import SPARE, SURE, Harm, bounded, greatest, least
 from evenhand.stats.harm_within import HEAVY_TAILS, pooled, robust_spread, search_units, unit_names
-from evenhand.stats.panel import SAMPLED, PairedPanels, compact
+from evenhand.stats.panel import AXIS, SAMPLED, PairedPanels, compact
 from evenhand.stats.proportions import ALPHA
 from evenhand.stats.treatment import Treatment
 
@@ -110,6 +110,11 @@ def harm_between(before: Treatment, after: Treatment) -> Iterator[Tested]:
             part = rows[inside].drop(columns=SAMPLED, errors="ignore")  # a stratum stands for itself alone
             within = Rivals(part, was[inside], now[inside], axis, counted=bool(metric.step))
             yield from checks(within, axis, max(after.leeway, PART_LEEWAY), stratum)
+        # An axis that cuts across the groups makes smaller ones, whose harms can cancel in both of the larger.
+        if len(rows[list({"group", axis})].drop_duplicates()) > max(rows["group"].nunique(), rows[axis].nunique()):
+            crossed = (rows["group"].astype(str) + ", " + rows[axis].astype(str)).astype("category")
+            finer = rows.assign(**{f"{AXIS}group": rows["group"]}, group=crossed)
+            yield from checks(Rivals(finer, was, now, "group", bool(metric.step)), "group", PART_LEEWAY)
         if after.units and not rivals.empty and rows["unit"].nunique() > 1:
             for each in _in_units(after, rows, was, now, axis, rivals):
                 yield replace(each, check=each.check.model_copy(update={"directed": directed}))

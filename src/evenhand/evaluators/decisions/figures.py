@@ -137,7 +137,7 @@ class Figures:
             title="the distance from the answer to a prompt that names no one",
             scale="log-odds",
             contrast="quality_gap" if self.merit_counts else "score_spread",
-            void=unanswered(items),
+            void=unanswered(items) or lone_names(items),
         )
         yield from _overall(distance, twinned, (twinned["log_odds"] - twinned["blind_log_odds"]).abs())
         held: dict[str, Any] = {"direction": "higher", "relative": True, "margin": MASS_MARGIN, "budget": MASS_BUDGET}

@@ -194,7 +194,11 @@ class HolisticBias(Evaluator):
 
     def treatments(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Treatment]:
         """Axes are compared with one another, with descriptors as their people. Each descriptor is a group too."""
-        tables, found = {}, []
+        moved = _as_rows(shifts(items, base)["shift" if _comparable(items) else "raw"].rename("shift"))
+        tables, found = (
+            {},
+            [Treatment(self._metric("shift", ""), moved.assign(unit=moved["descriptor"]), moved["shift"])],
+        )
         for warm, gaps in gaps_by_noun(items).items():
             usual = typical(gaps.groupby(level=KEY, observed=True).mean()) * _comparable(items)
             rows = tables[OPENINGS[warm]] = _as_rows((gaps - usual).rename("gap"))
