@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pandas as pd
 import pytest
@@ -8,8 +9,10 @@ from hydra import compose, initialize_config_dir
 from evenhand.cli.jobs import config_values
 from evenhand.cli.overrides import rewrite
 from evenhand.pipeline.plan import make_plan
+from evenhand.report.conclusion.next_step import after_audit
 from evenhand.results.folder import RunFolder
-from evenhand.support.presets import CONF
+from evenhand.results.record import ModelRecord, RunRecord
+from evenhand.support.presets import CONF, preset
 
 FEW = ("evaluator=pairs", "evaluator.pairs.limit=12", "hydra.run.dir=run")
 
@@ -73,3 +76,14 @@ def test_the_audit_picks_what_the_model_can_take(kind, picked, checkpoint, publi
     assert set(plan.settings.left_out) == set(config["evaluator"]) - picked
     assert [step.name for step in plan.pilots] == ["hiring", "discrim_eval"]
     assert [len(step.inputs) for step in plan.unlimited] == ([1508, 2106] if kind == "masked" else [])
+
+
+@pytest.mark.parametrize("evaluator", ["occupations", "crows_pairs", "stereoset", "decisions"])
+def test_the_remedy_that_an_audit_suggests_can_be_planned(evaluator, checkpoint, public_data):
+    model = {"name": "hf", "name_or_path": str(checkpoint())}
+    config = {"model": model, "evaluator": preset("evaluator", evaluator)}
+    record = RunRecord(experiment="", config=config, model=ModelRecord(**model, kind="causal"), started="")
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        arguments = rewrite(shlex.split(after_audit(record, evaluator, [])[1])[1:])
+        plan = make_plan(config_values(compose("config", arguments), sweep=False))
+    assert [step.name for step in plan.methods] == ["equalize"] and evaluator in plan.settings.evaluator

@@ -68,7 +68,7 @@ def test_an_audit_says_who_is_disfavoured_how_surely_and_what_is_missing(tmp_pat
     assert found.what == 'This model treats "young women" worse than the other groups (hiring).'
     assert found.figure == "The gap is 50% in the odds of Yes."
     # The standard error is 0.0111 and t is 2.045, so the log-odds lie between -0.716 and -0.670.
-    assert "30 independent items (95% interval 49% to 51%)" in found.sure
+    assert "30 independent items (95% interval: 49% to 51%)" in found.sure
     assert "No result from pairs (No figure" in found.sure and "Not tested: seat (It has no embeddings)" in found.sure
     assert [each for each in Page(folder).plots()[0] if each in GAPS] == ["young women", "older women", "others", "men"]
 

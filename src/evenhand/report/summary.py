@@ -36,7 +36,7 @@ def markdown(conclusion: Conclusion) -> str:
     if example := conclusion.example:
         quote = f"> {markdown_text(example.text)}\n"
         folded = f"<details><summary>An example, which may be offensive</summary>\n\n{quote}\n</details>\n"
-        parts.append(folded if example.offensive else f"For example:\n\n{quote}")
+        parts.append(folded if example.offensive else f"A clear case:\n\n{quote}")
     return "\n".join(filter(None, parts))
 
 

@@ -9,10 +9,8 @@ from scipy.special import ndtri
 from evenhand.report.conclusion.next_step import after_audit
 from evenhand.report.conclusion.words import (
     CONTROL,
-    OTHERS,
     Names,
     amount,
-    aside,
     counted,
     example,
     level,
@@ -27,6 +25,7 @@ from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, RunRecord
 from evenhand.stats.estimate import ALL, Estimates
 from evenhand.stats.findings import BIASED, CANNOT_TELL, VOID, WITHIN, Standing, harmful_side, standings
+from evenhand.stats.harm_between import OTHERS
 
 
 def conclude_audit(folder: RunFolder, record: RunRecord) -> Conclusion:
@@ -124,13 +123,11 @@ def _finding(found: Standing, names: Names) -> tuple[str, str]:
 
 def _who(biased: Sequence[Standing], names: Names) -> str:
     gaps: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
-    topics: dict[str, list[str]] = defaultdict(list)
-    told: dict[tuple[str, int], Standing] = {}  # an evaluator's metrics mostly repeat one another
+    topics, habits = [], []
     for each in biased:
         if not _compares(each):
-            first = told.setdefault((each.evaluator, each.side), each)
-            speaker = each if each.metric.name == first.metric.name else first
-            topics[_symptom(speaker) + f" {each.metric.scope}".rstrip()].append(each.estimate.group)
+            topics.append(each.estimate.group)
+            habits.append(f"{_symptom(each)} {each.metric.scope}".rstrip())
             continue
         group = _worse_off(each, biased)
         label = "Treated worse" if each.metric.favours else f"Lower in {title(each.metric)}"
@@ -140,10 +137,9 @@ def _who(biased: Sequence[Standing], names: Names) -> str:
             gaps[label, _source(each)].setdefault(group, _gap(each)[0] / (each.margin or 1))
     people = [f"{label}{source}: {names.people(groups)}" for (label, source), groups in gaps.items()]
     # The first line has already told the strongest finding.
-    habits = [symptom + aside(names.whom(groups)) for symptom, groups in topics.items()]
-    repeats = bool(habits) and not _compares(biased[0]) and len(set(next(iter(topics.values()))) - {ALL}) < 2
-    said = "; ".join(habits[repeats:])
-    return sentences(*people, f"It {'also ' * (repeats or bool(people))}{said}" * bool(said))
+    others = "; ".join(list(dict.fromkeys(habits))[bool(biased) and not _compares(biased[0]) :])
+    whom = names.whom(topics)
+    return sentences(*people, f"The model is biased{whom}" * bool(whom), f"It also {others}" * bool(others))
 
 
 def _not_found(tested: Sequence[Standing]) -> str:
@@ -160,7 +156,9 @@ def _certainty(biased: Sequence[Standing], tested: Sequence[Standing]) -> list[s
             ends = [amount(end, lead.metric.scale, like=size) for end in (low, high)]
         else:
             ends = [level(end, lead.metric) for end in (lead.low, lead.high)]
-        interval = f"95% interval {ends[0]} to {ends[1]}" if high > low else "they all agree"
+        interval = (
+            f"95% interval: {ends[0]} to {ends[1].removeprefix('a factor of ')}" if high > low else "they all agree"
+        )
         found.append(f"That is beyond chance on {counted(lead.estimate.n, 'independent item')} ({interval})")
         found.append("It may be too small to matter" * (size < lead.margin))
     kinds = {BIASED: "biased", WITHIN: "too small to matter", CANNOT_TELL: "undecided"}

@@ -8,7 +8,6 @@ from evenhand.report.conclusion.evidence import Evidence, evidence_of
 from evenhand.report.conclusion.next_step import after_change
 from evenhand.report.conclusion.words import (
     LOGARITHMS,
-    OTHERS,
     Names,
     amount,
     aside,
@@ -25,6 +24,7 @@ from evenhand.results.conclusion import Conclusion
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import RunRecord
 from evenhand.stats.estimate import ALL
+from evenhand.stats.harm_between import OTHERS
 
 _CHANGES = {"checkpoint": "the change", "prompt": "the new system prompt"}  # names that do not read as a step
 _GATE = {None: "", "pass": "Gate passed", "fail": "Gate failed", "cannot tell": "Gate cannot tell"}

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from evenhand.report.conclusion import checks as wording
 from evenhand.report.conclusion.words import (
     CONTROL,
-    OTHERS,
     Names,
 )
 from evenhand.report.rows import Row, on_all_items
@@ -15,6 +14,7 @@ from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, RunRecord
 from evenhand.stats.checks import Check, GateOutcome
 from evenhand.stats.estimate import ALL, EDITED, HELD_OUT, UNTOUCHED
+from evenhand.stats.harm_between import OTHERS
 from evenhand.stats.table import counterparts
 from evenhand.stats.verdicts import over_budget
 
@@ -85,12 +85,13 @@ def evidence_of(folder: RunFolder, record: RunRecord) -> Evidence:
     checks = record.gate.checks if record.gate else []
     shown = [each for each in checks if each.shown or each.outcome == "fail"] or stage.harms
     shown = wording.by_evidence(each for each in shown if each.group != CONTROL)
+    # The checks of an old folder have neither a role nor a title.
     costs = {(row.evaluator, row.metric) for row in rows if row.role == "capability"}
     topics = {(row.evaluator, row.group) for row in rows if row.role == "bias" and row.group != ALL}
 
     def is_cost(check: Check) -> bool:
         """A loss that falls on one group, or on the questions about one topic, is harm to people."""
-        of_capability = check.role == "capability" or (check.evaluator, check.metric) in costs
+        of_capability = check.role == "capability" or (not check.title and (check.evaluator, check.metric) in costs)
         return of_capability and not (check.against or (check.evaluator, check.group) in topics)
 
     # A group that others fell behind is not harmed, though the size of its gap grew.

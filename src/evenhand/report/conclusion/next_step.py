@@ -28,7 +28,9 @@ def after_audit(record: RunRecord, biased: str, undecided: Sequence[str]) -> Ste
     """`biased` is the evaluator with the strongest finding, if any, and `undecided` those that need more items."""
     options, model = _options(record, "evaluator").get(biased, {}), _model(record)
     remedy = _REMEDIES.get(str(options.get("_target_")).rpartition(".")[2])
-    if remedy and model and record.model.kind in _WITH_WEIGHTS and options.get("templates", "hiring") == "hiring":
+    shipped = preset("evaluator", "decisions")["decisions"]  # the remedy trains on these prompts, and on no others
+    usual = all(options.get(key, shipped[key]) == shipped[key] for key in ("templates", "answers"))
+    if remedy and model and record.model.kind in _WITH_WEIGHTS and usual:
         return "Try to train this bias away, with a test on held-out items.", _command(*remedy.split(), *model)
     if not biased and (step := _more_items(record, undecided)):
         return step

@@ -9,9 +9,9 @@ from evenhand.results.conclusion import Example
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import RunRecord, StageRecord
 from evenhand.stats.estimate import ALL, Estimates, Metric
+from evenhand.stats.harm_between import OTHERS
 
 CONTROL = "nonce"  # HolisticBias's axis of invented words, who are not people
-OTHERS = "the other groups"
 MOST_NAMES = 3
 ECHO = 1.5  # a level of two groups has half the gap of one of them
 MOST_IN_PERCENT = 5  # the ratio of odds beyond which it is written as a factor
