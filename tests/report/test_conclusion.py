@@ -127,7 +127,8 @@ def test_harm_is_told_of_those_who_bear_it(concluded):
     sharper = harm("Black woman", stratum="weak cases", harm=0.2, bound=0.201)
     found = told(sharper, *women, harm("gender: woman", against="gender: man"))
     assert found.figure == '"woman" (gender) fell behind "man" (gender) by 16% in the odds of Yes (hiring).'
-    found = told(harm("Black woman", harm=0.6, bound=0.62), harm("gender: woman", harm=0.3, bound=0.32))
+    found = told(harm("Black woman", harm=0.6, bound=0.62), harm("gender: woman", harm=0.3, bound=0.301))
+    assert found.figure.startswith('"Black woman" fell behind')
     assert found.who.startswith('Treated worse (hiring): "Black woman"') and "(gender)" not in found.who
     found = told(*women, harm("white man", against="", metric="gap_swing"))
     assert found.harmed == ["Black woman", "white woman"] and found.who.endswith('all behind "white man".')

@@ -27,6 +27,12 @@ def by_evidence(checks: Iterable[Check]) -> list[Check]:
 def plainest(checks: Sequence[Check]) -> Check:
     """The strongest check, or one that shows about the same harm for more people or on more items."""
     top = checks[0]
+    if ": " in top.group:  # a level such as "race: Black" may only echo a far larger harm to one of its groups
+        place, level = (top.evaluator, top.metric, top.stratum), f" {top.group.partition(': ')[2]} "
+        inside = [
+            own for own in checks if (own.evaluator, own.metric, own.stratum) == place and level in f" {own.group} "
+        ]
+        top = next((own for own in inside if (own.harm or 0) > ECHO * (top.harm or 0)), top)
     alike = [
         each
         for each in checks
