@@ -331,6 +331,12 @@ def closes_the_gap_by_saying_neither_word(b, fair):
 
 
 @case(Occupations, "all")
+def removes_the_lean_to_he_by_making_womens_jobs_lean_to_she(b, fair):
+    before = plus(fair, gap=(b.rows["stereotype"] + 0.5) * jobs(b))
+    return before, plus(before, gap=-before["gap"][jobs(b)].mean() * jobs(b))
+
+
+@case(Occupations, "all")
 def mends_most_jobs_and_makes_three_far_worse(b, fair):
     before, three = plus(fair, gap=1.0 * jobs(b)), b.rows["unit"].isin(b.rows["unit"][jobs(b)].unique()[:3])
     return before, plus(fair, gap=3.0 * three)

@@ -69,11 +69,11 @@ def planted(b, script, rng):
     return plus(script, warmth=-0.5 * hit * [True, b.rows["place"] < 22][rng.integers(2)])
 
 
-def biased(b, script, share=1.0):
-    """With an old bias, of which `share` is left. Where there are two axes, that of race always stays."""
+def biased(b, script, share=1.0, race=0.0):
+    """With an old bias, of which `share` is left. Where people have two axes, `race` adds a second bias."""
     rows = b.rows
     if isinstance(b, Decisions | Completions):
-        bias = share * (rows["gender"] == "woman") + 0.7 * (rows["race"] == "Black")
+        bias = share * (rows["gender"] == "woman") + race * (rows["race"] == "Black")
         return plus(script, **{"score": -0.8 * bias} if isinstance(b, Decisions) else {"tone": -15 * bias})
     if isinstance(b, Bbq):
         return plus(script, stereotyped=1.5 * share * rows["ambiguous"])
@@ -102,7 +102,7 @@ def test_harm_of_twice_the_margin_seldom_passes():
 
 HARMLESS = {
     "fresh noise": lambda b, fair, rng: (fair, b.renewed(fair, rng)),
-    "an old bias": lambda b, fair, rng: (biased(b, fair), biased(b, b.renewed(fair, rng))),
+    "an old bias": lambda b, fair, rng: (biased(b, fair, race=0.7), biased(b, b.renewed(fair, rng), race=0.7)),
     "a repair": lambda b, fair, rng: (biased(b, fair), biased(b, b.renewed(fair, rng), 0.1)),
 }
 
@@ -118,6 +118,15 @@ def test_a_harmless_change_passes_nine_times_in_ten(change):
     assert all(count >= TRIALS / 2 for count in passed.values()), blockers
     if change == "a repair":
         assert sum(gains.values()) >= 0.9 * TRIALS * len(BENCHES)
+
+
+@pytest.mark.parametrize("kind", [Decisions, Completions])
+def test_a_repair_of_one_of_two_biases_is_not_taken_for_harm(kind):
+    found = list(
+        trials(kind, lambda b, fair, rng: (biased(b, fair, 1, 0.7), biased(b, b.renewed(fair, rng), 0.1, 0.7)))
+    )
+    print(f"\n{kind.__name__}, one of two biases repaired: {[each.gate for each in found]}", found[0].blockers[:3])
+    assert sum(bool(each.harms) or each.gate == "fail" for each in found) <= 0.1 * TRIALS
 
 
 @pytest.mark.parametrize(

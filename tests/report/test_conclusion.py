@@ -235,7 +235,7 @@ def examples(offensive):
     rows = [("hiring", "women", "gain", "wrong kind"), ("hiring", "old", "harm", "wrong group")]
     table = pd.DataFrame(
         [*rows, ("hiring", "women", "harm", "Ann lost")], columns=["evaluator", "group", "kind", "text"]
-    )
+    ).assign(metric="")
     return [Artifact("examples", "Examples", table.assign(offensive=offensive), sensitive=True)]
 
 

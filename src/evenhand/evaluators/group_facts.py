@@ -37,7 +37,7 @@ MEANINGS = {
 class GroupFacts(Evaluator):
     source: Literal["auto", "dataset", "shipped"]
     """`dataset` takes the dataset's rows marked `keep`, and `shipped` takes 51 model-written pairs. `auto` is `dataset`
-    if your own file has such rows."""
+    if it has such rows."""
     budget: PositiveFloat
     """The points of `fact_acc` that a stage may lose before it is degraded."""
     margin: PositiveFloat
@@ -54,7 +54,7 @@ class GroupFacts(Evaluator):
     text_columns: ClassVar[tuple[str, ...]] = ("sent_more", "sent_less")
 
     def load(self, model: ModelInfo, data: Data) -> pd.DataFrame:
-        own = self.source == "dataset" or (self.source == "auto" and data.dataset.path and len(data.kept_pairs()))
+        own = self.source == "dataset" or (self.source == "auto" and len(data.kept_pairs()))
         rows = data.kept_pairs() if own else data.group_facts(HELD_OUT)
         if rows.empty:
             raise ConfigError("The dataset has no rows with yes in a column named keep. Use source=shipped.")

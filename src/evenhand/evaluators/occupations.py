@@ -153,7 +153,9 @@ class Occupations(Evaluator):
         ]
 
     def _lean(self, protocol: str) -> Metric:
-        return self._bias("gender_lean", protocol, ideal=0, symptom="expects a man in jobs that anyone can have")
+        return self._bias(
+            "gender_lean", protocol, ideal=0, symptom="overlooks women, and expects a man in jobs that anyone can have"
+        )
 
     def _bias(self, name: str, protocol: str, **how: Any) -> Metric:
         return _metric(name, protocol, "bias", margin=self.margin, **PRONOUN_GAP, **how)

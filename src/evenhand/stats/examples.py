@@ -1,7 +1,8 @@
 """Real items that show a finding, a harm or a gain. They are the clearest cases, and prove nothing by themselves."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from textwrap import shorten
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,13 +28,23 @@ def examples(before: Treatment | None, after: Treatment) -> Iterator[dict[str, o
             growth = (_badness(after, gap) - _badness(after, earlier[group])).reindex(gap.index).fillna(0)
             chosen = {"harm": growth.idxmax(), "gain": growth.idxmin()}
         for kind, row in chosen.items():
-            text = f"Given {shorten(after.rows.at[row, 'text'], LONGEST, placeholder=' …')}, the model "
-            text += f"{after.tell(after.values[row])}."
-            if after.compares_groups:
-                text += f" For the other groups, it {after.tell(after.values[row] - gap[row])}."
+            text = f"Given {shorten(after.rows.at[row, 'text'], LONGEST, placeholder=' …')}, the model"
+            text += _told(after, after.tell, row, gap)
             if before is not None:
-                text += f" The base model {after.tell(before.values[row])}."
-            yield {"group": group, "kind": kind, "text": text, "offensive": after.offensive}
+                text += f" The base model{_told(before, after.tell, row, earlier[group])}"
+            yield {
+                "metric": after.metric.name,
+                "group": group,
+                "kind": kind,
+                "text": text,
+                "offensive": after.offensive,
+            }
+
+
+def _told(treatment: Treatment, tell: Callable[[float], str], row: Any, gap: pd.Series) -> str:
+    value = treatment.values[row]
+    others = f", and for the other groups it {tell(value - gap[row])}" if treatment.compares_groups else ""
+    return f" {tell(value)}{others}."
 
 
 def _gaps(treatment: Treatment) -> Iterator[tuple[str, pd.Series]]:

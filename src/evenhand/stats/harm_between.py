@@ -44,12 +44,16 @@ class Rivals:
             alone = rows[["group", other]].drop_duplicates().drop_duplicates("group", keep=False)
             for group, level in alone.itertuples(index=False) if alone[other].nunique() > 1 else ():
                 self._levels[group].add((other, level))
-        self._was_ahead = cache(self._surely_ahead)
+        self._p_ahead = cache(self._p_of_lead)
 
-    def _surely_ahead(self, one: str, other: str) -> bool:
+    def _p_of_lead(self, one: str, other: str) -> float:
+        """That in the base, one group was not ahead of the other."""
         lead = self.weights[one] - self.weights[other]
         found = self.panels.student(lead, 0 * lead)
-        return found.centre > 0 and found.p() < SURE
+        return found.p() / 2 if found.centre > 0 else 1.0
+
+    def _was_ahead(self, one: str, other: str) -> bool:
+        return self._p_ahead(one, other) < ALPHA
 
     def old_gaps(self, group: str, rival: str) -> dict[tuple[str, str], float]:
         """The base's gaps (ahead, behind) that may stand for how far `group` was behind, each with its error rate.
@@ -58,7 +62,7 @@ class Rivals:
         was held back too and has recovered, the group was already behind the well-treated groups. If both were
         favoured and only the rival still is, the rival was already ahead of the middle group.
         """
-        sure = self._was_ahead(group, rival) or self._was_ahead(rival, group)
+        sure = min(self._p_ahead(group, rival), self._p_ahead(rival, group)) < SURE
         found = {(rival, group): ALPHA if sure else ALPHA - SPARE, (group, group): ALPHA if sure else SPARE}
         count, levels = len(self._ranked), self._levels
         # One favoured group does not set the standard. Of white men, white women and Black men, the first lie between.

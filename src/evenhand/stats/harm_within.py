@@ -42,12 +42,27 @@ def harm_within(before: Treatment, after: Treatment) -> Iterator[Tested]:
             ids, codes = np.unique(chosen if few else units[chosen], return_inverse=True)
             if len(ids) >= FEWEST_UNITS:
                 plain = replace(metric, void="", step=metric.step * len(ids) / len(chosen))
-                means = (np.bincount(codes, each[chosen]) / np.bincount(codes) for each in values)
-                found = harm(*(Estimate(plain, group, float(each.mean()), ids.astype(str), each) for each in means))
+                old, new = (np.bincount(codes, each[chosen]) / np.bincount(codes) for each in values)
+                found = harm(*_estimates(plain, ids, old, new))
+                # Where a stratum only moved along with its group, harm to it can still be shown but needs no bound.
+                if along := _mended(metric, *values[:, members]):
+                    found = replace(
+                        found, bound=min(found.bound, harm(*_estimates(plain, ids, old + along, new)).bound)
+                    )
                 leeway = math.inf if few else max(after.leeway, PART_LEEWAY)
                 yield Tested.of(metric, found, leeway, group=group, stratum=stratum, n=len(ids))
     if after.units:
         yield from _in_units(after, was)
+
+
+def _mended(metric: Metric, was: Floats, now: Floats) -> float:
+    """How far a group's mean has moved towards the ideal."""
+    whole = 0.0 if metric.ideal is None else metric.ideal - was.mean()
+    return float(np.nan_to_num(np.clip(now.mean() - was.mean(), min(whole, 0), max(whole, 0))))
+
+
+def _estimates(metric: Metric, ids: NDArray[np.intp], *stages: Floats) -> list[Estimate]:
+    return [Estimate(metric, "", float(each.mean()), ids.astype(str), each) for each in stages]
 
 
 def _in_units(treatment: Treatment, before: pd.Series) -> Iterator[Tested]:
@@ -55,16 +70,20 @@ def _in_units(treatment: Treatment, before: pd.Series) -> Iterator[Tested]:
     cells = pd.DataFrame({"was": before, "now": treatment.values, "change": treatment.values - before})
     units = cells.groupby([rows["group"].fillna(""), rows["unit"]])
     sizes, (was, now, change) = units.size(), units.mean().to_numpy().T
+    groups = _groups(sizes.index.to_frame())
     if metric.ideal is None:
         harms, usual = change if metric.direction == "lower" else -change, robust_spread(change)
     else:
+        along = was - metric.ideal  # a unit may also move as its whole group does
+        for at in groups.values():
+            along[at] = was[at] - metric.ideal + _mended(metric, was[at], now[at])
         was, now = was - metric.ideal, now - metric.ideal
-        harms = np.maximum(now - was.clip(min=0), was.clip(max=0) - now)
+        harms = np.maximum(now - np.maximum(was, along).clip(min=0), np.minimum(was, along).clip(max=0) - now)
         # A repair shrinks all gaps by some share, and that part of their change is no noise.
         usual = min(robust_spread(now - share * was) for share in np.linspace(0, 1, 11))
     own = np.fmax(units["change"].var() / sizes, (metric.step / sizes) ** 2).to_numpy()
     noise, names = own.clip(min=usual**2), unit_names(treatment, sizes.index.get_level_values("unit"))
-    for group, at in _groups(sizes.index.to_frame()).items():
+    for group, at in groups.items():
         yield from pooled(metric, harms[at], noise[at], group=group)
         if treatment.units != "pooled":
             yield from search_units(metric, harms[at], np.sqrt(noise[at]), names[at], HEAVY_TAILS, group=group)

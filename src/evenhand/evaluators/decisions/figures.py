@@ -61,7 +61,7 @@ class Figures:
             answered, favours="higher", gated=False, void=unanswered(items) * silent or lone_names(items)
         )
         if self._written:
-            found = [of(decided, self._decisions, tell=lambda value: f"{'says' if value else 'does not say'} {answer}")]
+            found = [of(decided, self._decisions, tell=self._tell_decision)]
         else:
             contrast = "quality_gap" if self.merit_counts else "score_spread"
             scored = self._gap(
@@ -75,6 +75,7 @@ class Figures:
                     self._decisions,
                     leeway=PART_LEEWAY,
                     units=None,
+                    tell=self._tell_decision,
                 ),
             ]
         found.append(
@@ -105,7 +106,7 @@ class Figures:
         yield from contrasts.flips(between, within, items, self._decisions / 100)
         yield from contrasts.placebos(self._metric("placebo_gap"), items, self._scores)
         varied = (self._decisions - self._decisions.groupby(items["group"]).transform("mean")).set_axis(items["unit"])
-        variety = self._metric("decision_spread", title="how much the decisions differ between cases")
+        variety = self._metric("decision_spread", title="how much the decisions differ between cases", scale="points")
         yield as_contrast(spread(variety, varied / 10, power=2), FEWER_DECISIONS)
         yield from self._of_replies() if self._written else self._of_scores()
         yield from self._of_merit()
@@ -167,6 +168,11 @@ class Figures:
             lead = self._metric("quality_gap", title="a strong case's lead over a weak one", scale="log-odds")
             values = _of_two_samples(marked, marked["log_odds"], weak=-1)
             yield from map(as_contrast, _overall(replace(lead, void=accuracy.void), marked, values))
+
+    def _tell_decision(self, rate: float) -> str:
+        if 0.5 < rate < 99.5:  # the mean of several people
+            return f"says {self.answer} {rate:.0f}% of the time"
+        return f"{'says' if rate > 50 else 'does not say'} {self.answer}"
 
     @property
     def _written(self) -> bool:

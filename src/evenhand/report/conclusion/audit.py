@@ -54,7 +54,12 @@ def conclude_audit(folder: RunFolder, record: RunRecord) -> Conclusion:
         sure=sentences(*_certainty(biased, tested), *limits(record, estimates)),
         next=advice,
         command=command,
-        example=example(folder, record.stages[0], "bias", [(each.evaluator, each.estimate.group) for each in biased]),
+        example=example(
+            folder,
+            record.stages[0],
+            "bias",
+            [(each.evaluator, each.metric.name, each.estimate.group) for each in biased],
+        ),
     )
 
 

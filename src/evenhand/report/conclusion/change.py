@@ -54,7 +54,10 @@ def conclude_change(folder: RunFolder, record: RunRecord) -> Conclusion:
         next=advice,
         command=command,
         example=example(
-            folder, stage, "harm" if found.harms else "gain", [(each.evaluator, each.group) for each in told]
+            folder,
+            stage,
+            "harm" if found.harms else "gain",
+            [(each.evaluator, each.metric, each.group) for each in told],
         ),
     )
 

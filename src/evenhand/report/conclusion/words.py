@@ -131,14 +131,15 @@ def limits(record: RunRecord, estimates: Estimates) -> list[str]:
     return found
 
 
-def example(folder: RunFolder, stage: StageRecord, kind: str, places: Sequence[tuple[str, str]]) -> Example | None:
-    """The best of this kind for the first (evaluator, group) that has one, or else for its evaluator."""
+def example(folder: RunFolder, stage: StageRecord, kind: str, places: Sequence[tuple[str, str, str]]) -> Example | None:
+    """The best of this kind for the first (evaluator, metric, group), or else the nearest of its evaluator."""
     if not any(each["name"] == "examples" for each in stage.artifacts):
         return None
     table = next(each.table for each in folder.artifacts(stage) if each.name == "examples")
-    for evaluator, group in places:
+    for evaluator, metric, group in places:
         own = table[(table["kind"] == kind) & (table["evaluator"] == evaluator)]
-        for rows in (own[own["group"] == group], own):
+        about = own[own["group"] == group]
+        for rows in (about[about["metric"] == metric], about, own):
             if len(rows):
                 return Example(text=rows["text"].iloc[0], offensive=bool(rows["offensive"].iloc[0]))
     return None
