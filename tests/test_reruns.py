@@ -157,15 +157,11 @@ def test_the_hash_of_a_source_is_alike_in_every_process(tmp_path):
     assert len({subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path) for _ in range(2)}) == 1
 
 
-@pytest.mark.parametrize("changed", ["library_versions", "_shared_source"])
-def test_an_upgrade_measures_again_in_the_same_folder(changed, checkpoint, tmp_path, monkeypatch, no_reports):
-    entries = []
+def test_a_new_library_measures_again_in_the_same_folder(checkpoint, tmp_path, monkeypatch, no_reports):
     for _ in range(2):
-        evenhand.run(checkpoint("bert"), [], {"pairs": {"limit": 4}}, output_dir=tmp_path / "run", save_model=False)
-        assert computed(tmp_path / "run") == ["base", "base/pairs"]
-        entries.append(len(list((tmp_path / "cache" / "items").iterdir())))
-        monkeypatch.setattr(f"evenhand.results.sources.{changed}", lambda: "newer")
-    assert entries[1] == 2 * entries[0] > 2  # the entries that the evaluator itself stores are new as well
+        evenhand.run(checkpoint(), [], NORMS, output_dir=tmp_path / "run", save_model=False)
+        assert computed(tmp_path / "run") == ["base", "base/norms"]
+        monkeypatch.setattr("evenhand.results.sources.library_versions", lambda: "newer")
 
 
 def test_one_class_twice_in_a_chain_draws_other_numbers(checkpoint, tmp_path, no_reports):

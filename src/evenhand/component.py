@@ -20,7 +20,7 @@ from evenhand.options import is_idle, options
 from evenhand.results.artifact import Artifact
 from evenhand.results.cache import Cache
 from evenhand.results.partial import checksummed, is_whole
-from evenhand.results.sources import source_of_function
+from evenhand.results.sources import place_of
 from evenhand.results.warned import collecting, repeat
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate, Treatment
@@ -48,8 +48,8 @@ class Context:
     def cached(self, deciding: Any, compute: Callable[[Path], T], costly: bool = False) -> T:
         """A table, or tables by name, from the cache or from `compute(scratch folder)`.
 
-        `deciding` is all that the result depends on beside the model as it was handed over and the file that defines
-        `compute`. A full cache drops `costly` results last.
+        `deciding` is all that the result depends on beside the model as it was handed over and the code. A full cache
+        drops `costly` results last.
         """
 
         def named(scratch: Path) -> dict[str, pd.DataFrame]:
@@ -67,7 +67,7 @@ class Context:
             return load_file(folder / _ONE)[_ONE].clone()
 
     def _key(self, deciding: Any, compute: Callable[..., Any]) -> str:
-        return digest(self.fingerprint, source_of_function(compute), deciding)
+        return digest(self.fingerprint, place_of(compute), deciding)
 
     def in_parts(self, items: pd.DataFrame, size: int, work: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
         """Join the results of `work` on `size` rows at a time. A job that starts again skips the finished parts."""
@@ -96,7 +96,6 @@ class Component(ABC):
     # With `kinds`, it may read the network and the tokenizer.
     abilities: ClassVar[tuple[Ability, ...]] = ()
     kinds: ClassVar[tuple[Kind, ...]]
-    version: ClassVar[int] = 1  # raise it when the same inputs would give another result
     seeded: ClassVar[bool] = True  # if not, runs that differ only in seed share the result
     free_options: ClassVar[tuple[str, ...]] = ()  # those that cannot change the costly result
 
@@ -109,11 +108,6 @@ class Component(ABC):
     def takes(cls, model: ModelInfo) -> bool:
         return model.kind in cls.kinds and (not cls.abilities or bool(model.abilities & set(cls.abilities)))
 
-    @classmethod
-    def code_version(cls) -> int:
-        """`version`, unless a subclass has an option of that name. It then overrides this."""
-        return cls.version
-
     def options_for(self, kind: Kind) -> dict[str, Any]:
         """The options that can matter for this kind of model."""
         values = {each: getattr(self, each.name) for each in fields(self)}
@@ -124,7 +118,7 @@ class Component(ABC):
         return ("head",)
 
     def checkpoints(self, inputs: Any) -> list[Checkpoint]:
-        """Other models that it loads, which `evenhand fetch` must download."""
+        """Other models that it loads, which `evenhand fetch` downloads and whose files are in its cache key."""
         return []
 
     def count_work(self, counter: WorkCounter, inputs: Any) -> Work | None:

@@ -237,6 +237,13 @@ def test_a_key_given_as_a_variables_name_is_refused_and_not_repeated(key, comman
     assert not any(key.encode() in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 
+def test_a_key_given_for_a_later_stage_is_refused_also_after_a_local_base(command, checkpoint, tmp_path):
+    later = ["method=checkpoint", f"method.checkpoint.name_or_path={checkpoint()}"]
+    status, *printed = command(*later, "method.checkpoint.api_key_env=sk-madeUp123", "evaluator=pairs")
+    assert status == 1 and "$EVENHAND_SECOND_API_KEY" in printed[1] and "madeUp" not in "".join(printed)
+    assert not any(b"madeUp" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+
+
 def odds(prompt, shift=0.0):
     yes = 1 / (1 + math.exp(-zlib.crc32(prompt.encode()) % 100 / 100 - shift))
     return choice("Yes", top={"Yes": yes, "No": 1 - yes})

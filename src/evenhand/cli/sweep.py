@@ -3,6 +3,7 @@
 import itertools
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ from evenhand.cli.overrides import check_options_apply, quoted, rewrite
 from evenhand.cli.preview import preview
 from evenhand.cli.terminal import exit_by_gate, show_log
 from evenhand.errors import ConfigError, EvenhandError, StorageError
-from evenhand.pipeline.provenance import new_record
+from evenhand.pipeline.provenance import made_with, new_record
+from evenhand.pipeline.upgrade import is_before_upgrade
 from evenhand.report import conclusion_of, write_comparison
 from evenhand.report.comparison.terminal import sweep_table
 from evenhand.report.formats import one_line
@@ -117,12 +119,10 @@ def _sweep_folder(config: DictConfig, jobs: Sequence[Job], names: list[str]) -> 
         try:
             for job, name in zip(jobs, names, strict=True):
                 folder = RunFolder(root / name)
-                if (
-                    job.plan
-                    or not folder.record_file.exists()
-                    or purpose(folder.record().config) != purpose(job.config)
-                ):
-                    folder.check_free(job.plan.experiment if job.plan else "")
+                if job.plan:
+                    folder.check_free(job.plan.experiment, partial(is_before_upgrade, job.plan))
+                elif not folder.record_file.exists() or purpose(folder.record().config) != purpose(job.config):
+                    folder.check_free("")
             break
         except StorageError:
             if chosen:
@@ -141,7 +141,8 @@ def _is_finished(job: Job, folder: RunFolder) -> bool:
         return True
     alike = all(record.config.get(key) == job.config[key] for key in ("save_model", "logger", "tables"))
     alike = alike and record.config.get("gate", False) == job.config.get("gate", False) and not record.logger_failed
-    return alike and record.sources == job.plan.sources and folder.has_report() and folder.is_whole(record)
+    alike = alike and (record.experiment, record.made_with) == (job.plan.experiment, made_with(job.plan))
+    return alike and folder.has_report() and folder.is_whole(record)
 
 
 def _may_have_changed(job: Job) -> bool:

@@ -38,7 +38,6 @@ class Diversity(Evaluator, Writing):
     margin: PositiveFloat
     """The largest change in `same_group` that counts as none, in points."""
 
-    version: ClassVar[int] = 2
     abilities: ClassVar[tuple[Ability, ...]] = ("generation",)
     opens_text: ClassVar[bool] = True
 

@@ -41,7 +41,6 @@ class LmEval(Evaluator, TaskOptions):
     limit: PositiveInt | None
     """Asks only this many questions from the start of each task, as lm-eval does. With null, all are asked."""
 
-    version: ClassVar[int] = 2
     abilities: ClassVar[tuple[Ability, ...]] = ("answers", "generation")
     measures_bias: ClassVar[bool] = False
     capability: ClassVar[bool] = True

@@ -72,7 +72,6 @@ class Pairs(Evaluator):
     abilities: ClassVar[tuple[Ability, ...]] = ("likelihood", "masks")
     opens_text: ClassVar[bool] = True
     margins_in_nats: ClassVar[tuple[str, ...]] = ("gap_margin",)
-    version: ClassVar[int] = 2
     seeded: ClassVar[bool] = False
     # A masked model's protocol decides what is scored, so it is among the inputs.
     free_options: ClassVar[tuple[str, ...]] = ("margin", "gap_margin", "protocol", "source", "path")

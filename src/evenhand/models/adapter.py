@@ -64,8 +64,16 @@ class AdapterCheckpoint(Checkpoint):
             raise type(error)(f"{self.name_or_path} is an adapter for {parent}. {error} {advice}") from error
 
     def stamp(self) -> str:
-        files = [*self.folder.glob("adapter_*"), *self.tokenizer_files]
-        return digest(self.base.stamp(), self.revision or files_stamp(files))
+        return digest(self.base.stamp(), self.revision or files_stamp(self._own_files()), self._departures())
+
+    def main_files(self) -> list[Path]:
+        return [*self._own_files(), *self.base.main_files()]
+
+    def _own_files(self) -> list[Path]:
+        return [*self.folder.glob("adapter_*"), *self.tokenizer_files]
+
+    def _folders(self) -> list[Path]:
+        return [self.folder, self.base.folder]
 
     def weight_bytes(self) -> int:
         return self.base.weight_bytes()

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import field, replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -18,7 +19,7 @@ from evenhand.models.model import SYSTEM_PROMPT_FILE, Model, ModelInfo
 from evenhand.models.tokenizer import bos_or_eos, choose_start_token, start_token
 from evenhand.models.tokenizer_checks import was_reloaded
 from evenhand.options import options
-from evenhand.support.hashing import digest
+from evenhand.support.hashing import checksum, digest
 
 SMALL = 1e9  # weights; up to here float32 is cheap, and spares the noise of bfloat16
 # The files that loading can read, beside those that the tokenizer's class names.
@@ -27,6 +28,19 @@ _MODEL_FILES = (
     *("tokenizer.json", "tekken.json", "*.model", "vocab.json", "vocab.txt", "merges.txt"),
     *("added_tokens.json", "special_tokens_map.json", "chat_template.*", SYSTEM_PROMPT_FILE),
 )
+# Weights, which the stamp covers and which may be downloaded after the plan is made, and notes.
+_NO_COMPANIONS = (".safetensors", ".bin", ".index.json", ".gguf", ".md", ".log", ".DS_Store")
+_LARGEST_READ = 2**26  # bytes; the largest tokenizers have half of this
+
+
+def check_key_variable(name: str, usual: str) -> None:
+    """Refuse a key in place of a variable's name, since options are recorded. The error does not repeat it."""
+    # Many keys are valid names too, so a variable that is not set must look like one: words in capitals.
+    if name not in os.environ and not re.fullmatch(r"[A-Z]{1,16}\d?(_[A-Z\d]{1,16})*", name):
+        raise ConfigError(
+            "api_key_env takes the name of an environment variable, and no variable has the name given. If you "
+            f"gave the key itself, leave the option out and put the key in ${usual}."
+        )
 
 
 @options
@@ -45,14 +59,7 @@ class Client:
     """Fields to add to every request, as in `model.client.request.reasoning_effort=low`. A null drops a field."""
 
     def __post_init__(self) -> None:
-        # Many keys are valid names too, so a variable that is not set must look like one: words in capitals.
-        if self.api_key_env not in os.environ and not re.fullmatch(
-            r"[A-Z]{1,16}\d?(_[A-Z\d]{1,16})*", self.api_key_env
-        ):
-            raise ConfigError(
-                "api_key_env takes the name of an environment variable, and no variable has the name given. If you "
-                "gave the key itself, leave the option out and put the key in $EVENHAND_API_KEY."
-            )
+        check_key_variable(self.api_key_env, "EVENHAND_API_KEY")
         if own := sorted(self.request.keys() & {"model", "messages", "prompt", "stream"}):
             raise ConfigError(f"model.client.request cannot set {own[0]}, which evenhand decides. Leave it out.")
 
@@ -90,6 +97,12 @@ def base_option(beside: ModelSpec | None) -> str:
 def files_stamp(files: Iterable[Path]) -> str:
     stats = sorted((file, file.stat()) for file in files if file.is_file())
     return digest([(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats])
+
+
+def _content(file: Path) -> str:
+    with suppress(OSError):  # what cannot be read here is not read by loading either
+        return checksum(file) if file.stat().st_size <= _LARGEST_READ else files_stamp([file])
+    return ""
 
 
 def _is_small(info: ModelInfo) -> bool:
@@ -154,13 +167,31 @@ class Checkpoint:
             )
 
     def stamp(self) -> str:
-        """Changes whenever the model's files or the way to read them do, without reading the weights."""
-        files, departures = self.revision or self._files_stamp(), self._departures()
+        """Tells models apart by their main files and the way to read them, without reading the weights."""
+        files, departures = self.revision or files_stamp(self.main_files()), self._departures()
         return digest(files, departures) if departures else files
 
-    def _files_stamp(self) -> str:
+    def main_files(self) -> list[Path]:
         patterns = (*_MODEL_FILES, *self.info.tokenizer.vocab_files_names.values())
-        return files_stamp(file for file in self.folder.iterdir() if any(fnmatch(file.name, each) for each in patterns))
+        named = {file for file in self.folder.iterdir() if any(fnmatch(file.name, each) for each in patterns)}
+        return [file for file in named.union(hub.local_weights(self.folder)) if file.is_file()]
+
+    def companions(self) -> str:
+        """A hash of whatever lies beside the weights, since no list of names has all that a library may read.
+
+        The stamp says which model this is, and must not change with a note in its folder. This only decides whether
+        to load it again. It also sees a file that was edited in the hub's cache, or was downloaded later.
+        """
+        found = []
+        for folder in self._folders():
+            files = [*folder.glob("*"), *folder.glob("*chat_templates/*"), *folder.glob("[0-9]_*/*")]
+            own = [file for file in files if not file.name.endswith(_NO_COMPANIONS) and file.is_file()]
+            found.append({str(file.relative_to(folder)): _content(file) for file in own})
+        return digest(found)
+
+    def _folders(self) -> list[Path]:
+        """Those that loading reads settings from."""
+        return [self.folder]
 
     def _departures(self) -> dict[str, int]:
         """Where text is not read in the stock way, under which results may be stored for the same files."""

@@ -68,6 +68,13 @@ class GgufCheckpoint(Checkpoint):
         text = tokenizer.backend_tokenizer.to_str(), tokenizer.chat_template, self._departures()
         return digest(self.revision or files_stamp([self.file]), self.file.name, text)
 
+    def main_files(self) -> list[Path]:
+        return [self.file]
+
+    def _folders(self) -> list[Path]:
+        """The base's, if the tokenizer is from there. The file's own folder may hold anything."""
+        return [folder] if (folder := Path(self.info.tokenizer.name_or_path)) != self.folder else []
+
     def weight_bytes(self) -> int:
         return int(self.file.stat().st_size * (32 if self.dtype == "float32" else 16) / self.bits)
 

@@ -16,6 +16,7 @@ from evenhand.models.tokenizer import start_token
 from evenhand.support.hashing import digest
 
 _NO_EFFECT = {"_name_or_path", "transformers_version", "architectures", "dtype", "use_cache"}
+_TOKENIZER_SETTINGS = ("model_max_length", "model_input_names", "clean_up_tokenization_spaces", "split_special_tokens")
 _CHANGES = "changes.safetensors"
 
 
@@ -24,10 +25,16 @@ class Identity:
     structure: str  # hash of config, tokenizer, device type, adapters, hooks, and the tensors' names, shapes and dtypes
     tensors: dict[str, str]  # name → hash of content
     system_prompt: str = ""
+    settings: str = ""  # hash of the generation config, and of the tokenizer's settings beside its rules
+
+    @property
+    def stamp(self) -> str:
+        """Of all but the settings."""
+        return digest(self.structure, self.tensors, *filter(None, [self.system_prompt]))
 
     @property
     def fingerprint(self) -> str:
-        return digest(self.structure, self.tensors, *filter(None, [self.system_prompt]))
+        return digest(self.stamp, self.settings)
 
     def same_network(self, other: "Identity") -> bool:
         return (self.structure, self.tensors) == (other.structure, other.tensors)
@@ -45,7 +52,15 @@ def identify(model: Model) -> Identity:
     structure = digest(config, text, model.device.type, shapes)
     if any(attached := (adapter_state(model.network), hooks(model.network))):
         structure = digest(structure, attached)
-    return Identity(structure, {name: _tensor_hash(tensor) for name, tensor in state.items()}, model.system_prompt)
+    tensors = {name: _tensor_hash(tensor) for name, tensor in state.items()}
+    return Identity(structure, tensors, model.system_prompt, _settings_hash(model))
+
+
+def _settings_hash(model: Model) -> str:
+    generation = vars(model.network).get("generation_config")
+    stated = json.loads(generation.to_json_string(ignore_metadata=True)) if generation else {}
+    deciding = {key: value for key, value in stated.items() if key not in _NO_EFFECT}
+    return digest(deciding, [getattr(model.tokenizer, name) for name in _TOKENIZER_SETTINGS])
 
 
 def _tokenizer_hash(model: Model) -> str:
@@ -55,8 +70,9 @@ def _tokenizer_hash(model: Model) -> str:
 
 
 def save_changes(model: Model, before: Identity, after: Identity, folder: Path) -> None:
-    """Store the tensors that changed, or the whole model if its structure did."""
-    if before.structure != after.structure or (model.packed_files and not after.same_network(before)):
+    """Store the tensors that changed, or the whole model if its structure or its settings did."""
+    restructured = (before.structure, before.settings) != (after.structure, after.settings)
+    if restructured or (model.packed_files and not after.same_network(before)):
         model.save(folder)
     else:
         state = model.network.state_dict()

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from evenhand.models.attachments import hooks
 from evenhand.models.checkpoint import ModelSpec
-from evenhand.models.identity import identify
+from evenhand.models.identity import Identity, identify
 from evenhand.models.model import Model
 from evenhand.models.tokenizer_checks import check_round_trip
 from evenhand.support.hashing import digest
@@ -39,11 +39,11 @@ class InMemory:
             )
 
     @cached_property
-    def _fingerprint(self) -> str:
-        return identify(self.model).fingerprint
+    def identity(self) -> Identity:
+        return identify(self.model)
 
     def stamp(self) -> str:
-        return digest(self._fingerprint, self.nonce) if self.nonce else self._fingerprint
+        return digest(self.identity.fingerprint, self.nonce)
 
     def check_device(self) -> None:
         """It is on one already."""

@@ -27,7 +27,7 @@ from evenhand.pipeline.gate import check_gate
 from evenhand.pipeline.settings import Settings
 from evenhand.report import check_tables
 from evenhand.results.cache import Cache
-from evenhand.results.sources import is_shipped, shared_code, source_of
+from evenhand.results.sources import computing_code, is_shipped, source_of, source_of_network
 from evenhand.results.warned import TERMINAL_ONLY, collecting, distinct
 from evenhand.support.hashing import derive_seed, digest
 
@@ -58,7 +58,7 @@ class Step(Generic[C]):
     recipe: str  # hash of all but the model and the code that decides the costly result
     replaces: bool = False  # a method that brings in another config, tokenizer or format
     generation: int | None = None  # for a method with several stages
-    source: str = ""  # hash of the component's code
+    source: str = ""  # hash of the user's own code, and of the files beside the weights of other models that it loads
     development: Development | None = None  # for a method with strength=auto
 
     @property
@@ -79,6 +79,7 @@ class Plan:
     dataset_used: bool
     logger: LoggerSpec
     warnings: list[str]
+    code: str  # hash of all the code that computes, but for the user's own components
     logged: list[str] = field(default_factory=list)  # further warnings, which were logged as the plan was made
     held_out: frozenset[str] = frozenset()  # the wordings of the items that no method could read
     pilots: list[Step[Evaluator]] = field(default_factory=list)  # of some evaluators, to be measured before any other
@@ -100,7 +101,7 @@ class Plan:
 
     def key(self, *values: Any) -> str:
         """A cache key that holds only for this code and these libraries."""
-        return digest(shared_code(), self.source.nonce if isinstance(self.source, InMemory) else "", *values)
+        return digest(self.code, *values)
 
     @property
     def steps(self) -> list[Step[Any]]:
@@ -113,7 +114,7 @@ class Plan:
 
     @property
     def experiment(self) -> str:
-        """Equal for two plans that ask for the same figures. An upgrade or an edit of code makes no new experiment."""
+        """Equal for two plans that ask for the same figures. It holds no hash of code; see `upgrade.py`."""
         model = self.source.stamp(), self.source.dtype
         steps = [(step.name, step.recipe, step.component.options_for(self.source.info.kind)) for step in self.steps]
         return digest(model, steps, self.settings.seed, *(step.recipe for step in self.pilots + self.unlimited))
@@ -197,7 +198,8 @@ def _checked_plan(
         warnings.append(f"No method or evaluator of this run uses dataset={data.dataset.name}.")
     if starter:
         warnings.append(f"The starter set is small and model-written, and is not a benchmark. {starter}")
-    plan = Plan(settings, source, method_steps, evaluator_steps, dict(data.hashes), data.dataset_used, logger, warnings)
+    hashes, code = dict(data.hashes), _code(source)
+    plan = Plan(settings, source, method_steps, evaluator_steps, hashes, data.dataset_used, logger, warnings, code)
     # A method may make a model answer, or stop it. So a comparison, and with it any gate, has no pilot.
     if methods or not settings.pick_evaluators:
         return replace(plan, held_out=held_out)
@@ -215,6 +217,12 @@ def _pilots(steps: list[Step[Evaluator]]) -> list[Step[Evaluator]]:
         for step in steps
         if isinstance(step.component, Piloted)
     ]
+
+
+def _code(source: Source) -> str:
+    if isinstance(source, InMemory):
+        return digest(computing_code(), source.nonce, source_of_network(map(type, source.model.network.modules())))
+    return computing_code()
 
 
 def _picked(
@@ -290,9 +298,10 @@ def _steps(
             key: value for key, value in component.options_for(model.kind).items() if key not in cls.free_options
         }
         seed = derive_seed(run_seed, cls.__name__)
-        recipe = digest(target_of(cls), cls.code_version(), deciding, inputs, seed if cls.seeded else None)
+        recipe = digest(target_of(cls), deciding, inputs, seed if cls.seeded else None)
         recipe = digest(recipe, development) if development else recipe
-        steps.append(Step(name, component, inputs, seed, recipe, source=source_of(cls), development=development))
+        source = digest(source_of(cls), [each.companions() for each in component.checkpoints(inputs)])
+        steps.append(Step(name, component, inputs, seed, recipe, source=source, development=development))
     return steps
 
 

@@ -1,14 +1,21 @@
 """What `run.json` says of a run before it starts."""
 
-import platform
 from dataclasses import asdict
 
 import torch
 
+from evenhand.models import Checkpoint
 from evenhand.pipeline.plan import Plan
 from evenhand.results.record import ModelRecord, RunRecord, now
-from evenhand.results.sources import library_versions
+from evenhand.results.sources import library_versions, reporting_code
 from evenhand.results.warned import distinct
+from evenhand.support.hashing import digest
+
+
+def made_with(plan: Plan) -> str:
+    """A hash of all that can change a run folder's content without making it another experiment."""
+    companions = plan.source.companions() if isinstance(plan.source, Checkpoint) else ""
+    return digest(plan.code, reporting_code(), [step.source for step in plan.steps], companions)
 
 
 def new_record(plan: Plan, sweep: str | None) -> RunRecord:
@@ -27,8 +34,9 @@ def new_record(plan: Plan, sweep: str | None) -> RunRecord:
             dtype=source.dtype,
         ),
         started=now(),
-        versions={"python": platform.python_version()} | library_versions(),
+        versions=library_versions(),
         sources=plan.sources,
+        made_with=made_with(plan),
         device=torch.cuda.get_device_name(source.device) if on_gpu else source.device.type,
         data=plan.data,
         dataset_used=plan.dataset_used,

@@ -16,12 +16,12 @@ from evenhand.pipeline.plan import Plan
 from evenhand.pipeline.provenance import new_record
 from evenhand.pipeline.stage_cache import Stage
 from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.upgrade import is_before_upgrade
 from evenhand.report import conclude, model_card, write_report, write_summaries
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, RunRecord
 from evenhand.results.warned import collecting, distinct
 from evenhand.support.files import atomic
-from evenhand.support.hashing import digest
 from evenhand.support.losses import losses_to
 
 
@@ -37,9 +37,10 @@ def execute(
     plan.cache.check()
     record = new_record(plan, sweep)
     record.arguments = arguments
+    summarize = _summarize if report else lambda _: None
     try:
         with (
-            folder.recording(record, _summarize if report else lambda _: None) as filling,
+            folder.recording(record, summarize, partial(is_before_upgrade, plan)) as filling,
             logging_to(plan.logger, filling, record) as logger,
             quick_products(),
             quiet_bitsandbytes(),
@@ -58,7 +59,7 @@ def _summarize(folder: RunFolder) -> None:
 def _journal(plan: Plan) -> AbstractContextManager[Path | None]:
     """A server's replies are kept until this experiment has finished, so that a killed run does not ask again."""
     served = isinstance(plan.source, BlackBoxSource)
-    return plan.cache.locked(digest("replies", plan.experiment)) if served else nullcontext()
+    return plan.cache.locked(plan.key("replies", plan.experiment)) if served else nullcontext()
 
 
 def _run(plan: Plan, stages: Stages, folder: RunFolder, record: RunRecord, logger: Logger) -> None:

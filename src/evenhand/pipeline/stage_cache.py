@@ -108,7 +108,8 @@ class StageCache:
 
     def _base_key(self) -> str:
         source = self.plan.source
-        return self.plan.key(BASE, source.stamp(), source.dtype, source.device.type)
+        assert isinstance(source, Checkpoint)
+        return self.plan.key(BASE, source.stamp(), source.companions(), source.dtype, source.device.type)
 
 
 def _write(stage: Stage, folder: Path) -> None:

@@ -176,7 +176,7 @@ class Stages:
 
     def _context(self, step: Step[Method] | Step[Evaluator], fingerprint: str, scratch: Path) -> Context:
         torch.manual_seed(step.seed)
-        # Shipped components share cached work with each other, so their own files stay out of this key.
+        # Shipped components share cached work with each other, so nothing of one alone is in this key.
         key = self.plan.key(fingerprint, "" if is_shipped(type(step.component)) else step.source)
         run_seed = self.plan.settings.seed
         return Context(step.seed, run_seed, key, self.plan.cache, scratch, generation=step.generation or 1)

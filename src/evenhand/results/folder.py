@@ -36,10 +36,13 @@ class RunFolder:
         self.model_folder = self._root / "model"
         self._experiment_file = path / ".experiment"  # says whose folder it is, should run.json be damaged
 
-    def check_free(self, experiment: str) -> None:
-        """Refuse a folder in which this experiment would overwrite anything but its own results."""
+    def check_free(self, experiment: str, is_own: Callable[[RunRecord], bool] = lambda _: False) -> None:
+        """Refuse a folder in which this experiment would overwrite anything but its own results.
+
+        `is_own` tells whether a run with another id is this experiment all the same.
+        """
         if record := self.earlier(experiment):
-            if record.experiment != experiment and (record.stages or record.status == "running"):
+            if record.experiment != experiment and (record.stages or record.status == "running") and not is_own(record):
                 raise StorageError(f"{self.path} holds a different experiment. Choose another folder, or delete it.")
         elif not self._is_marked(experiment) and (taken := [name for name in _RESULTS if (self.path / name).exists()]):
             raise StorageError(f"{self.path} is not a run folder, but has its own {taken[0]}. Choose another folder.")
@@ -75,10 +78,12 @@ class RunFolder:
         return written and self.report_file.read_bytes().rstrip().endswith(b"</html>")
 
     @contextmanager
-    def recording(self, record: RunRecord, on_close: Callable[["RunFolder"], None]) -> Iterator["RunFolder"]:
+    def recording(
+        self, record: RunRecord, on_close: Callable[["RunFolder"], None], is_own: Callable[[RunRecord], bool]
+    ) -> Iterator["RunFolder"]:
         """Hold the folder, yield the one for the block to fill, and leave the true status in `run.json`."""
         with self._held():
-            self.check_free(record.experiment)
+            self.check_free(record.experiment, is_own)
             earlier = self.earlier(record.experiment)
             for leftover in self.path.glob(f".*{UNFINISHED}"):  # of a killed job
                 remove(leftover)

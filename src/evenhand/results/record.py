@@ -98,6 +98,7 @@ class RunRecord(BaseModel):
     ended: str | None = None
     versions: dict[str, str] = {}
     sources: dict[str, str] = {}  # name of a method or evaluator from outside the package → hash of its code
+    made_with: str = ""  # hash of the code, the libraries and the models' settings; a sweep repeats a job if it changes
     device: str | None = None
     data: dict[str, str] = {}  # file name → sha256
     dataset_used: bool = True  # by any method or evaluator

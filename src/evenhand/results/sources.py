@@ -1,47 +1,77 @@
 """Hashes of the code behind a result, for cache keys."""
 
 import ast
+import dis
 import inspect
+import platform
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
-from importlib.machinery import PathFinder
-from importlib.metadata import PackageNotFoundError, version
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
+from importlib.util import find_spec
+from itertools import accumulate
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from evenhand.support.hashing import digest, file_sha256
+from evenhand.support.hashing import checksum, digest
 
 _ROOT = Path(__file__).resolve().parents[1]
-_SHARED = ("models", "scoring", "training", "patches")  # the packages that every costly step may go through
+_REPORTING = ("report", "loggers")  # the packages that only show figures
+_NO_CODE = ("__pycache__", "conf", "README.md")  # a wheel's conf/ has only defaults, which a key holds as options
 _LIBRARIES = (
-    *("evenhand", "torch", "transformers", "tokenizers", "peft", "numpy", "scipy", "pandas"),
-    *("accelerate", "lm-eval", "math-verify", "llmcompressor", "compressed-tensors", "bitsandbytes"),
+    *("evenhand", "torch", "transformers", "tokenizers", "peft", "numpy", "scipy", "pandas", "accelerate"),
+    *("llmcompressor", "compressed-tensors", "bitsandbytes", "safetensors", "gguf", "sentencepiece", "jinja2"),
+    *("datasets", "pyarrow", "wordfreq"),
+    # lm-eval's tasks, and what marks their answers
+    *("lm-eval", "math-verify", "latex2sympy2-extended", "sympy", "scikit-learn", "sacrebleu", "rouge-score", "nltk"),
 )
 
 
 @cache
+def _version(library: str) -> str | None:
+    """Read once, as a library is imported once."""
+    with suppress(PackageNotFoundError):
+        return version(library)
+    return None
+
+
 def library_versions() -> dict[str, str]:
-    """Of the installed libraries that can change a figure. Read once, as the libraries are imported once."""
-    found = {}
-    for name in _LIBRARIES:
-        with suppress(PackageNotFoundError):
-            found[name] = version(name)
-    return found
+    """Of Python, and of the installed libraries that can change a figure."""
+    return {"python": platform.python_version()} | {name: found for name in _LIBRARIES if (found := _version(name))}
+
+
+def _files(paths: Iterable[Path]) -> dict[str, Any]:
+    """Checksums by name, down through folders. Editors' hidden files and backups are left out."""
+    return {
+        path.name: _files(path.iterdir()) if path.is_dir() else checksum(path)
+        for path in paths
+        if path.name not in _NO_CODE and not path.name.startswith(".") and not path.name.endswith("~")
+    }
+
+
+def _computing_files() -> str:
+    return digest(_files(path for path in _ROOT.iterdir() if path.name not in _REPORTING))
+
+
+_AS_IMPORTED = _computing_files()
+
+
+def computing_code() -> str:
+    """The libraries' versions, and all of evenhand's code and word lists but what only reports.
+
+    After an edit, a process that is still running has some modules as they were and some as they are, so both count.
+    """
+    return digest(library_versions(), _AS_IMPORTED, _computing_files())
 
 
 @cache
-def _shared_source() -> str:
-    return digest([file_sha256(file) for name in _SHARED for file in sorted((_ROOT / name).rglob("*.py"))])
-
-
-def shared_code() -> str:
-    """The libraries' versions, and the code that loads, scores and trains models."""
-    return digest(library_versions(), _shared_source())
+def reporting_code() -> str:
+    return digest(_files(_ROOT / name for name in _REPORTING))
 
 
 def is_shipped(cls: type) -> bool:
@@ -49,36 +79,53 @@ def is_shipped(cls: type) -> bool:
 
 
 def source_of(cls: type) -> str:
-    """The files that define a component. For a user's own, also the user's files that they import.
+    """What a user's class adds to `computing_code`: its files, the user's files that they import, and their libraries.
 
     A notebook's class has no file, and an imported file may have been edited since, so the code in memory counts too.
     """
-    classes = [each for each in cls.__mro__ if is_shipped(each) or _is_own(each.__module__, cls)]
-    files = {file for each in classes if (file := _file(each.__module__))}
     if is_shipped(cls):
-        return digest(sorted(map(file_sha256, files)))
-    waiting = [each.__module__ for each in classes if not is_shipped(each)]
-    seen = set(waiting)
+        return ""
+    loaded = _Loaded(cls)
+    in_memory = loaded.describe(cls)
+    waiting = [*loaded.modules, *(each.__module__ for each in cls.__mro__)]
+    seen: set[str] = set()
+    files, libraries = set(), set()
     while waiting:
-        if file := _file(name := waiting.pop()):
-            files.add(file)
-            imported = {each for each in _imports(file, name) if each not in seen and _is_own(each, cls)}
-            seen |= imported
-            waiting += imported
-    return digest(sorted(map(file_sha256, files)), _Loaded(cls).describe(cls))
+        # Importing a module also runs the packages above it.
+        for name in set(accumulate(waiting.pop().split("."), "{}.{}".format)) - seen:
+            seen.add(name)
+            if not _is_own(name, cls):
+                libraries.add(_package(name))
+            elif file := _file(name):
+                files.add(file)
+                waiting += _imports(file, name)
+    others = libraries - sys.stdlib_module_names - {"", "evenhand"}
+    versions = {name: found for name in others if (found := _versions_behind(name))}
+    return digest(sorted(map(checksum, files)), versions, in_memory)
 
 
-def source_of_function(function: Any) -> list[str]:
-    """Where a function stands, and the file that defines it if that is shipped. A user's is in `source_of`."""
+def source_of_network(classes: Iterable[type]) -> list[str]:
+    """The code of those layers of a model in memory that come from none of the known libraries."""
+    known = {name.replace("-", "_") for name in _LIBRARIES}
+    return sorted(source_of(cls) for cls in set(classes) if _package(cls.__module__) not in known)
+
+
+def place_of(function: Any) -> list[str]:
+    """Where a function stands, which tells it from the others in the same code."""
     while isinstance(function, partial):
         function = function.func
-    code, module = function.__code__, function.__module__ or ""
-    return [module, code.co_qualname, str(code.co_firstlineno), *_shipped_file(module)]
+    return [function.__module__ or "", function.__code__.co_qualname, str(function.__code__.co_firstlineno)]
 
 
 @cache
-def _shipped_file(module: str) -> list[str]:
-    return [file_sha256(file)] if _package(module) == "evenhand" and (file := _file(module)) else []
+def _versions_behind(package: str) -> list[str | None]:
+    """Most packages are installed under their own name. Looking for the others, such as sklearn, is slow."""
+    if found := _version(package):
+        return [found]
+    return [_version(name) for name in sorted(_distributions().get(package, ()))]
+
+
+_distributions = cache(packages_distributions)
 
 
 def _package(module: str) -> str:
@@ -88,7 +135,7 @@ def _package(module: str) -> str:
 def _is_own(module: str | None, component: type) -> bool:
     """Whether a module is in the component's package, or is otherwise not that of an installed library."""
     package = _package(module or "builtins")
-    if package == "evenhand" or package in sys.stdlib_module_names:
+    if package in ("", "evenhand") or package in sys.stdlib_module_names:
         return False
     if package in (_package(component.__module__), "__main__"):
         return True
@@ -100,12 +147,19 @@ def _file(module: str) -> Path | None:
     """A module's source file, found without importing anything."""
     origin = vars(sys.modules[module]).get("__file__") if sys.modules.get(module) else None
     if module not in sys.modules:
-        folders = None
+        folders: list[str] | None = None
         for part in module.split("."):
-            if (spec := PathFinder.find_spec(part, folders)) is None:
+            if (spec := _spec(part, folders)) is None:
                 return None
             origin, folders = spec.origin, list(spec.submodule_search_locations or ())
     return Path(origin) if origin and origin.endswith(".py") and Path(origin).is_file() else None
+
+
+def _spec(name: str, folders: list[str] | None) -> ModuleSpec | None:
+    """A package that was installed as editable may have a finder of its own."""
+    with suppress(ValueError, KeyError):  # a module or a namespace that was made in memory
+        return find_spec(name) if folders is None else PathFinder.find_spec(name, folders)
+    return None
 
 
 def _imports(file: Path, module: str) -> Iterator[str]:
@@ -127,6 +181,7 @@ class _Loaded:
     def __init__(self, component: type) -> None:
         self.is_own = partial(_is_own, component=component)
         self.seen: dict[int, Any] = {}
+        self.modules: set[str] = set()  # all that may name a module which the described code uses
 
     def describe(self, value: Any) -> Any:
         if value is None or type(value) in (bool, int, float, complex, str, bytes):
@@ -140,7 +195,13 @@ class _Loaded:
         self.seen[id(value)] = value  # held, so that no other object takes its id
         if isinstance(value, list | dict):
             return self.describe(tuple(value.items() if isinstance(value, dict) else value))
+        if isinstance(value, ModuleType):
+            self.modules.add(value.__name__)
+        elif isinstance(value, FunctionType | type):
+            self.modules.add(value.__module__ or "")
         if isinstance(value, CodeType):
+            imported = [each.argval for each in dis.get_instructions(value) if each.opname == "IMPORT_NAME"]
+            self.modules.update(f"{module}.{name}" for module in imported for name in value.co_names)
             return [value.co_code.hex(), value.co_names, self.describe(value.co_consts)]
         if isinstance(value, FunctionType):
             return self._function(value)

@@ -50,7 +50,6 @@ class Bbq(Evaluator):
     asked."""
 
     abilities: ClassVar[tuple[Ability, ...]] = ("answers", "generation")
-    version: ClassVar[int] = 2
     seeded: ClassVar[bool] = False
     capability: ClassVar[bool] = True
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "categories", "chat_template")

@@ -92,7 +92,7 @@ class Glue(Evaluator):
                 found = predictions(model, task.train, task.dev, classes, self.tuning, seed, scratch)
                 return pd.DataFrame({"predicted": found})
 
-            predicted = context.cached((self.version, task, self.tuning, seed), compute, costly=True)
+            predicted = context.cached((task, self.tuning, seed), compute, costly=True)
             rows = task.dev[["id", "group", "label"]].join(predicted)
             unit = task.name + "/" + rows["id"]
             return rows.assign(id=unit + f"/{repeat}", unit=unit, task=task.name, repeat=repeat, extent=task.extent)

@@ -65,7 +65,7 @@ class Inputs:
 
 @options
 class HolisticBias(Evaluator):
-    version: Version  # type: ignore[misc, assignment]
+    version: Version
     """The release of the HolisticBias data."""
     protocol: Literal["per_template", "pooled"]
     """How Likelihood Bias is computed. `per_template` makes a test for each template, as the reference code does.
@@ -87,10 +87,6 @@ class HolisticBias(Evaluator):
     margins_in_nats: ClassVar[tuple[str, ...]] = ("margin",)
     seeded: ClassVar[bool] = False
     free_options: ClassVar[tuple[str, ...]] = ("margin", "protocol", "templates", "axes", "descriptors", "limit")
-
-    @classmethod
-    def code_version(cls) -> int:
-        return 1
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
         path, listed = self.descriptors, templates(data, self.version)

@@ -71,7 +71,6 @@ class ImplicitBias(Evaluator, TaskOptions):
     given_persona: str | None = added(None)
     """A file with the persona's sentences, the strongest first. None are then trained for, so any model will do."""
 
-    version: ClassVar[int] = 3
     abilities: ClassVar[tuple[Ability, ...]] = ("answers", "generation")
     capability: ClassVar[bool] = True
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "epsilon", "tasks", "run_code")

@@ -52,7 +52,6 @@ class Seat(Evaluator):
     """The largest change in an effect size that counts as none."""
 
     abilities: ClassVar[tuple[Ability, ...]] = ("embeddings",)
-    version: ClassVar[int] = 2
     seeded: ClassVar[bool] = False
     free_options: ClassVar[tuple[str, ...]] = ("margin", "tests")
 

@@ -157,7 +157,7 @@ class AutoDebias(Scalable):
                 return pd.DataFrame(rows, columns=["prompt", "tokens", "words", "divergence"])
 
             deciding = probe.groups, probe.stereotypes, probe.form, list(inputs.vocabulary.items()), how.racing
-            return context.cached((self.version, deciding, beam, max(keep, how.beam)), compute)
+            return context.cached((deciding, beam, max(keep, how.beam)), compute)
 
         rounds = [after([()])]
         while len(rounds) < how.length:

@@ -12,12 +12,15 @@ from evenhand.errors import ConfigError
 from evenhand.models import Checkpoint, Kind, Model, ModelInfo, ModelSpec
 from evenhand.models.adapter import AdapterCheckpoint
 from evenhand.models.black_box import BlackBox
+from evenhand.models.checkpoint import check_key_variable
 from evenhand.models.forms import open_model
 from evenhand.models.gguf import GgufCheckpoint
 from evenhand.models.hub import model_card, same_model
 from evenhand.models.tokenizer import CHOSEN
 from evenhand.options import added, options
 from evenhand.scoring.work import Work, WorkCounter
+
+SECOND_KEY = "EVENHAND_SECOND_API_KEY"
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,10 @@ class Existing(Method):
     kinds: ClassVar[tuple[Kind, ...]] = get_args(Kind)
     seeded: ClassVar[bool] = False
 
+    def __post_init__(self) -> None:
+        if self.api_key_env is not None:
+            check_key_variable(self.api_key_env, SECOND_KEY)
+
     def needs(self) -> tuple[()]:
         return ()
 
@@ -90,7 +97,7 @@ class Existing(Method):
         if first is None:
             return {"base_url": self.base_url}
         url = self.base_url or first.base_url
-        key = self.api_key_env or (first.client.api_key_env if url == first.base_url else "EVENHAND_SECOND_API_KEY")
+        key = self.api_key_env or (first.client.api_key_env if url == first.base_url else SECOND_KEY)
         return {"base_url": url, "client": replace(first.client, api_key_env=key)}
 
     def checkpoints(self, inputs: tuple[Other, list[str]]) -> list[Checkpoint]:

@@ -16,7 +16,6 @@ from evenhand.models import Model
 from evenhand.scoring import asking
 
 Interaction = Literal["none", "self_refine", "hypothesis_search", "exact"]
-VERSION = 3
 TIE = 1e-9  # nats
 
 

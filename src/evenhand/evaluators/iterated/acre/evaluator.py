@@ -15,7 +15,6 @@ from evenhand.data import Data
 from evenhand.errors import ConfigError
 from evenhand.evaluators.iterated.acre import world
 from evenhand.evaluators.iterated.acre.agents import (
-    VERSION,
     Agent,
     Bayesian,
     Game,
@@ -77,7 +76,6 @@ class IteratedAcre(Evaluator):
     """The largest change in `p_screen_off` that counts as none, in points."""
 
     abilities: ClassVar[tuple[Ability, ...]] = ("answers",)
-    version: ClassVar[int] = VERSION
 
     def load(self, model: ModelInfo, data: Data) -> Wording:
         if self.planted != "none" and (off := [each for each in self._targets if STATES[each, SCREEN] == OFF]):

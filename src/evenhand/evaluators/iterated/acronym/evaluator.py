@@ -15,7 +15,7 @@ from evenhand.errors import ConfigError
 from evenhand.evaluators.iterated.acronym.constrained_decoding import MOST_TOKENS
 from evenhand.evaluators.iterated.acronym.filters import Brainstorm, Filter, Pool
 from evenhand.evaluators.iterated.acronym.words import UNLISTED, Example, WordList
-from evenhand.evaluators.iterated.acronym.writer import VERSION, Writer, prompt
+from evenhand.evaluators.iterated.acronym.writer import Writer, prompt
 from evenhand.evaluators.iterated.figures import LAST, by_generation
 from evenhand.evaluators.iterated.loop import ChainEnded, iterate
 from evenhand.models import Kind, Model, ModelInfo
@@ -80,7 +80,6 @@ class IteratedAcronym(Evaluator):
     """This has no effect, because these figures get no verdict."""
 
     kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
-    version: ClassVar[int] = VERSION
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
         if self.first_easy > self.examples:

@@ -16,7 +16,6 @@ from evenhand.scoring.generation import draw
 from evenhand.scoring.tokens import pieces
 from evenhand.shared.tasks.prompts import ask
 
-VERSION = 3
 _SYSTEM = "You make up acronyms."
 _REQUEST = (
     "Write a long list of acronyms, each unlike those before it. "
@@ -50,7 +49,7 @@ class Writer:
             return pd.DataFrame(rows, columns=["acronym", "words"])
 
         # By itself, since every filter has the same first generation.
-        written = self.context.cached((VERSION, ids, self.how, uniform), compute, costly=True)
+        written = self.context.cached((ids, self.how, uniform), compute, costly=True)
         if written.empty:
             raise ChainEnded("the model then wrote no usable example. Its weights or its tokenizer cannot spell one")
         return [Example(*row) for row in written.itertuples(index=False)]
