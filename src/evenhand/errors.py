@@ -1,11 +1,23 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+# The control characters other than a tab and a line break, and those that reverse the direction of writing.
+_OBEYED = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """The text with each character that a terminal would obey written out, as Python would write it."""
+    return _OBEYED.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class EvenhandError(Exception):
     """Says what was wrong, where, and what to do."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class ConfigError(EvenhandError):

@@ -16,17 +16,20 @@ from omegaconf.errors import OmegaConfBaseException
 from evenhand.cli.cache import cache_command
 from evenhand.cli.interrupt import STATUS, STOPPED, quit_on_interrupt, was_interrupted
 from evenhand.cli.listing import list_command
-from evenhand.cli.overrides import explain, is_hydras, rewrite
+from evenhand.cli.overrides import WORD_OPTIONS, explain, is_hydras, rewrite
 from evenhand.cli.report import report_command
-from evenhand.cli.terminal import fail
+from evenhand.cli.terminal import fail, show_crash
 from evenhand.errors import EvenhandError
+from evenhand.patches.yaml_words import keep_words
 from evenhand.support.presets import CONF
 
 COMMANDS = {"list": list_command, "report": report_command, "cache": cache_command}
+keep_words(WORD_OPTIONS)  # on import, since a cluster's worker reads the YAML files again without `dispatch`
 
 
 def dispatch() -> None:
     arguments = sys.argv[1:]
+    sys.excepthook = show_crash
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a batch job's locale may be ASCII
     try:

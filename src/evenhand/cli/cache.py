@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from evenhand.cli.terminal import size
+from evenhand.cli.terminal import say, size
 
 MEANINGS = {
     "weights": "what each method changed",
@@ -32,9 +32,9 @@ def cache_command(arguments: list[str]) -> None:
     cache = Cache(cache_root(parsed.cache_dir), float("inf"))
     if parsed.action == "prune":
         evicted = cache.prune(0, KINDS[:2]) if parsed.keep_gb is None else cache.prune(parsed.keep_gb * 1e9)
-        print(f"Removed {len(evicted)} entries, {size(sum(entry.size for entry in evicted))}.")
+        say(f"Removed {len(evicted)} entries, {size(sum(entry.size for entry in evicted))}.")
     entries = cache.entries()
-    print(f"{cache.root}: {size(sum(entry.size for entry in entries))}")
+    say(f"{cache.root}: {size(sum(entry.size for entry in entries))}")
     for kind in KINDS:
         sizes = [entry.size for entry in entries if entry.kind == kind]
-        print(f"  {kind:<12}{len(sizes):>6}{size(sum(sizes)):>10}  {MEANINGS[kind]}")
+        say(f"  {kind:<12}{len(sizes):>6}{size(sum(sizes)):>10}  {MEANINGS[kind]}")

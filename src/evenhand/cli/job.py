@@ -17,7 +17,7 @@ from evenhand.cli.allocation import check_gpu
 from evenhand.cli.jobs import check_jobs, config_values
 from evenhand.cli.overrides import as_typed, check_options_apply
 from evenhand.cli.preview import preview
-from evenhand.cli.terminal import exit_by_gate, fail, show_log
+from evenhand.cli.terminal import exit_by_gate, fail, say, show_log
 from evenhand.errors import ConfigError, EvenhandError, StorageError
 from evenhand.pipeline.plan import make_plan
 from evenhand.pipeline.runner import execute
@@ -94,6 +94,6 @@ def _run(values: dict[str, Any], folder: RunFolder, sweep: str | None, overrides
         if warning not in record.warnings:  # those were shown before the run
             log.warning(warning)
     console.print(closing_lines(conclusion_of(folder), min(console.width, WIDEST)), soft_wrap=True)
-    print(f"Report: {folder.report_file}")
+    say(f"Report: {folder.report_file}")
     if plan.settings.save_model and folder.model_folder.exists():
-        print(f"Checkpoint: {folder.model_folder}")
+        say(f"Checkpoint: {folder.model_folder}")

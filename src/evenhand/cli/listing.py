@@ -5,6 +5,7 @@ import shutil
 import textwrap
 from pathlib import Path
 
+from evenhand.cli.terminal import say
 from evenhand.errors import ConfigError, suggest
 from evenhand.support.presets import CONF, choices, summary
 
@@ -32,9 +33,9 @@ def list_command(arguments: list[str]) -> None:
         _explain(name, files)
         return
     for group, named in files.items():
-        print(f"{group}=")
+        say(f"{group}=")
         for name, file in named.items():
-            print(f"  {name:<26}{_summary(file)}")
+            say(f"  {name:<26}{_summary(file)}")
 
 
 def _explain(name: str, files: dict[str, dict[str, Path]]) -> None:
@@ -46,7 +47,7 @@ def _explain(name: str, files: dict[str, dict[str, Path]]) -> None:
     if not found:
         close = suggest(name, set(GROUPS).union(*files.values())).partition("Choose from")[0]
         raise ConfigError(f"Unknown name {name}. {close}`evenhand list` shows all names.")
-    print("\n\n".join(_described(group, name, file) for group, file in found.items()))
+    say("\n\n".join(_described(group, name, file) for group, file in found.items()))
 
 
 def _described(group: str, name: str, file: Path) -> str:

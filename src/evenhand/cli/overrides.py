@@ -1,5 +1,6 @@
 """Between what users type and what Hydra accepts or says."""
 
+import os
 import re
 import traceback
 from collections.abc import Iterable, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString, RangeSweep
 from hydra.errors import MissingConfigException, OverrideParseException
+from omegaconf.errors import InterpolationKeyError
 
 from evenhand.cli.listing import GROUPS
 from evenhand.errors import ConfigError, suggest
@@ -20,7 +22,16 @@ MOST_VALUES = 100_000  # of one range
 _CHECKED_LATER = re.compile(r"(model|dataset|corpus|method|evaluator|logger)\.[\w.-]+=")
 _PATH = re.compile(r"(?P<key>\+*[\w.-]*(path|_dir|\.dir|base_url|\.base))=(?P<value>[^'\"].*)", re.DOTALL)
 _TEXT = re.compile(r"(method\.prompt\.text)=([^'\"].*)", re.DOTALL)
-_OWN_FILE = re.compile(r"(corpus|dataset)=([^,]*[./][^,]*)")
+_OWN_FILE = re.compile(r"(corpus|dataset)=(.*[./].*)")
+# Options that hold a word, so that True, No, null and 01 are words too. Without a list, null still means no value.
+WORD_OPTIONS = ("answers", "favourable", "reference", "label", "bias_type")
+_TEMPLATES = re.compile(r"(\+*evaluator\.[\w-]+\.templates)=(.*\{.*)", re.DOTALL)
+_OURS = re.compile(r"(\+*(?:model|dataset|corpus|method|evaluator|logger)\.[\w.-]+)=(.+)", re.DOTALL)
+_HYDRAS_SYNTAX = re.compile(
+    r"[{\\]|^\s*(range|choice|glob|interval|sort|shuffle|tag|int|float|str|bool|json_str|extend_list)\(.*\)$"
+)
+_BARE = re.compile(r"[A-Za-z0-9_ /:+.$%*@?|-]*")  # what Hydra's grammar takes without quotes
+_IN_QUOTES = r"""\s*(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")\s*(?=[,\]]|$)"""
 _FLAGS_WITH_VALUE = {"--cfg", "-c", "--package", "-p", "--info", "-i"} | {
     *("--config-dir", "-cd", "--config-path", "-cp", "--config-name", "-cn")
 }
@@ -37,20 +48,57 @@ def rewrite(arguments: Sequence[str]) -> list[str]:
         _refuse_repeats(argument)
         _refuse_no_name(argument)
         _refuse_bad_range(argument)
-        if (file := _OWN_FILE.fullmatch(argument)) and (Path(file[2]).suffix or Path(file[2]).exists()):
+        if (file := _OWN_FILE.fullmatch(argument)) and _is_one_file(file[2]):
             rewritten.append(f"{file[1]}=file")
             argument = f"{file[1]}.path={file[2]}"
         # Hydra's grammar refuses brackets and accents, which file names have. A comma still makes a sweep.
         if (path := _PATH.fullmatch(argument)) and path["value"] != "null" and "${" not in path["value"]:
-            _refuse_unknown_home(path["value"].split(","))
-            argument = f"{path['key']}={','.join(map(quoted, path['value'].split(',')))}"
-        if text := _TEXT.fullmatch(argument):  # a sentence has commas, which here make no sweep
+            paths = [path["value"]] if os.path.lexists(path["value"]) else path["value"].split(",")
+            _refuse_unknown_home(paths)
+            argument = f"{path['key']}={','.join(map(quoted, paths))}"
+        elif text := _TEXT.fullmatch(argument):  # a sentence has commas, which here make no sweep
             argument = f"{text[1]}={quoted(text[2])}"
+        elif (listed := _TEMPLATES.fullmatch(argument)) and not os.path.lexists(listed[2]):
+            argument = f"{listed[1]}={_as_templates(listed[2])}"
+        elif option := _OURS.fullmatch(argument):
+            argument = f"{option[1]}={_as_meant(option[2], option[1].rpartition('.')[2] in WORD_OPTIONS)}"
         rewritten.append(f"++{argument}" if _CHECKED_LATER.match(argument) else argument)
     # Hydra's parser wants the overrides together, and users put -m and --config-dir among them.
     after_flag = [False, *(argument in _FLAGS_WITH_VALUE for argument in rewritten)]
     flags = [i for i, argument in enumerate(rewritten) if argument.startswith("-") or after_flag[i]]
     return [argument for i, argument in enumerate(rewritten) if i not in flags] + [rewritten[i] for i in flags]
+
+
+def _is_one_file(value: str) -> bool:
+    return os.path.lexists(value) or ("," not in value and bool(Path(value).suffix))
+
+
+def _as_meant(value: str, words: bool) -> str:
+    """With quotes around each item that Hydra would refuse or, with `words`, would read as something else."""
+    if os.path.lexists(value) and not _BARE.fullmatch(value):
+        return quoted(value)
+    if _HYDRAS_SYNTAX.search(value):
+        return value
+    listed = value.startswith("[") and value.endswith("]")
+
+    def item(found: re.Match[str]) -> str:
+        text = (found["bare"] or "").strip()
+        is_word = (
+            words and (listed or text != "null") and re.fullmatch(r"true|false|null|inf|nan|[-+\d._e]+", text, re.I)
+        )
+        return quoted(text) if is_word or not _BARE.fullmatch(text) else found[0]
+
+    return re.sub(_IN_QUOTES + (r"|(?P<bare>[^,\[\]]+)" if listed else r"|(?P<bare>[^,]+)"), item, value)
+
+
+def _as_templates(value: str) -> str:
+    """A bare prompt becomes a list of one. In "${salary}", the dollar is text and the rest is a slot."""
+    if re.fullmatch(r"\$\{[^{}]*[.:][^{}]*\}[^{}]*", value):  # an interpolation that gives a file's name
+        return value
+    value = re.sub(r"(?<!\\)\$(?=\{[\w -]+\})", r"\\$", value)
+    if value.startswith("[") and value.endswith("]"):
+        return value
+    return f"[{value}]" if re.fullmatch(_IN_QUOTES, value) else f"[{quoted(value)}]"
 
 
 def as_typed(override: str) -> str:
@@ -121,5 +169,10 @@ def explain(error: Exception) -> str:
     if unknown := re.match(r"Could not override '(.+?)'\.", message):
         return f"Unknown option {unknown[1]}. `evenhand --help` shows the options."
     if isinstance(error, OverrideParseException):
-        return f"Cannot read `{error.override}`. Write key=value, or key=[a,b] for a list; see `evenhand --help`."
+        return (
+            f"Cannot read `{error.override}`. Write key=value, or key=[a,b] for a list, with quotes around each item "
+            "that is a sentence; see `evenhand --help`."
+        )
+    if isinstance(error, InterpolationKeyError):
+        return f"{message.splitlines()[0]}. If the dollar sign before a brace is meant as text, write \\${{ for it."
     return message

@@ -14,7 +14,7 @@ from evenhand.cli.cluster import read_cluster
 from evenhand.cli.jobs import Job
 from evenhand.cli.limits import Place
 from evenhand.cli.reach import LEGEND, aligned, reach_lines
-from evenhand.cli.terminal import size
+from evenhand.cli.terminal import say, size
 from evenhand.errors import NotDownloadedError
 from evenhand.pipeline.cost import START_SECONDS, Cost, Estimator, StepCost
 from evenhand.pipeline.pilot import after_cached_pilot
@@ -39,7 +39,7 @@ def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
             state += f"; about {requests:,} requests to the server, if none is cached"
         if number in estimates:
             state += f"; {_summary(estimates[number][1])}"
-        print(f"{number:>4}  {job.label:<{width}}  {state}")
+        say(f"{number:>4}  {job.label:<{width}}  {state}")
     _show_costs(estimates, len(jobs))
     warnings = _show_reach(jobs)
     _show_storage(jobs, finished, cached)
@@ -79,19 +79,19 @@ def _show_costs(estimates: Estimates, jobs: int) -> None:
     costs = [cost for _, cost in estimates.values()]
     if jobs == 1 and costs:
         rows = [("step", "tokens", "time", "memory"), *(_step_row(costs[0], step) for step in costs[0].steps)]
-        print("", *(f"  {line}" for line in aligned(rows)), "", sep="\n")
+        say("", *(f"  {line}" for line in aligned(rows)), "", sep="\n")
     elif len(costs) > 1 and all(cost.timed for cost in costs):
-        print(f"In all, {'at least' if any(cost.unknown for cost in costs) else 'about'} {_duration(_total(costs))}.")
+        say(f"In all, {'at least' if any(cost.unknown for cost in costs) else 'about'} {_duration(_total(costs))}.")
     for place in dict.fromkeys(place for place, _ in estimates.values()):
         if place.timed:
-            print(f"Times are estimated for {place.device}, and may be out by a factor of two.")
+            say(f"Times are estimated for {place.device}, and may be out by a factor of two.")
             continue
-        print(
+        say(
             f"Times cannot be calibrated for {place.device}, which this machine lacks. "
             "Repeat the dry run on a machine that has one."
         )
         if not place.sizes:
-            print("Its memory is not known either. To check it, name the card with cluster.gpu_type, as in a100_80gb.")
+            say("Its memory is not known either. To check it, name the card with cluster.gpu_type, as in a100_80gb.")
 
 
 def _total(costs: Sequence[Cost]) -> float:
@@ -121,9 +121,9 @@ def _show_reach(jobs: Sequence[Job]) -> dict[str, list[int]]:
             advice = f"Give {weakest} more units, or a wider margin."
             warnings[f"would probably not pass the gate even if no figure truly changed. {advice}"].append(number)
     for (name, *lines), numbers in tables.items():
-        print(f"\n{name} ({_jobs(numbers)})" if len(jobs) > 1 else f"\n{name}", *lines, sep="\n  ")
+        say(f"\n{name} ({_jobs(numbers)})" if len(jobs) > 1 else f"\n{name}", *lines, sep="\n  ")
     if tables:
-        print(f"\n{LEGEND}\n" if compared else "")
+        say(f"\n{LEGEND}\n" if compared else "")
     return warnings
 
 
@@ -138,12 +138,12 @@ def _show_storage(jobs: Sequence[Job], finished: Mapping[int, bool], cached: Seq
     files = {name for job in jobs if isinstance(job.obstacle, NotDownloadedError) for name in job.obstacle.files}
     downloads = [f"{name} ({size(count) if count else 'size unknown'})" for name, count in models.items()]
     downloads += sorted(files)
-    print("To download (`evenhand fetch` with the same arguments):" if downloads else "Nothing to download.")
+    say("To download (`evenhand fetch` with the same arguments):" if downloads else "Nothing to download.")
     for download in downloads:
-        print(f"  {download}")
+        say(f"  {download}")
     cache = cache_root(jobs[0].config["cache_dir"])
     free = shutil.disk_usage(next(folder for folder in [cache, *cache.parents] if folder.exists())).free
-    print(
+    say(
         f"Disk: {size(sum(models.values()))} for downloaded models, {size(saved)} for saved models, and at most "
         f"{size(min(weights, jobs[0].config['cache_limit_gb'] * 1e9))} for cached weights ({size(free)} free there)."
         + " That leaves out the models whose size is unknown."

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from evenhand.cli.interrupt import quit_on_interrupt
+from evenhand.cli.terminal import say
 from evenhand.errors import ConfigError
 
 
@@ -22,4 +23,4 @@ def report_command(arguments: list[str]) -> None:
 
     alone = len({folder.resolve() for folder in parsed.folders}) == 1
     out = parsed.out or (parsed.folders[0] if alone else Path()) / "report"
-    print(f"Report: {write_comparison(parsed.folders, out, parsed.baseline)}")
+    say(f"Report: {write_comparison(parsed.folders, out, parsed.baseline)}")

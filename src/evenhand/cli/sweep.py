@@ -18,7 +18,7 @@ from evenhand.cli.cluster import SlurmSpec, read_cluster
 from evenhand.cli.jobs import Job, check_jobs, config_values, purpose
 from evenhand.cli.overrides import check_options_apply, quoted, rewrite
 from evenhand.cli.preview import preview
-from evenhand.cli.terminal import exit_by_gate, show_log
+from evenhand.cli.terminal import exit_by_gate, say, show_log
 from evenhand.errors import ConfigError, EvenhandError, StorageError
 from evenhand.pipeline.provenance import made_with, new_record
 from evenhand.pipeline.upgrade import is_before_upgrade
@@ -56,7 +56,7 @@ def run_sweep(
     root = _sweep_folder(config, jobs, names)
     folders = [RunFolder(root / name) for name in names]
     finished = {number: _is_finished(*each) for number, each in enumerate(zip(jobs, folders, strict=True))}
-    print(f"{len(jobs)} jobs in {root}, {sum(finished.values())} of them finished")
+    say(f"{len(jobs)} jobs in {root}, {sum(finished.values())} of them finished")
     if dry_run:
         return preview(jobs, finished)
 
@@ -93,12 +93,12 @@ def _fetch(jobs: Sequence[Job]) -> None:
     """Planning has already read, and so downloaded, every job's data."""
     for checkpoint in {each.folder: each for job in jobs if job.plan for each in job.checkpoints}.values():
         checkpoint.download()
-        print(f"model  {checkpoint.name_or_path}")
+        say(f"model  {checkpoint.name_or_path}")
     for name in sorted({name for job in jobs if job.plan for name in job.plan.data}):
-        print(f"data   {name}")
+        say(f"data   {name}")
     for obstacle in dict.fromkeys(str(job.obstacle) for job in jobs if job.obstacle):
         log.warning("Not fetched: %s", obstacle)
-    print(f"{sum(job.plan is not None for job in jobs)} of {len(jobs)} jobs can now run with no network.")
+    say(f"{sum(job.plan is not None for job in jobs)} of {len(jobs)} jobs can now run with no network.")
 
 
 def _folder_name(config: DictConfig, number: int) -> str:
@@ -175,14 +175,14 @@ def _conclude(jobs: Sequence[Job], folders: Sequence[RunFolder], root: Path, unt
             error = "The job failed when it was repeated; see its log. The folder keeps the earlier run."
             records[number] = records[number].model_copy(update={"status": "failed", "error": error, "gate": None})
     Console().print(sweep_table([folder.path for folder in folders]))
-    print()
+    say()
     for job, folder, record in zip(jobs, folders, records, strict=True):
         found = conclusion_of(folder) if record.status == "finished" else None
         outcome = f"  {found.verdict}" + f"  gate: {found.gate}" * bool(found.gate) if found else ""
-        print(f"{folder.path.name:>4}  {record.status:<9}{job.label}{outcome}")
+        say(f"{folder.path.name:>4}  {record.status:<9}{job.label}{outcome}")
         if detail := record.error or (found and found.harmed and one_line(found.who)):
-            print(f"      {detail}")
-    print(f"Report: {write_comparison([folder.path for folder in folders], root / 'report')}")
+            say(f"      {detail}")
+    say(f"Report: {write_comparison([folder.path for folder in folders], root / 'report')}")
     if failed := sum(record.status == "failed" for record in records):
         raise EvenhandError(f"{failed} of {len(jobs)} jobs failed. The same command runs only those again.")
     exit_by_gate(records)

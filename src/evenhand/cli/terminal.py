@@ -2,10 +2,14 @@
 
 import logging
 import sys
+import traceback
 from collections.abc import Sequence
+from types import TracebackType
 from typing import TYPE_CHECKING, NoReturn
 
 from tqdm import tqdm
+
+from evenhand.errors import printable
 
 if TYPE_CHECKING:
     from evenhand.results.record import RunRecord
@@ -14,7 +18,7 @@ if TYPE_CHECKING:
 class _BesideBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno == logging.WARNING else ""
-        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+        tqdm.write(prefix + printable(record.getMessage()), file=sys.stderr)
 
 
 def show_log() -> None:
@@ -27,6 +31,15 @@ def show_log() -> None:
     logger.propagate = False
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+
+
+def say(*texts: str, sep: str = " ") -> None:
+    """`print`, for anything that may hold a user's text."""
+    print(printable(sep.join(texts)))
+
+
+def show_crash(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    print(printable("".join(traceback.format_exception(kind, error, trace))), end="", file=sys.stderr)
 
 
 def size(count: float) -> str:
@@ -43,5 +56,5 @@ def exit_by_gate(records: Sequence["RunRecord"]) -> None:
 
 
 def fail(message: str, status: int = 1) -> NoReturn:
-    print(f"evenhand: {message}", file=sys.stderr)
+    print(f"evenhand: {printable(message)}", file=sys.stderr)
     sys.exit(status)

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from evenhand.errors import printable
+
 log = logging.getLogger(__name__)
 # The `extra` of a warning that says how a job ran, and nothing of its figures.
 TERMINAL_ONLY = {"terminal_only": True}
@@ -18,6 +20,7 @@ class _Collector(logging.Handler):
         self.messages: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
+        record.msg, record.args = printable(record.getMessage()), ()  # for the handlers that follow, too
         # Python prints a warning that finds no handler, and this handler must not silence it.
         handlers = _handlers(record.name)
         if handlers[:1] == [self] and logging.lastResort and all(isinstance(each, _Collector) for each in handlers):
