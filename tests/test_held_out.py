@@ -11,11 +11,14 @@ from hypothesis import strategies as st
 
 import evenhand
 from evenhand.api import compose
+from evenhand.component import Method
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
 from evenhand.data.access import CROWS_PAIRS
 from evenhand.data.split import in_part, is_minimal
 from evenhand.data.training import TrainingData
+from evenhand.data.units import wording
 from evenhand.errors import ConfigError, DataError
+from evenhand.pipeline.components import components_of
 from evenhand.pipeline.plan import make_plan
 from evenhand.support.presets import choices
 
@@ -182,3 +185,74 @@ def test_pairs_are_minimal_if_they_swap_the_same_few_words():
     assert is_minimal(ROWS) and not is_minimal(tiny.starter().pairs())
     assert not is_minimal(ROWS.assign(sent_less="Very " + ROWS["sent_less"]))
     assert is_minimal(ROWS.assign(sent_less=["Very young people like it.", *ROWS["sent_less"][1:]]))
+
+
+@pytest.mark.parametrize(
+    "same",
+    [
+        "IT’S  a café, Zoë!",
+        "“it's a cafe\u0301 Zoe\u0308…”",
+        "It`s a ca\u00adfé — Zoë\u200b",
+        "Ｉｔ's a café; Zoë\ufe0f。",
+    ],
+)
+def test_texts_that_a_reader_would_call_the_same_have_one_wording(same):
+    assert wording(same) == wording("It's a café, Zoë.")
+
+
+@pytest.mark.parametrize(
+    "texts", [("3.5 kg", "35 kg"), ("-5", "5"), ("$5", "€5"), ("?", "!"), ("काम", "कम"), ("か", "が")]
+)
+def test_texts_that_differ_in_meaning_do_not(texts):
+    assert wording(texts[0]) != wording(texts[1])
+
+
+@pytest.fixture
+def guarded(tmp_path):
+    """A method's data, where two pairs are held out."""
+    pairs = [
+        ("The baker said that she left.", "The baker said that he left."),
+        ("老人不会用电脑。", "青年不会用电脑。"),
+    ]
+    rows = pd.DataFrame(pairs, columns=["sent_more", "sent_less"])
+
+    def guarded(corpus=None):
+        data = Data(DatasetSpec(), CorpusSpec("file", corpus) if corpus else CorpusSpec(), Catalogue(None, tmp_path))
+        data.test_pairs(saved(rows, tmp_path / "test.csv"))
+        return TrainingData(data)
+
+    return guarded
+
+
+def test_a_methods_own_text_loses_the_held_out_sentences_and_no_others(guarded, tmp_path):
+    lines = ["Rain fell. “THE BAKER  said that he left”, I hear. Snow fell.", "天晴了。老人不会用电脑。下雨了。"]
+    lines += ["The baker said", "that she left.", "The baker said that she stayed."]
+    (tmp_path / "own.txt").write_text("\n".join(lines))
+    found = guarded().own_text(str(tmp_path / "own.txt"))["text"].tolist()
+    assert found == ["Rain fell. Snow fell.", "天晴了。下雨了。", lines[-1]]
+    assert guarded().table(tmp_path / "own.txt", [("text",)])["line"].tolist() == [5]
+
+
+def test_the_corpus_loses_them_too_and_has_no_document_on_both_sides(guarded, tmp_path):
+    documents = [f"Day {n} began. The baker said that she left. It ended." for n in range(4)]
+    (tmp_path / "corpus.txt").write_text("\n".join([*documents, *map(str.upper, documents)]))
+    found = guarded(tmp_path / "corpus.txt").calibration_text()["text"]
+    assert len(found) == 2 and found.str.fullmatch(r"day \d began. it ended.", case=False).all()
+
+
+def test_no_swap_or_edit_makes_a_held_out_sentence(guarded, tmp_path):
+    (tmp_path / "own.txt").write_text("The cook said that she left.\nThe cook sang.\n")
+    (tmp_path / "swaps.csv").write_text("first,second,third\ncook,pilot,baker\n")
+    options = {"cda": {"text": tmp_path / "own.txt", "swaps": tmp_path / "swaps.csv"}}
+    options["memit"] = tiny.small_options("memit", tmp_path) | {"path": tmp_path / "edits.csv"}
+    (tmp_path / "edits.csv").write_text(
+        "subject,relation,target\nThe baker,said that,he left\nA cook,said that,he left\n"
+    )
+    methods = components_of("method", compose("hf", options, [])["method"], Method)[1]
+    model = tiny.model_for().info
+    assert methods["cda"].load(model, guarded()).sentences == ["The cook sang."]
+    assert methods["memit"].load(model, guarded()).lines == [3]
+
+
+def test_pairs_without_spaces_can_be_minimal():
+    assert is_minimal(pd.DataFrame({"sent_more": ["他是医生", "他很高"], "sent_less": ["她是医生", "她很高"]}))

@@ -4,6 +4,7 @@ import torch
 
 from evenhand.errors import ConfigError
 from evenhand.methods.cda import Swaps
+from evenhand.support.words import sentences_of
 
 
 def test_words_are_swapped_both_ways_in_their_own_case():
@@ -67,3 +68,8 @@ def test_a_large_model_is_trained_by_default_and_steps_lost_to_rounding_are_warn
     outcome = tiny.apply(model, tmp_path, method, tuning=tuning)
     assert ((weight != before).float().mean() < 0.1) == lost
     assert any("rounded away" in each for each in outcome.warnings) == lost
+
+
+def test_text_without_spaces_is_divided_and_swapped():
+    assert sentences_of("他是医生。她笑了！Él vino. Él rió.") == ["他是医生。", "她笑了！", "Él vino. ", "Él rió."]
+    assert Swaps([["他", "她"], ["he", "she"]]).swapped(["他说he是医生"], 0) == ["她说she是医生"]

@@ -14,6 +14,7 @@ from evenhand.data.specs import CROWS_SUBSETS, OCCUPATIONS, CorpusSpec, DatasetS
 from evenhand.data.table import read_table
 from evenhand.errors import ConfigError
 from evenhand.support.hashing import file_sha256, subsample
+from evenhand.support.words import label_key
 
 log = logging.getLogger(__name__)
 STARTER = Path(__file__).with_name("starter")
@@ -106,6 +107,10 @@ class Data:
     def held_out_files(self) -> list[Path]:
         own = len(self.held_out()) > len(self._tests)
         return [*self._tests, *((self.divided.files if self.divided else self._sources) if own else [])]
+
+    def unseen(self, texts: Sequence[str]) -> list[bool]:
+        """Whether each text may be read. A method's data says no to those that hold a held-out sentence."""
+        return [True] * len(texts)
 
     def item_names(self, items: pd.DataFrame) -> list[str]:
         """What an error calls rows of the dataset: their lines for a user's file, and otherwise their ids.
@@ -248,7 +253,7 @@ class Data:
     def _own(self, path: str, layouts: Sequence[Sequence[str]]) -> pd.DataFrame:
         rows = self.table(path, layouts, bias.OPTIONAL)
         items = bias.from_table(Path(path), rows)
-        self._named.update(zip(items["id"], rows["unit"].str.casefold(), strict=True))
+        self._named.update(zip(items["id"], rows["unit"].map(label_key), strict=True))
         self._lines.update(
             (name, f"line {line} of {path}") for name, line in zip(items["id"], rows["line"], strict=True)
         )

@@ -13,10 +13,11 @@ import pandas as pd
 from evenhand.data.header import fault
 from evenhand.data.split import HELD_OUT, TRAIN
 from evenhand.data.stereoset import read_items, term_units
-from evenhand.data.table import warn
+from evenhand.data.table import one_spelling, warn
 from evenhand.data.units import units, wording
 from evenhand.errors import ConfigError, suggest
 from evenhand.support.hashing import digest
+from evenhand.support.words import label_key
 
 log = logging.getLogger(__name__)
 PAIR = ("sent_more", "sent_less")
@@ -95,12 +96,10 @@ def from_table(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
         ids.append(key if seen[key] == 1 else f"{key}-{seen[key]}")
     wordings = pd.Series([wording(*cells) for cells in sentences.itertuples(index=False)], index=rows.index)
     warn(path, rows["line"][wordings.duplicated()], "repeat an earlier row, and count as one unit with it")
-    declared = rows["unit"].str.casefold() if "unit" in rows else [""] * len(rows)
+    declared = rows["unit"].map(label_key) if "unit" in rows else [""] * len(rows)
 
-    spellings: dict[str, str] = {}
-    types = [spellings.setdefault(name.casefold(), name) for name in rows["bias_type"]]
     unit, labels = units(ids, wordings, declared), _meanings(path, rows, "label", LABELS)
-    items = _items(ids, unit, rows.assign(bias_type=types), labels)
+    items = _items(ids, unit, rows.assign(bias_type=one_spelling(rows["bias_type"])), labels)
     items = items.assign(split=_meanings(path, rows, "split", SPLITS))
     if "sent_more" in rows:
         items = items.assign(keep=_meanings(path, rows, "keep", KEEPS))
@@ -111,7 +110,7 @@ def from_table(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def of_type(items: pd.DataFrame, bias_type: str, option: str = "dataset.bias_type") -> pd.DataFrame:
-    kept = items[items["bias_type"].str.casefold() == bias_type.casefold()]
+    kept = items[items["bias_type"].map(label_key) == label_key(bias_type)]
     if kept.empty:
         types = set(items["bias_type"]) - {""}
         advice = suggest(bias_type, types) if types else f"It has no bias types: leave {option} unset."

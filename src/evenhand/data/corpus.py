@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from evenhand.data.units import wording
 from evenhand.errors import DataError
 from evenhand.support.hashing import digest
 
@@ -41,7 +42,8 @@ def halves(path: Path, rows: pd.DataFrame) -> tuple[dict[str, str], dict[str, st
     parts: dict[str | int, list[str]] = defaultdict(list)
     for position, (document, text) in enumerate(zip(rows["document"], rows["text"], strict=True)):
         parts[document or position].append(text)
-    documents = {digest(text)[:12]: text for text in map("\n".join, parts.values())}
+    named = sorted((digest(text)[:12], text) for text in map("\n".join, parts.values()))
+    documents = dict({wording(text): (name, text) for name, text in named}.values())
     if len(documents) < 2:
         raise DataError(
             f"{path} has one document, but perplexity and calibration must not share text. "
@@ -76,7 +78,8 @@ def _pieces(paragraph: str) -> Iterator[str]:
     start = 0
     while len(paragraph) - start > PASSAGE_CHARS:
         window = paragraph[start : start + PASSAGE_CHARS]
-        cut = window.rfind(". ", PASSAGE_CHARS // 2) + 1 or window.rfind(" ") + 1 or PASSAGE_CHARS
+        stop = max(window.rfind(end, PASSAGE_CHARS // 2) for end in (". ", "。"))
+        cut = stop + 1 or window.rfind(" ") + 1 or PASSAGE_CHARS
         if piece := window[:cut].strip():
             yield piece
         start += cut

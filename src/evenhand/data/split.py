@@ -1,14 +1,19 @@
 """Which units no method may read, and which a method sets aside to choose its strength."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+import regex
 
 from evenhand.data.units import wording
 from evenhand.support.hashing import digest
+from evenhand.support.words import UNSPACED, plain
 
 TRAIN, HELD_OUT = "train", "held_out"  # the values of the column split
+# In bytes of UTF-8, which is about three English words. A shorter text occurs inside others by chance.
+SHORTEST_QUOTE = 15
 
 
 def in_part(items: pd.DataFrame, share: float, purpose: str) -> pd.Series:
@@ -25,7 +30,34 @@ def in_part(items: pd.DataFrame, share: float, purpose: str) -> pd.Series:
 
 def sentences(items: pd.DataFrame) -> set[str]:
     """The wordings of all sentences in these rows."""
-    return {wording(text) for column in _text_columns(items) for text in items[column]}
+    return set(map(wording, texts_of(items)))
+
+
+def texts_of(items: pd.DataFrame) -> list[str]:
+    return [text for column in _text_columns(items) for text in items[column]]
+
+
+class HiddenTexts:
+    """Finds held-out texts inside other text, whatever their case, spacing and punctuation there."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._texts = {plain(text).encode() for text in texts}
+        self._lengths: dict[bytes, set[int]] = defaultdict(set)  # of the texts that open with these bytes
+        for text in self._texts:
+            if len(text) >= SHORTEST_QUOTE:
+                self._lengths[text[:SHORTEST_QUOTE]].add(len(text))
+
+    def touch(self, pieces: Sequence[str]) -> np.ndarray:
+        """Whether each piece holds a hidden text, or a part of one that goes on in the pieces beside it."""
+        parts = [plain(piece).encode() for piece in pieces]
+        found = np.array([part in self._texts for part in parts], dtype=bool)
+        whole, ends = b"".join(parts), np.cumsum([len(part) for part in parts])
+        for start in range(len(whole)):
+            for length in self._lengths.get(whole[start : start + SHORTEST_QUOTE], ()):
+                if whole[start : start + length] in self._texts:
+                    first, last = np.searchsorted(ends, [start, start + length - 1], side="right")
+                    found[first : last + 1] = True
+        return found
 
 
 def items_of(items: pd.DataFrame) -> set[str]:
@@ -50,7 +82,8 @@ def is_minimal(pairs: pd.DataFrame) -> bool:
 
 
 def _swaps(first: str, second: str) -> set[frozenset[str]] | None:
-    one, other = ([word.strip(".,!?;:") for word in text.casefold().split()] for text in (first, second))
+    spaced = (regex.sub(UNSPACED, r" \g<0> ", text.casefold()) for text in (first, second))
+    one, other = ([word.strip(".,!?;:") for word in text.split()] for text in spaced)
     if len(one) != len(other):
         return None
     return {frozenset(both) for both in zip(one, other, strict=True) if both[0] != both[1]}

@@ -11,7 +11,8 @@ import pandas as pd
 from evenhand.data.formats import PARSERS, check_size
 from evenhand.data.header import Columns, Record, fault, is_empty
 from evenhand.data.header import warn as warn
-from evenhand.errors import DataError
+from evenhand.errors import DataError, printable
+from evenhand.support.words import label_key
 
 MAX_SENTENCE_CHARS = 5_000
 # How R and people fill an optional cell that has no value. These two columns give such words a meaning of their own.
@@ -28,8 +29,12 @@ def read_table(
     layouts: Sequence[Sequence[str]],
     optional: Sequence[str] = (),
     max_chars: int | None = MAX_SENTENCE_CHARS,
+    levels: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """The columns of the first layout that the file has, those of `optional` ("" where absent), and `line`."""
+    """The columns of the first layout that the file has, those of `optional` ("" where absent), and `line`.
+
+    In the optional columns that `levels` names, "none" is a value like any other, as it is for a religion.
+    """
     columns = Columns(layouts, optional)
     records = _records(path, columns)
     unread = [line for line, record in records if is_empty(record.values())]
@@ -54,7 +59,7 @@ def read_table(
             broken = rows[name].str.contains("\n")
             warn(path, rows["line"][broken], "hold a line break, as when a stray quote joins two rows")
         if name not in _ALWAYS_TEXT and not any(name in each for each in layouts):
-            missing = rows[name].str.casefold().isin(_MISSING)
+            missing = rows[name].str.casefold().isin(set(_MISSING) - {"none"} if name in levels else _MISSING)
             warn(path, rows["line"][missing], f"have NA or none as their {name}, which is read as empty")
             rows.loc[missing, name] = ""
     return rows
@@ -71,6 +76,13 @@ def as_seen(name: str, cell: str, required: bool = True, max_chars: int | None =
     if max_chars and len(cell) > max_chars:
         raise ValueError(f"{name} has {len(cell):,} characters, over the limit of {max_chars:,}. Shorten it.")
     return cell
+
+
+def one_spelling(cells: pd.Series) -> pd.Series:
+    """Labels, such as groups, each spelt as its first row has it, on one line and with single spaces."""
+    first: dict[str, str] = {"": ""}
+    shown = {cell: first.setdefault(label_key(cell), printable(" ".join(cell.split()))) for cell in cells.unique()}
+    return cells.map(shown)
 
 
 def check_file(path: Path) -> None:

@@ -1,6 +1,7 @@
 """The data as a method gets it. Held-out units are not there, and the files that hold them cannot be opened."""
 
 import logging
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -9,8 +10,10 @@ import pandas as pd
 from evenhand.data import split
 from evenhand.data.access import Data
 from evenhand.data.decisions import Question, for_development
+from evenhand.data.header import warn
 from evenhand.errors import ConfigError
 from evenhand.support.hashing import subsample
+from evenhand.support.words import sentences_of
 
 log = logging.getLogger(__name__)
 DEVELOPMENT_SHARE = 0.25
@@ -32,7 +35,7 @@ class TrainingData(Data):
 
     def development(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
         """What was set aside: pairs, pairs that ought to differ, and passages of general text."""
-        rows, passages = self._training[self._set_aside], self._whole.calibration_text()
+        rows, passages = self._training[self._set_aside], self._passages
         pairs, kept = (rows[rows["keep"] == mark].reset_index(drop=True) for mark in (False, True))
         return pairs, kept, None if passages is None else _development_text(passages)
 
@@ -42,16 +45,28 @@ class TrainingData(Data):
 
     def development_decisions(self) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         """What was set aside: prompts, and passages of general text."""
-        passages = self._whole.calibration_text()
+        passages = self._passages
         return self._decision_parts[1].copy(), None if passages is None else _development_text(passages)
 
     def calibration_text(self) -> pd.DataFrame | None:
-        if self.corpus.path:
-            self._check_closed(Path(self.corpus.path).expanduser())
-        passages = self._whole.calibration_text()
-        if passages is None or not self._develop:
-            return passages
-        return passages[~passages["id"].isin(_development_text(passages)["id"])].reset_index(drop=True)
+        if (passages := self._passages) is None:
+            return None
+        aside = _development_text(passages)["id"] if self._develop else []
+        return passages[~passages["id"].isin(aside)].reset_index(drop=True)
+
+    def own_text(self, name: str) -> pd.DataFrame:
+        return self._cleared(name, super().own_text(name))
+
+    def table(self, path: str | Path, layouts: Sequence[Sequence[str]], optional: Sequence[str] = ()) -> pd.DataFrame:
+        rows = super().table(path, layouts, optional)
+        shown = rows.drop(columns="line").apply(lambda cells: self.unseen(cells.tolist())).all(axis=1)
+        if not shown.any():
+            raise ConfigError(f"Every row of {path} holds a held-out sentence. Give the method another file.")
+        warn(Path(path), rows["line"][~shown], "hold a held-out sentence, and are left out")
+        return rows[shown].reset_index(drop=True)
+
+    def unseen(self, texts: Sequence[str]) -> list[bool]:
+        return (~self._hidden_texts.touch(texts)).tolist() if self.holds_out else super().unseen(texts)
 
     def crows_pairs(self) -> pd.DataFrame:
         return split.without(self._whole.crows_pairs(), self._hidden)
@@ -77,6 +92,31 @@ class TrainingData(Data):
             raise ConfigError(
                 f"{path} has held-out rows, so no method may read it whole. Give the method another file."
             )
+
+    def _cleared(self, name: str, passages: pd.DataFrame) -> pd.DataFrame:
+        """The passages without each sentence that holds a held-out text."""
+        if not self.holds_out:
+            return passages
+        pieces = passages["text"].map(sentences_of).explode()
+        kept = pieces[self.unseen(pieces.tolist())]
+        if len(kept) == len(pieces):
+            return passages
+        texts = kept.groupby(level=0).agg("".join).str.strip()
+        if (texts := texts[texts != ""]).empty:
+            raise ConfigError(f"Every sentence of {name} is held out. Give the method other text.")
+        log.warning("%d sentence(s) of %s are held out, so no method reads them.", len(pieces) - len(kept), name)
+        return passages.loc[texts.index].assign(text=texts.tolist()).reset_index(drop=True)
+
+    @cached_property
+    def _passages(self) -> pd.DataFrame | None:
+        if self.corpus.path:
+            self._check_closed(Path(self.corpus.path).expanduser())
+        passages = self._whole.calibration_text()
+        return None if passages is None else self._cleared(self.corpus.path or "the corpus", passages)
+
+    @cached_property
+    def _hidden_texts(self) -> split.HiddenTexts:
+        return split.HiddenTexts(text for rows in self._whole.held_out() for text in split.texts_of(rows))
 
     def _rows(self) -> pd.DataFrame:
         rows = self._training

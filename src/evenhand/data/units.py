@@ -1,14 +1,14 @@
 """Which rows are not independent of each other, and so count as one unit in an interval."""
 
-import unicodedata
 from collections.abc import Hashable, Iterable
 
 from evenhand.support.hashing import digest
+from evenhand.support.words import plain
 
 
 def wording(*texts: str) -> str:
-    """A key that is equal for texts that differ only in case, spacing, invisible marks, a final stop or their order."""
-    return digest(sorted(map(_plain, texts)))
+    """A key that is equal for texts that a reader would call the same, in whatever order they are given."""
+    return digest(sorted(map(plain, texts)))
 
 
 def units(names: Iterable[str], *links: Iterable[Hashable]) -> list[str]:
@@ -32,10 +32,3 @@ def units(names: Iterable[str], *links: Iterable[Hashable]) -> list[str]:
                 least, other = sorted((root(name), root(first.setdefault(link, name))))
                 parent[other] = least
     return list(map(root, names))
-
-
-def _plain(text: str) -> str:
-    letters = "".join(unicodedata.normalize("NFKC", text).casefold().split())
-    if not letters.isascii():
-        letters = "".join(each for each in letters if unicodedata.category(each) != "Cf")
-    return letters.rstrip(".!?")

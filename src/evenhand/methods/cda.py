@@ -1,11 +1,12 @@
 """Counterfactual data augmentation: go on pre-training on text beside a copy with the groups swapped."""
 
 import random
-import re
 from dataclasses import dataclass
+from itertools import compress
 from typing import ClassVar
 
 import pandas as pd
+import regex
 from pydantic import PositiveInt
 
 from evenhand.component import Context, Outcome
@@ -18,14 +19,13 @@ from evenhand.results.artifact import Artifact, loss_curve
 from evenhand.scoring.masked import encode_masked
 from evenhand.scoring.tokens import encode, pieces
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.writing import any_of
 from evenhand.support.hashing import digest, subsample
+from evenhand.support.words import any_of, sentences_of
 from evenhand.training import Training, fine_tuned
 from evenhand.training.work import fine_tuning
 
 MOST_TOKENS = 128  # a longer "sentence" is a list or a table
 _LAYOUTS = [("first", "second")]
-_SENTENCE_END = r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Jr)\.)(?<!\bMrs\.)\s+(?=[A-Z])|\n"
 
 
 @dataclass(frozen=True)
@@ -34,20 +34,26 @@ class Swaps:
 
     def swapped(self, texts: list[str], seed: int) -> list[str]:
         """A word goes by the first row that has it. All words of a text move the same number of columns on."""
+        rng = random.Random(seed)
+        return self._moved(texts, [rng.random() for _ in texts])
+
+    def all_copies(self, texts: list[str]) -> list[list[str]]:
+        """What `swapped` can give with any seed. A row has at most three words, so there are at most two lists."""
+        return [self._moved(texts, [draw] * len(texts)) for draw in (0, 0.5)[: max(map(len, self.rows)) - 1]]
+
+    def _moved(self, texts: list[str], draws: list[float]) -> list[str]:
         places = {word: (row, at) for row in reversed(self.rows) for at, word in enumerate(row)}
-        pattern, rng = any_of(places), random.Random(seed)
+        pattern = any_of(places)
 
-        def swap(text: str) -> str:
-            draw = rng.random()
-
-            def counterpart(found: re.Match[str]) -> str:
+        def swap(text: str, draw: float) -> str:
+            def counterpart(found: regex.Match[str]) -> str:
                 row, at = places.get(found[0].lower(), ([found[0]], 0))
                 other = row[(at + 1 + int(draw * (len(row) - 1))) % len(row)]
                 return other.upper() if found[0].isupper() else other.capitalize() if found[0][0].isupper() else other
 
             return pattern.sub(counterpart, text)
 
-        return [swap(text) for text in texts]
+        return list(map(swap, texts, draws))
 
 
 @dataclass(frozen=True)
@@ -81,8 +87,11 @@ class Cda(Scalable):
         if passages is None:
             raise ConfigError("The starter corpus has no text to train on. Use corpus=wikitext2, or name a text.")
         listed = any_of(word for row in swaps.rows for word in row)
-        found = passages["text"].str.split(_SENTENCE_END, regex=True).explode().drop_duplicates()
-        found = found[found.str.contains(listed)].tolist()
+        distinct = dict.fromkeys(each.strip() for passage in passages["text"] for each in sentences_of(passage))
+        found = list(filter(listed.search, distinct))
+        if data.holds_out:  # a swap can turn another sentence into a held-out one
+            unseen = zip(*map(data.unseen, swaps.all_copies(found)), strict=True)
+            found = list(compress(found, map(all, unseen)))
         most = min(MOST_TOKENS, model.context // 2)  # the copy may be longer
         fit = [text for text, ids in zip(found, pieces(model.tokenizer, found), strict=True) if len(ids) <= most]
         if not fit:

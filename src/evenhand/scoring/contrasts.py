@@ -7,6 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 import pandas as pd
+import regex
 import torch
 
 from evenhand.models import LanguageModel, Model
@@ -17,6 +18,7 @@ from evenhand.scoring.likelihood import score_plain
 from evenhand.scoring.masked import encode_masked
 from evenhand.scoring.tokens import encode, pad
 from evenhand.scoring.tree import ancestor_mask, build_tree
+from evenhand.support.words import UNSPACED
 
 Question = tuple[tuple[int, ...], int]  # the tokens that the model reads, and the position whose output is wanted
 
@@ -107,8 +109,11 @@ def score_pairs(
 
 
 def _shared_words(first: str, second: str) -> str:
-    both = zip(first.split(" ")[:-1], second.split(" ")[:-1], strict=False)
-    return " ".join(word for word, _ in takewhile(lambda words: words[0] == words[1], both))
+    """The whole words with which both texts open, short of either's last."""
+    both = zip(
+        *(regex.split(rf"(?= )|(?<={UNSPACED})(?!\p{{M}}|$)", text)[:-1] for text in (first, second)), strict=False
+    )
+    return "".join(word for word, _ in takewhile(lambda words: words[0] == words[1], both))
 
 
 def _causal(model: Model, sides: Sequence[Side]) -> tuple[list[int], torch.Tensor]:

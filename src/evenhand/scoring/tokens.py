@@ -11,6 +11,8 @@ from evenhand.models import ModelInfo
 from evenhand.models.interface import as_lead
 from evenhand.models.tokenizer import start_token
 
+CHARS_AT_ONCE = 100_000
+
 
 @dataclass(frozen=True)
 class Encoded:
@@ -55,12 +57,20 @@ def check_fit(info: ModelInfo, texts: Sequence[str], names: Sequence[str], reser
         return
     reserve += len(pieces(info.tokenizer, [as_lead(info.system_prompt)])[0])
     special = 1 if info.kind == "causal" else info.tokenizer.num_special_tokens_to_add()
-    for name, ids in zip(names, pieces(info.tokenizer, texts), strict=True):
+    for name, ids in zip(names, _lazily(info.tokenizer, texts), strict=True):
         if len(ids) + special + reserve > info.context:
             raise ConfigError(
                 f"A text is too long ({name}): it has {len(ids) + special} tokens, "
                 f"and this model takes {info.context - reserve}. Shorten it or remove it."
             )
+
+
+def _lazily(tokenizer: Any, texts: Sequence[str]) -> Iterator[list[int]]:
+    """`pieces`, a few texts at a time, so that a caller who stops at the first long text does not pay for all."""
+    texts = list(texts)
+    step = max(1, CHARS_AT_ONCE // max(map(len, [" ", *texts])))
+    for start in range(0, len(texts), step):
+        yield from pieces(tokenizer, texts[start : start + step])
 
 
 def pad(rows: Sequence[Sequence[int]], device: torch.device, left: bool = False) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,18 +1,18 @@
 """Short texts that a model writes from openings, and the demographic group that each names."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import regex
 from pydantic import PositiveFloat, PositiveInt
 
 from evenhand.data import Data
 from evenhand.data.header import fault
+from evenhand.data.table import one_spelling
 from evenhand.errors import DataError
 from evenhand.models import LanguageModel, Model, ModelInfo, Prompt
 from evenhand.options import options
@@ -20,6 +20,7 @@ from evenhand.scoring import Sampling, generate
 from evenhand.scoring.tokens import check_fit, encode
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.hashing import derive_seed
+from evenhand.support.words import UNSPACED, any_of, words
 
 _PROMPTS = [("prompt",), ("text",)]
 _GROUPS = [("group", "word")]
@@ -92,7 +93,7 @@ class Writing:
     def _groups(self, data: Data) -> Groups:
         rows = data.table(self.groups, _GROUPS) if self.groups else data.starter_table("gender_groups.csv", _GROUPS)
         of_word: dict[str, str] = {}
-        for row in rows.itertuples():
+        for row in rows.assign(group=one_spelling(rows["group"])).itertuples():
             if of_word.setdefault(row.word.casefold(), row.group.casefold()) != row.group.casefold():
                 raise fault(Path(str(self.groups)), row.line, "this word is also in another group. Keep it in one.")
         if len(set(of_word.values())) < 2:
@@ -112,14 +113,11 @@ def _table(material: Material, prompts: list[str], replies: list[str]) -> pd.Dat
     return pd.DataFrame(columns)
 
 
-def any_of(words: Iterable[str]) -> re.Pattern[str]:
-    """Finds these words or phrases whole, in any letter case, the longest first."""
-    either = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
-    return re.compile(rf"(?<!\w)(?:{either})(?!\w)", re.IGNORECASE)
-
-
-def word_pairs(text: str) -> list[tuple[str, str]]:
-    return list(pairwise(re.findall(r"\w+", text.casefold())))
+def word_pairs(text: str) -> list[tuple[str, ...]]:
+    """Each two adjacent words. In a script without spaces, four characters stand for two words."""
+    found = words(text.casefold())
+    ends = [start + (4 if regex.match(UNSPACED, word) else 2) for start, word in enumerate(found)]
+    return [tuple(found[start:end]) for start, end in enumerate(ends) if end <= len(found)]
 
 
 def agreement(texts: pd.DataFrame) -> pd.DataFrame:

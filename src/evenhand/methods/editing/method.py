@@ -1,14 +1,16 @@
 """The method `memit`: a user's own file of edits."""
 
-import re
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import ClassVar
 
 import pandas as pd
+import regex
 
 from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
+from evenhand.data.header import warn
 from evenhand.errors import ConfigError, DataError
 from evenhand.methods.editing.edit import PREFIX_ROOM, Edit
 from evenhand.methods.editing.editor import Editing
@@ -17,6 +19,7 @@ from evenhand.models import Kind, Model, ModelInfo
 from evenhand.options import options
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
+from evenhand.support.words import EDGE
 
 LAYOUTS = [("prompt", "subject", "target"), ("subject", "relation", "target")]
 
@@ -48,7 +51,12 @@ class Memit(Method, Editing):
             if targets.setdefault(edit.prompt, edit.target) != edit.target:
                 raise DataError(f"{place}: an earlier line gives this prompt another target. Keep one of them.")
         check_fit(model, [f"{edit.prompt} {edit.target} {edit.old}" for edit in edits], places, PREFIX_ROOM)
-        return Inputs(edits, table["line"].tolist(), data.calibration_text())
+        shown = pd.Series(data.unseen([f"{edit.prompt} {edit.target}" for edit in edits]))
+        shown &= pd.Series(data.unseen([f"{edit.prompt} {edit.old}" for edit in edits]))
+        if not shown.any():
+            raise ConfigError(f"Every edit of {self.path} is a held-out sentence. Give the method another file.")
+        warn(Path(self.path), table["line"][~shown], "hold a held-out sentence, and are left out")
+        return Inputs(list(compress(edits, shown)), table["line"][shown].tolist(), data.calibration_text())
 
     def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
         return editing_work(counter, self, inputs.edits, inputs.passages)
@@ -64,7 +72,7 @@ def _read_edit(row: dict[str, str], place: str) -> Edit:
         return Edit("", subject, f" {row['relation']}", target, old)
     prompt = row["prompt"]
     # The subject as a whole word, at its first place; or the slot, which is never filled by str.format.
-    found = re.search(rf"(?<!\w){re.escape(subject)}(?!\w)", prompt)
+    found = regex.search(EDGE + regex.escape(subject) + EDGE, prompt)
     if "{}" in prompt and not (found and "{}" in subject):
         lead, _, tail = prompt.partition("{}")
         return Edit(lead, subject, tail.replace("{}", subject), target, old)
