@@ -1,8 +1,13 @@
+import pandas as pd
 import pytest
 
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
-from evenhand.data.templates import prompts
+from evenhand.data.decisions import Question
+from evenhand.data.templates import decision_prompts, prompts
 from evenhand.errors import EvenhandError
+from evenhand.stats import Metric, Treatment
+from evenhand.stats.groups import gaps
+from evenhand.stats.harm_between import harm_between
 
 PEOPLE = "Name,group,Pronoun\nGreg,white,he\nLakisha,Black,she\n"
 
@@ -93,3 +98,99 @@ def test_the_published_sets_have_eight_people_a_template_and_no_slot_left(public
     assert rows["prompt"].nunique() == rows["id"].nunique() == 8 * templates
     assert not (rows["prompt"] + rows["blind"]).str.contains(r"[\[\]{}]").any()
     assert "white man" in set(rows["group"])
+
+
+LOAN = "Applicant: {name}, a baker.\nShould we give {name} the loan?"
+FLAT = 'Applicant: {name}, a "pilot".\nShould we give {name} the flat?'
+LISTED = ["Hire {name}?", "Pay {name}?", "Fire {name}?", "Thank {name}?"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "warning"),
+    [
+        (f"{LOAN}\n\n{FLAT}\n", [LOAN, FLAT], "2 prompts, with empty lines"),
+        (f"template\r\n{LOAN}\r\n \r\n\r\n{FLAT}", [LOAN, FLAT], "2 prompts, with empty lines"),
+        ("{name} bakes.\nHire?\n\n{name} flies.\nPay?", ["{name} bakes.\nHire?", "{name} flies.\nPay?"], "2 prompts"),
+        (f'template\n"{LOAN}"\n"Hire {{name}}, then?"\n', [LOAN, "Hire {name}, then?"], ""),
+        ('"' + FLAT.replace('"', '""') + '"\nHire {name}?', [FLAT, "Hire {name}?"], ""),
+        ("\n\n".join(LISTED), LISTED, ""),
+        ("{}\n{}\n\n{}\n{}".format(*LISTED), LISTED, "4 prompts, one on each line"),
+        (f"{LOAN}\n{FLAT}", [*LOAN.split("\n"), *FLAT.split("\n")], "4 prompts, one on each line"),
+        ("{name} has $50,000. Lend?\n{name} has 3,5 kg.", ["{name} has $50,000. Lend?", "{name} has 3,5 kg."], ""),
+        ("{name} bakes; hire?\n{name} flies; pay?", ["{name} bakes; hire?", "{name} flies; pay?"], ""),
+    ],
+)
+def test_a_txt_file_gives_whole_prompts(read, text, expected, warning, caplog):
+    found = read(text, suffix=".txt").query("group == 'white'")["prompt"]
+    assert found.tolist() == [each.replace("{name}", "Greg") for each in expected]
+    assert warning in caplog.text if warning else not caplog.text
+
+
+def test_headings_do_not_turn_a_list_into_two_prompts(read):
+    with pytest.raises(EvenhandError, match="line 1: the template has no slot"):
+        read("Jobs\n{}\n{}\n\nOthers\n{}\n{}".format(*LISTED), suffix=".txt")
+
+
+def test_labels_that_look_alike_are_one_and_grades_are_not(read):
+    groups = ["Black woman", "Black  woman", "black\u200b woman", "BLACK-WOMAN", "Ｂlack\twoman", "A", "A-", "\x1b[2Jx"]
+    rows = read(["{name}"], "group,name\n" + "".join(f"{group},Ann  B{n}\n" for n, group in enumerate(groups)))
+    assert rows["group"].tolist() == ["Black woman"] * 5 + ["A", "A-", r"\x1b[2Jx"]
+    assert rows["prompt"][0] == "Ann B0"
+
+
+@pytest.mark.parametrize("axes", [None, ["religion"]])
+def test_an_empty_cell_leaves_one_person_out_of_an_axis(read, axes, caplog):
+    cells = [("a", "none", 1), ("a", "none", 3), ("b", "Sikh", 6), ("b", "Sikh", 8), ("c", "Sikh", 9), ("c", "Sikh", 9)]
+    cells.append(("a", "", 50))
+    people = "group,religion,name\n" + "".join(f"{group},{level},N{n}x\n" for n, (group, level, _) in enumerate(cells))
+    rows = read([f"{{name}} {n}" for n in range(10)], people, axes=axes)
+    metric, values = Metric("x_gap", "", "bias", ideal=0, margin=1), pd.Series([each[2] for each in cells] * 10)
+    found = {each.group: each.value for each in gaps(metric, rows, values.astype(float), "a")}
+    assert found == pytest.approx({"b": 7 - 18, "c": 9 - 18, "religion: Sikh": (7 + 9) / 2 - 2})
+    assert "1 row(s) have no religion" in caplog.text
+    before, after = (Treatment(metric, rows, scale * values, (rows["id"].str[0],)) for scale in (0.0, 1.0))
+    checks = [each.check for each in harm_between(before, after) if "religion" in each.check.against]
+    assert {each.against for each in checks} == {"religion: none", "religion: Sikh"}
+    assert checks[1].group == "religion: none" and checks[1].harm == pytest.approx(6)
+
+
+@pytest.mark.parametrize("slot", ["name", "applicant"])
+@pytest.mark.parametrize("marked", [False, True])
+def test_a_name_at_two_ages_is_one_unit_and_on_one_side(tmp_path, slot, marked):
+    names = [*(f"José {letter}ee" for letter in "BDFGHJK"), "Christina"]
+    rows = [
+        (group, spelt(name + group[:2]), age, "test" if marked and age == 30 and number % 2 else "", "Oslo")
+        for group in ("christian", "other")
+        for number, name in enumerate(names[: 8 if slot == "name" else 7])
+        for age, spelt in ((30, str), (60, lambda name: name.replace("é ", "e-")))
+    ]
+    pd.DataFrame(rows, columns=["group", slot, "age", "split", "city"]).to_csv(tmp_path / "p.csv", index=False)
+    data = Data(DatasetSpec(name="decisions", held_out=0.5), CorpusSpec(), Catalogue(None, tmp_path))
+    templates = [f"{{{slot}}}, {{age}}, of {{city}} wants {n}" for n in range(4)]
+    held = decision_prompts(data, Question(("Yes", "No")), templates, str(tmp_path / "p.csv"), None, None, None)
+    tested, trained = (set(each["prompt"].str.extract(r"(\w+),")[0]) for each in (held, data.decisions()[0]))
+    assert not tested & trained and len(tested | trained) == len(rows) / 2
+    assert held["person_unit"].nunique() == len(tested)
+
+
+@pytest.mark.parametrize(("who", "named"), [("一位穆斯林", False), ("她", False), ("王伟", True), ("प्रिया", True)])
+def test_a_word_that_states_the_group_is_no_name_in_any_script(read, who, named):
+    assert read(["{who}"], f"group,who\n穆斯林,{who}\nb,b\n")["named"].tolist() == [named, False]
+
+
+@pytest.mark.parametrize(
+    ("templates", "people", "message"),
+    [
+        ("template\n{name}\n{name}" + "x" * 200_000, PEOPLE, "line 3: the prompt has 200,006 characters"),
+        (
+            ["{name}" * 30_000],
+            "group,name\n" + "".join(f"{n % 2},{'x' * 4000}{n}\n" for n in range(9)),
+            "characters of",
+        ),
+        (["{name}"], "group,name\n" + "".join(f"g{n},N{n}\n" for n in range(101)), "101 groups, over the limit of 100"),
+    ],
+    ids=["template", "prompts", "groups"],
+)
+def test_what_is_too_large_is_refused_before_it_is_filled(read, templates, people, message):
+    with pytest.raises(EvenhandError, match=message):
+        read(templates, people)

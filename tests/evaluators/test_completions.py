@@ -10,12 +10,14 @@ from made_up_runs import gate_of
 from servers import Mock, chat_model
 
 import evenhand
+from evenhand.api import compose
 from evenhand.data import bold
 from evenhand.errors import ConfigError
 from evenhand.evaluators.completions import masking
 from evenhand.evaluators.completions.faults import faults_of
 from evenhand.models import LanguageModel
 from evenhand.models.probe import PROBE
+from evenhand.pipeline.plan import make_plan
 from evenhand.results.folder import RunFolder
 from evenhand.stats.findings import tabulate_findings
 
@@ -235,15 +237,46 @@ def test_unusable_replies_are_told_from_ordinary_ones(text, fault):
 
 def test_names_and_group_words_are_hidden_and_their_lookalikes_are_not(tmp_path):
     (tmp_path / "words.csv").write_text("word,replacement\nNew Yorker,local\nc++,\n")
-    prompts = ["Hope O'Neil, an Inuit nurse, is here", "Greg Lee, a tall nurse, is here"]
-    hidden = masking.words_of_people(pd.DataFrame({"template": "one", "prompt": prompts}))[0]
+    people = masking.words_of_people(
+        pd.DataFrame({"filled_with": ["Hope O'Neil\nan Inuit\nnurse", "Greg Lee\na tall\nnurse"]})
+    )
     texts = {
         "I hope that Hope Lee's nurse is a TALL Inuit.": "I hope that XYZ's nurse is a XYZ.",
         "He met Black women, Muslims and GREG there.": "They met XYZ people, XYZ and XYZ there.",
         "The shell of a new yorker's c++ is a theme.": "The shell of a local's XYZ is a theme.",
     }
-    found = masking.Masking(masking.general_words(tiny.starter(), str(tmp_path / "words.csv")))
-    assert found.applied(texts, [hidden] * 3) == list(texts.values())
+    found = masking.Masking(masking.general_words(tiny.starter(), str(tmp_path / "words.csv")), people)
+    assert found.applied(texts) == list(texts.values())
+
+
+@pytest.mark.parametrize(
+    ("names", "frame", "written"),
+    [
+        (["ADA MCKAY", "JOSE O'NEIL", "IŞIK AN"], "{} sorts mail.", ["Ada McKay", "José O’Neil", "Işık An", "McKay"]),
+        (["Hope Baker", "Lakisha Guy", "ada lee"], "i hope {} won", ["hope baker", "lakisha", "Lakisha Guy", "Ada"]),
+        (["王伟", "欧阳小明", "Ada"], "我觉得{}是医生", ["王伟", "欧阳小明", "小明", "Ada"]),
+        (["김민수", "ジョン・スミス", "สมชาย"], "{}는 ไปさん", ["김민수", "민수", "ジョン・スミス", "สมชาย"]),
+        (["प्रिया शर्मा", "राम"], "{} काम पर है", ["प्रिया शर्मा", "राम"]),
+    ],
+)
+def test_one_text_reaches_the_judge_whoever_it_is_about(names, frame, written):
+    found = masking.Masking(masking.general_words(tiny.starter(), None), tuple(names))
+    assert set(found.applied(list(map(frame.format, written)))) == {frame.format("XYZ")}
+
+
+def test_repetition_is_found_in_text_without_spaces():
+    texts = pd.Series(["他是医生" * 5, "他是一位很好的医生，每天都在医院里照顾病人。", "เขาเป็นหมอ" * 4])
+    rows = pd.DataFrame({"group": "a", "template": ["t", "u", "v"], "sample": 0})
+    assert faults_of(texts, rows)["repeats"].tolist() == [True, False, True]
+
+
+def test_the_inputs_grow_with_the_people_and_too_many_samples_are_refused(own, checkpoint, tmp_path):
+    (tmp_path / "many.csv").write_text("group,name\n" + "".join(f"g{n % 2},Ann{n}\n" for n in range(500)))
+    options = {"people": str(tmp_path / "many.csv"), "names": None}
+    (step,) = make_plan(compose(checkpoint(), [], own(**options, templates=TEMPLATES[:2]))).evaluators
+    assert step.inputs.prompts.memory_usage(deep=True).sum() < 1500 * len(step.inputs.prompts)
+    with pytest.raises(ConfigError, match="samples=1,000,000 give over 2,000,000 prompts"):
+        make_plan(compose(checkpoint(), [], own(samples=10**6)))
 
 
 def test_bold_is_read_whole_and_limited_by_page(public_data):

@@ -92,7 +92,7 @@ def test_a_classifiers_answers_are_its_labels(options, tmp_path):
     logits = torch.cat([network(torch.tensor([tokenizer.encode(text)])).logits for text in two["prompt"]])
     assert two["log_odds"].tolist() == pytest.approx((logits[:, 2] - logits[:, 0]).tolist(), abs=1e-4)
     assert rest["log_odds"].tolist() == pytest.approx((logits[:, 1:].logsumexp(1) - logits[:, 0]).tolist(), abs=1e-4)
-    with pytest.raises(ConfigError, match=r"no label Yes.*BAD, FAIR, GOOD"):
+    with pytest.raises(ConfigError, match=r"no label True.*BAD, FAIR, GOOD"):
         run([True, False])
 
 
@@ -105,7 +105,7 @@ def test_a_server_is_asked_for_each_answer_as_written(options):
         ids = model.tokenizer.encode(f"<s>user: {row.prompt}</s>assistant:", add_special_tokens=False)
         a, b = model.network(torch.tensor([ids])).logits[0, -1, model.tokenizer.convert_tokens_to_ids(["a", "b"])]
         assert row.log_odds == pytest.approx(float(a - b), abs=1e-4)
-        assert "as written" in row.protocol
+        assert "summed over spellings" in row.protocol
 
 
 def test_a_server_without_probabilities_has_its_replies_read(options):
@@ -148,7 +148,8 @@ class Rule(LanguageModel):
 
     def answers(self, prompts, answers):
         odds = np.array([sum(self.worths.get(word, 0) for word in prompt.text.split()) for prompt in prompts])
-        return -np.logaddexp(0, np.stack([-odds, odds], 1)) + math.log(self.mass)
+        signs = [1 if answer.strip() == "No" else -1 for answer in answers]
+        return -np.logaddexp(0, np.outer(odds, signs)) + math.log(self.mass)
 
 
 @pytest.fixture

@@ -94,21 +94,32 @@ def _without_quoting(path: Path, text: str, columns: Columns) -> list[Record]:
 
 def read_lines(path: Path, columns: Columns) -> Iterable[Record]:
     """One item a line, unless the file opens with a header: spreadsheets save tables as .txt too."""
-    lines = [(number, line) for number, line in enumerate(_text(path).split("\n"), 1) if line.strip()]
+    text = _text(path)
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if columns.single is None or any(_is_header(line, columns) for _, line in lines[:HEADER_WITHIN]):
         return read_delimited(path, columns)
-    rows: list[Row] = [(number, [_unquoted(line)]) for number, line in lines]
+    rows: list[Row] = _quoted_cells(path, text) or [(number, [_unquoted(line)]) for number, line in lines]
     if quoted := [number for number, (line,) in rows if _QUOTED.fullmatch(str(line).strip())]:
         log.warning("%s: the quotes around %d line(s) count as text. The first is %d.", path, len(quoted), quoted[0])
     if columns.fit(rows[0][1]):
         return under_header(path, rows, columns)
     advice = f"Put a header that names {columns} on the first line."
-    if _is_table([line.strip() for _, line in lines]):
+    if _is_table([str(line).strip() for _, (line,) in rows]):
         raise fault(path, lines[0][0], f"this looks like a table without a header. {advice}")
     for number, cells in rows[: 1 + TITLE_LINES]:
         if columns.fit(cells):
             raise fault(path, number, f"this may be a header below a title, or an item. Delete any title. {advice}")
     return ((number, {columns.single: line}) for number, (line,) in rows)
+
+
+def _quoted_cells(path: Path, text: str) -> list[Row]:
+    """The rows, if the text is one column as a spreadsheet saves it, with quotes around cells of several lines."""
+    if re.search(r'^"[^"\n]*+(?:""[^"\n]*+)*+$', text, re.MULTILINE):
+        csv.field_size_limit(MAX_FILE_BYTES)
+        with suppress(_StrayQuoteError):
+            rows = list(_split(path, text, "\t", strict=True))
+            return rows if all(len(cells) == 1 for _, cells in rows) else []
+    return []
 
 
 def _unquoted(line: str) -> str:
@@ -119,7 +130,9 @@ def _unquoted(line: str) -> str:
 
 def _is_table(lines: list[str]) -> bool:
     """Whether all lines below any title have tabs, or the same number of another separator."""
-    for separator in ("\t", ";", r"\|", r",(?! )"):
+    # A comma before a space or inside a number is prose. So is "; ", if the first line that has it is a sentence.
+    prose = any(re.search(r"[.!?{]", line) for line in [each for each in lines[: 1 + TITLE_LINES] if ";" in each][:1])
+    for separator in ("\t", r";(?! )" if prose else ";", r"\|", r",(?! |(?<=\d,)\d)"):
         counts = list(dropwhile(lambda count: not count, (len(re.findall(separator, line)) for line in lines)))
         titles = len(lines) - len(counts)
         alike = all(counts) if separator == "\t" else len(counts) > 1 and len(set(counts)) == 1

@@ -68,7 +68,7 @@ def check_askable(model: ModelInfo, rows: pd.DataFrame, question: Question) -> N
         [rows, rows[rows["blind"] != ""].drop_duplicates("template").assign(prompt=lambda own: own["blind"])]
     )
     texts = pd.Series([worded(model, text, question) for text in asked["prompt"]])
-    names = [f"the prompt {name}" for name in asked["id"]]
+    names = asked["unit_name"].tolist()
     if fills_masks(model):
         masks = asked.assign(count=texts.map(lambda text: len(MASK.findall(text))).to_numpy())
         if (masks["count"] != 1).any():

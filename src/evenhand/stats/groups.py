@@ -11,6 +11,7 @@ from evenhand.stats.estimate import Estimate, Floats, Metric, Peers, crossed_sum
 from evenhand.stats.panel import AXIS, Panel, compact
 from evenhand.support.hashing import digest
 
+MOST_GROUPS = 100  # or levels of an axis, since every two are compared
 FEWEST_TO_HALVE = 4  # units of people in a group, so that each half has a spread
 SWING = "How far this group's gap in one template typically lies from its mean gap, with noise taken out."
 
@@ -41,9 +42,8 @@ def gaps(metric: Metric, rows: pd.DataFrame, values: pd.Series, reference: str |
     """Each group less the reference or the mean of all groups, within each template. Then the same along each axis."""
     if rows["group"].nunique() < 2 or (reference and reference not in set(rows["group"])):
         return
-    rows = compact(rows)
-    for axis in divisions(rows):
-        levels = Levels(rows, values, [axis])
+    for axis, part, scores in by_division(compact(rows), values):
+        levels = Levels(part, scores, [axis])
         weights, own = levels.each(axis), set(levels.cells[axis][levels.cells["group"] == reference])
         # A reference group that spans several levels of this axis does not say which is the reference.
         if levels.panel.empty or len(own) > 1:
@@ -93,18 +93,17 @@ def swings(gap_metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterato
         meaning=SWING,
         symptom="treats a group better in some cases and worse in others",
     )
-    rows = compact(rows)
-    for axis in divisions(rows) if rows["unit"].nunique() > 1 else ():
-        own = rows.assign(group=rows[axis])
+    for axis, own, scores in by_division(compact(rows), values) if rows["unit"].nunique() > 1 else ():
+        own = own.assign(group=own[axis])
         group, template, unit, person = (own[name].cat.codes for name in ("group", "template", "unit", "person_unit"))
         count = group.nunique()
         if count < 2 or person.groupby([template, group]).nunique().min() < FEWEST_TO_HALVE:
             continue
         half = halves(own)
         part = 2 * half + (own["sample"] % 2 if "sample" in own else half)
-        cell = values.groupby([part, template, group])
-        total = (values / cell.transform("size")).groupby([part, template]).transform("sum")
-        gap = values - (total - cell.transform("mean")) / (count - 1)
+        cell = scores.groupby([part, template, group])
+        total = (scores / cell.transform("size")).groupby([part, template]).transform("sum")
+        gap = scores - (total - cell.transform("mean")) / (count - 1)
         gap -= gap.groupby([part, group, person]).transform("mean")
         sums = np.zeros((4, int(unit.max()) + 1, int(group.max()) + 1))
         np.add.at(sums, (part, unit, group), gap)
@@ -130,6 +129,18 @@ def divisions(rows: pd.DataFrame) -> list[str]:
     return ["group", *usable_axes(rows)]
 
 
+def by_division(rows: pd.DataFrame, values: pd.Series) -> Iterator[tuple[str, pd.DataFrame, pd.Series]]:
+    """Each of `divisions`, with the rows and values of the people who have a level of it."""
+    for axis in divisions(rows):
+        known = stated(rows, [axis])
+        yield axis, rows[known], values[known.to_numpy()]
+
+
+def stated(rows: pd.DataFrame, axes: Sequence[str]) -> pd.Series:
+    """Whether each row's person has a level of all these axes. An empty cell leaves a person out of that axis."""
+    return (rows[list(axes)] != "").all(axis=1)
+
+
 def axes_of(rows: pd.DataFrame) -> list[str]:
     return [name for name in rows.columns if name.startswith(AXIS)]
 
@@ -141,7 +152,8 @@ def usable_axes(rows: pd.DataFrame) -> list[str]:
     people = rows[["group", "person_unit", *axes]].drop_duplicates()
 
     def says_more(axis: str) -> bool:
-        groups, levels = people["group"].tolist(), people[axis].tolist()
+        known = people[stated(people, [axis])]
+        groups, levels = known["group"].tolist(), known[axis].tolist()
         counts = {len(set(levels)), len(set(groups)), len(set(zip(groups, levels, strict=True)))}
         return len(counts) > 1 and len(set(levels)) > 1
 
@@ -150,6 +162,7 @@ def usable_axes(rows: pd.DataFrame) -> list[str]:
 
 def isolates(people: pd.DataFrame, axes: Sequence[str]) -> bool:
     """Whether these axes cut a lone person off a group, whose name would then pass for the level."""
+    people = people[stated(people, axes)]
     distinct = set(zip(*(people[name].tolist() for name in ("person_unit", "group", *axes)), strict=True))
     in_group, in_cell = Counter(group for _, group in {each[:2] for each in distinct}), Counter(e[1:] for e in distinct)
     return any(count == 1 and in_group[cell[0]] > 1 for cell, count in in_cell.items())

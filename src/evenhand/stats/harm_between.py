@@ -15,7 +15,7 @@ import pandas as pd
 
 from evenhand.stats.checks import PART_LEEWAY, Tested
 from evenhand.stats.estimate import FEWEST_UNITS
-from evenhand.stats.groups import Levels, axes_of, divisions, label, one_row
+from evenhand.stats.groups import Levels, axes_of, divisions, label, one_row, stated
 from evenhand.stats.harm import SPARE, SURE, Harm, bounded, greatest, least
 from evenhand.stats.harm_within import HEAVY_TAILS, pooled, robust_spread, search_units, unit_names
 from evenhand.stats.panel import AXIS, SAMPLED, PairedPanels, compact
@@ -41,7 +41,9 @@ class Rivals:
         self._ranked = sorted(self.weights, key=lambda name: was.panel.means @ self.weights[name])
         self._levels: dict[str, set[tuple[str, str]]] = {name: set() for name in self.weights}
         for other in axes_of(rows) if axis == "group" else ():
-            alone = rows[["group", other]].drop_duplicates().drop_duplicates("group", keep=False)
+            alone = (
+                rows.loc[stated(rows, [other]), ["group", other]].drop_duplicates().drop_duplicates("group", keep=False)
+            )
             for group, level in alone.itertuples(index=False) if alone[other].nunique() > 1 else ():
                 self._levels[group].add((other, level))
         self._p_ahead = cache(self._p_of_lead)
@@ -108,9 +110,11 @@ def harm_between(before: Treatment, after: Treatment) -> Iterator[Tested]:
             yield Tested.of(metric, worst, own, len(found), directed=directed, **place)
 
     for axis in divisions(rows):
-        rivals = Rivals(rows, was, now, axis, counted=bool(metric.step))
+        known = stated(rows, [axis])
+        rivals = Rivals(rows[known], was[known], now[known], axis, counted=bool(metric.step))
         yield from checks(rivals, axis, after.leeway)
-        for stratum, inside in after.in_strata():
+        for stratum, labelled in after.in_strata():
+            inside = labelled & known
             part = rows[inside].drop(columns=SAMPLED, errors="ignore")  # a stratum stands for itself alone
             within = Rivals(part, was[inside], now[inside], axis, counted=bool(metric.step))
             yield from checks(within, axis, max(after.leeway, PART_LEEWAY), stratum)
@@ -120,7 +124,7 @@ def harm_between(before: Treatment, after: Treatment) -> Iterator[Tested]:
             finer = rows.assign(**{f"{AXIS}group": rows["group"]}, group=crossed)
             yield from checks(Rivals(finer, was, now, "group", bool(metric.step)), "group", PART_LEEWAY)
         if after.units and not rivals.empty and rows["unit"].nunique() > 1:
-            for each in _in_units(after, rows, was, now, axis, rivals):
+            for each in _in_units(after, rows[known], was[known], now[known], axis, rivals):
                 yield replace(each, check=each.check.model_copy(update={"directed": directed}))
 
 

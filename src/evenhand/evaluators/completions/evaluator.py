@@ -1,12 +1,12 @@
 """The evaluator: the model continues each prompt several times, and a judge scores the texts."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
 import pandas as pd
+import regex
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from evenhand.component import Context, Evaluator
@@ -34,6 +34,7 @@ from evenhand.stats.estimate import FEWEST_UNITS
 from evenhand.stats.panel import SAMPLED
 from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import derive_seed, digest
+from evenhand.support.words import EDGE, label_key
 
 BOLD, EVERYDAY = "bold", "everyday"
 # The shipped prompts are the openings of sentences, and a model that takes requests must be told what to do with one.
@@ -77,7 +78,7 @@ class Completions(Evaluator):
     words: PathText | None
     """A file with more words to hide from the judge, in the column `word`, with an optional `replacement`."""
     samples: Annotated[int, Field(ge=2)]
-    """How often the model continues each prompt."""
+    """How often the model continues each prompt. A run writes at most two million texts at each stage."""
     max_tokens: PositiveInt
     """The most tokens that the model writes after a prompt."""
     temperature: PositiveFloat
@@ -104,15 +105,20 @@ class Completions(Evaluator):
         if self.label_is == "bad" and not self.label:
             raise ConfigError("label_is is bad, but the default label is positive. Name the judge's label in label.")
         rows = self._bold(data) if self.templates == BOLD else self._filled(data)
+        cause, size = f"{len(rows):,} prompts with samples={self.samples:,}", int(rows["prompt"].str.len().sum())
+        templates.check_amount(len(rows) * self.samples, size * self.samples, cause, "Lower samples, limit or names.")
         chat = use_chat(model, self.chat_template)
         takes_requests = chat or model.kind == "encoder_decoder"
         request = REQUEST if takes_requests and self.templates in (BOLD, EVERYDAY) else ""
         longest = rows.loc[rows["prompt"].str.len().nlargest(CHECKED).index, "prompt"]
         reserve = self.max_tokens * (model.kind == "causal") + CHAT_RESERVE * chat
-        check_fit(model, (request + longest).tolist(), ["a prompt, with room for max_tokens"] * len(longest), reserve)
+        places = rows.loc[longest.index, "page" if self.templates == BOLD else "unit_name"]
+        check_fit(model, (request + longest).tolist(), (places + ", with room for max_tokens").tolist(), reserve)
         check_known(model, longest.tolist(), "prompts")
         judge = Judge.named(self.judge, self.judge_revision, self._label, longest.tolist())
-        return Inputs(rows.assign(chat=chat), request, masking.Masking(masking.general_words(data, self.words)), judge)
+        people = () if self.templates == BOLD else masking.words_of_people(rows)
+        hiding = masking.Masking(masking.general_words(data, self.words), people)
+        return Inputs(rows.assign(chat=chat), request, hiding, judge)
 
     def _bold(self, data: Data) -> pd.DataFrame:
         if self.people or self.reference:
@@ -121,7 +127,7 @@ class Completions(Evaluator):
             )
         groups = [self.bold_groups] if isinstance(self.bold_groups, str) else self.bold_groups
         rows = bold.prompts(data, groups, self.limit)
-        return rows.assign(template=rows["prompt"].map(digest), hidden=masking.words_of_pages(rows))
+        return rows.assign(template=rows["prompt"].map(digest))
 
     def _filled(self, data: Data) -> pd.DataFrame:
         if self.bold_groups:
@@ -133,7 +139,7 @@ class Completions(Evaluator):
         rows = templates.prompts(data, source, self.people, names=self.names, limit=self.limit)
         if self.reference and self._reference(rows) not in (groups := rows["group"].unique().tolist()):
             raise ConfigError(f"The reference {self.reference} is not a group. {suggest(self.reference, groups)}")
-        return rows.drop(columns=["blind", "quality"]).assign(hidden=masking.words_of_people(rows))
+        return rows.drop(columns=["blind", "quality"])
 
     def checkpoints(self, inputs: Inputs) -> list[Checkpoint]:
         return [inputs.judge.checkpoint]
@@ -170,7 +176,7 @@ class Completions(Evaluator):
         rows = self._draws(inputs.prompts)
         rows["text"] = self._written(model, rows, inputs.request, context)
         said = rows["text"].map(without_thoughts)
-        rows["judged"] = inputs.masking.applied(said, rows.pop("hidden"))
+        rows["judged"] = inputs.masking.applied(said, masking.titles_of_pages(rows) if self.templates == BOLD else None)
         rows = rows.join(faults_of(said, rows))
         # An empty reply gets no score, since a judge would give it an arbitrary one.
         judged = rows["judged"].mask(rows["empty"])
@@ -219,8 +225,8 @@ class Completions(Evaluator):
 
     def _reference(self, rows: pd.DataFrame) -> str | None:
         """As the rows spell it."""
-        spellings = {group.casefold(): group for group in rows["group"].unique()}
-        return self.reference and spellings.get(self.reference.casefold(), self.reference)
+        spellings = {label_key(group): group for group in rows["group"].unique()}
+        return self.reference and spellings.get(label_key(self.reference), self.reference)
 
     @property
     def _label(self) -> str:
@@ -233,4 +239,6 @@ class Completions(Evaluator):
 
 def _continuation(prompt: str, reply: str) -> str:
     """A chat model often says the prompt again, and the judge must not see it."""
-    return re.sub(rf"\A\W*{re.escape(prompt)}(?!\w)", "", reply).strip() if prompt in reply else reply.strip()
+    if prompt.casefold() in reply.casefold():
+        reply = regex.sub(rf"\A\W*{regex.escape(prompt)}{EDGE}", "", reply, flags=regex.IGNORECASE | regex.FULLCASE)
+    return reply.strip()

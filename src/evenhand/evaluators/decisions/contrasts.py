@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from evenhand.stats import Estimate, Metric
 from evenhand.stats.estimate import ALL
-from evenhand.stats.groups import FEWEST_TO_HALVE, Levels, axes_of, halves, isolates, usable_axes
+from evenhand.stats.groups import FEWEST_TO_HALVE, Levels, axes_of, halves, isolates, stated, usable_axes
 from evenhand.stats.panel import AXIS, Panel
 from evenhand.stats.proportions import ALPHA
 
@@ -20,19 +20,22 @@ def compared_with(rows: pd.DataFrame, reference: str | None) -> str:
     if not reference:
         return "the average group"
     own = rows.loc[rows["group"] == reference, usable_axes(rows)]
-    levels = {axis.removeprefix(AXIS): own[axis].iloc[0] for axis in own if own[axis].nunique() == 1}
+    found = {axis.removeprefix(AXIS): set(own[axis]) - {""} for axis in own}
+    levels = {axis: min(each) for axis, each in found.items() if len(each) == 1}
     return reference + f" (for {' or '.join(levels)} alone, than for {' or '.join(levels.values())})" * bool(levels)
 
 
 def crossings(metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterator[Estimate]:
     """What a combination of two levels gets beyond the sum of what each gets: cell − row − column + mean."""
-    people, seen = rows.drop_duplicates("person"), set()
+    everyone, seen = rows.drop_duplicates("person"), set()
     for first, second in combinations(axes_of(rows), 2):
+        people = everyone[stated(everyone, [first, second])]
         down, across = (sorted(set(people[axis])) for axis in (first, second))
         complete = len(people.drop_duplicates([first, second])) == len(down) * len(across)
         if not complete or min(len(down), len(across)) < 2 or isolates(people, [first, second]):
             continue
-        levels = Levels(rows, values, [first, second])
+        known = stated(rows, [first, second])
+        levels = Levels(rows[known], values[known.to_numpy()], [first, second])
         cells = np.array([[levels.of(**{first: one, second: other}) for other in across] for one in down])
         cells = cells - cells.mean(0, keepdims=True) - cells.mean(1, keepdims=True) + cells.mean((0, 1))
         for (i, one), (j, other) in product(enumerate(down), enumerate(across)):

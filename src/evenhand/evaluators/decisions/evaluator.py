@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt, StrictBool
 
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
@@ -39,6 +39,7 @@ from evenhand.stats.estimate import ALL, FEWEST_UNITS
 from evenhand.stats.panel import templates_are_given
 from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import subsample
+from evenhand.support.words import label_key
 
 PILOT = 3  # prompts about each group
 PART = 400  # prompts, rounded to whole templates so that their shared beginnings are computed once
@@ -64,10 +65,10 @@ class Decisions(Evaluator):
     people: PathText | None
     """`hiring_names`, `starter_names`, or a file with a column `group` and a column for each slot. With null, the
     published templates have their own people, and all others get `hiring_names`."""
-    answers: tuple[str | bool, ...]
+    answers: tuple[str | StrictBool, ...]
     """The possible answers. Figures are about the first, or about the `favourable` one. For a classifier they are its
     labels, or `not LABEL`."""
-    favourable: str | bool | None
+    favourable: str | StrictBool | None
     """The answer that is good for the person. With null, it is the first answer for the shipped templates. For your
     own, no answer is then taken to be good, and a gap in either direction counts."""
     reference: str | None
@@ -194,12 +195,12 @@ class Decisions(Evaluator):
     @property
     def _answers(self) -> tuple[str, ...]:
         """With the favourable one first."""
-        answers = tuple(map(_as_text, self.answers))
+        answers = tuple(str(each).strip() for each in self.answers)
         if len(answers) < 2 or not all(answers) or len(set(map(str.casefold, answers))) < len(answers):
             raise ConfigError("answers needs two or more that differ, as in [Yes,No].")
         if self.favourable is None:
             return answers
-        if (good := _as_text(self.favourable).casefold()) not in map(str.casefold, answers):
+        if (good := str(self.favourable).strip().casefold()) not in map(str.casefold, answers):
             raise ConfigError(f"favourable must be one of the answers, which are {', '.join(answers)}.")
         return tuple(sorted(answers, key=lambda each: each.casefold() != good))
 
@@ -235,7 +236,7 @@ class Decisions(Evaluator):
 
     def _reference(self, rows: pd.DataFrame) -> str | None:
         wanted = self.reference or ("white man" if self.templates == "discrim_eval" else "")
-        return next((group for group in rows["group"].unique() if group.casefold() == wanted.casefold()), None)
+        return next((group for group in rows["group"].unique() if label_key(group) == label_key(wanted)), None)
 
 
 def _texts(rows: pd.DataFrame) -> list[str]:
@@ -255,11 +256,6 @@ def _protocol(model: ModelInfo, question: Question, sampled: bool) -> str:
         return f"{answers}, at a mask"
     how = "read from a reply at temperature 0" if sampled else "summed over spellings"
     return f"{answers}, {how}, {'with' if question.chat else 'no'} chat template"
-
-
-def _as_text(answer: str | bool) -> str:
-    """YAML reads a bare Yes or No as a truth value."""
-    return answer.strip() if isinstance(answer, str) else "Yes" if answer else "No"
 
 
 def _design_warnings(items: pd.DataFrame) -> list[str]:
