@@ -87,15 +87,11 @@ def test_a_peft_model_is_not_changed_in_place():
 
 
 @pytest.mark.filterwarnings("ignore:.*tie_word_embeddings")
-def test_an_adapter_on_tied_embeddings_is_measured_but_not_merged(tmp_path):
+def test_an_adapter_on_a_tied_head_is_saved_with_a_head_of_its_own(tmp_path):
     network = tiny.network_for("llama", tie_word_embeddings=True)
     wrapped = peft.get_peft_model(network, peft.LoraConfig(target_modules=["lm_head"], init_lora_weights=False)).eval()
-    check_scores(
-        wrapped, evenhand.run(wrapped, [], PAIRS, tokenizer=TOKENIZER, output_dir=tmp_path).items["base"]["pairs"]
-    )
-    assert not (tmp_path / "model").exists()
-    with pytest.raises(ConfigError, match="cannot be merged"):
-        evenhand.run(wrapped, "magnitude", tokenizer=TOKENIZER)
+    evenhand.run(wrapped, [], PAIRS, tokenizer=TOKENIZER, output_dir=tmp_path / "run", save_model=True)
+    check_scores(wrapped, evenhand.run(tmp_path / "run/model", [], PAIRS).items["base"]["pairs"])
 
 
 def test_a_fine_tune_starts_from_a_callers_adapter_and_does_not_harm_it(tmp_path):

@@ -187,7 +187,8 @@ def _plain(value: Any) -> Any:
 
 
 def _can_be_saved(given: Any) -> bool:
-    from evenhand.models.attachments import adapter_layers, can_merge, without_wrapper
+    from evenhand.models.attachments import adapter_layers, without_wrapper
+    from evenhand.models.merging import can_merge
 
     network = without_wrapper(given)
     return not hasattr(network, "get_output_embeddings") or not adapter_layers(network) or can_merge(network)
@@ -197,7 +198,8 @@ def _can_be_saved(given: Any) -> bool:
 def _borrowed(given: Any, tokenizer: Any, changed: bool, in_place: bool, saved: bool) -> Iterator[Model]:
     """The caller's model or a copy. One with adapters is also copied if it is to be `saved`, as a plain checkpoint."""
     from evenhand.models import Model
-    from evenhand.models.attachments import adapter_layers, can_merge, merge_adapters, without_wrapper
+    from evenhand.models.attachments import adapter_layers, without_wrapper
+    from evenhand.models.merging import can_merge, merge_adapters
 
     network = without_wrapper(given)
     if not hasattr(network, "get_output_embeddings") or network.get_output_embeddings() is None:
@@ -212,7 +214,7 @@ def _borrowed(given: Any, tokenizer: Any, changed: bool, in_place: bool, saved: 
     merged = adapted and (copied or saved)
     if merged and not can_merge(network):
         raise ConfigError(
-            "This model's adapter cannot be merged, as it lies on quantized weights or on tied embeddings. "
+            "This model's adapter cannot be merged, as it lies on quantized weights. "
             "The model can be measured as it is, with no method and save_model=False."
         )
     if copied or merged:

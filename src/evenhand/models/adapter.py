@@ -1,21 +1,30 @@
 """A PEFT adapter, which is merged into its base model as it loads."""
 
 import json
+import re
 import textwrap
 import warnings
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from evenhand.errors import ConfigError, DataError, EvenhandError
 from evenhand.models import hub
-from evenhand.models.attachments import can_merge, merge_adapters, without_wrapper
+from evenhand.models.attachments import check_needs_no_wrapper
 from evenhand.models.checkpoint import Checkpoint, ModelSpec, base_option, files_stamp
 from evenhand.models.loading import reading
+from evenhand.models.merging import merge_adapters, replicate_in_config
 from evenhand.models.model import Model
 from evenhand.models.tokenizer import choose_start_token, load_tokenizer
 from evenhand.support.hashing import digest
 
-_TOKENIZER_FILES = ("tokenizer*", "chat_template.*")
+# These ways to start LoRA change the base's weights, by calibration data or random draws that are not saved.
+_UNREPEATABLE = ("pissa_niter", "corda", "astra", "lora_ga")
+# With resized embeddings, PEFT saves these beside the tensors that it reads.
+_COPY = re.compile(r"\.(modules_to_save|original_module|token_adapter)\.")
 
 
 class AdapterCheckpoint(Checkpoint):
@@ -33,6 +42,7 @@ class AdapterCheckpoint(Checkpoint):
                 f"{self.name_or_path} is an adapter for the task {task}, and not for a language model. Merge it with "
                 "PEFT's merge_and_unload(), and save the result."
             )
+        self._check_options(stated)
         self.beside = beside
         self.base = self._base(parent, stated.get("revision"), beside)
         if self.base.info.packed:
@@ -40,14 +50,31 @@ class AdapterCheckpoint(Checkpoint):
                 f"The adapter's base, {self.base.name_or_path}, is quantized, and merging would round the adapter "
                 f"away. Name the same model in full precision with {base_option(beside)}."
             )
-        self.info = replace(self.base.info, names=(self.name_or_path,))
+        self.info = replace(self.base.info, config=deepcopy(self.base.info.config), names=(self.name_or_path,))
+        if ranges := stated.get("layer_replication"):
+            if max(end for _, end in ranges) > self.info.layers:
+                raise ConfigError(f"The adapter's layer_replication names a block that {self.base.name_or_path} lacks.")
+            replicate_in_config(self.info.config, ranges)
         # A fine-tune often brings a chat template or tokens of its own, and was trained with those.
-        self.tokenizer_files = [file for name in _TOKENIZER_FILES for file in folder.glob(name)]
+        self.tokenizer_files = [file for name in hub.TOKENIZER_FILES for file in folder.glob(name)]
         if (folder / "tokenizer_config.json").is_file():
             self.info = replace(self.info, tokenizer=load_tokenizer(folder, self.info.config))
             if spec.start_token is not None:
                 choose_start_token(self.info.tokenizer, spec.start_token)
+            if len(self.info.tokenizer) > len(self.base.info.tokenizer):
+                self.info.text_config.vocab_size = max(self.info.text_config.vocab_size, len(self.info.tokenizer))
         self.download_bytes = self.base.download_bytes
+
+    def _check_options(self, stated: dict[str, Any]) -> None:
+        check_needs_no_wrapper(stated)
+        if stated.get("peft_type") == "ADAPTION_PROMPT":
+            raise ConfigError(f"{self.name_or_path} is an ADAPTION_PROMPT adapter, which cannot be merged. Use LoRA.")
+        if str(start := stated.get("init_lora_weights")).startswith(_UNREPEATABLE):
+            raise ConfigError(
+                f"{self.name_or_path} has init_lora_weights={start}, which changed the base's weights in a way that "
+                "cannot be repeated. Save the trained model with merge_and_unload(), or convert the adapter to plain "
+                "LoRA with path_initial_model_for_weight_conversion in PEFT's save_pretrained."
+            )
 
     def _base(self, parent: str | None, revision: str | None, beside: ModelSpec | None) -> Checkpoint:
         """The one that the user names; else the run's own model, if the adapter names that or none; else its own."""
@@ -89,28 +116,36 @@ class AdapterCheckpoint(Checkpoint):
         import peft  # takes seconds
 
         model = self.base.read(dtype, device_map)
-        config = peft.PeftConfig.from_pretrained(str(self.folder))
         misfit = f"{self.name_or_path} does not fit {self.base.name_or_path}"
         # As a later stage, an adapter on another base would be compared with the wrong model.
         advice = f"Give the model that it was trained on as {'model.name_or_path' if self.beside else 'model.base'}."
+        gpus = range(torch.cuda.device_count() if model.device.type == "cuda" else 0)
         try:
-            with reading(self.folder), warnings.catch_warnings():
+            with reading(self.folder), warnings.catch_warnings(), torch.random.fork_rng(gpus):
                 warnings.simplefilter("ignore")  # of transposed weights, and of what is checked below
+                torch.manual_seed(0)
+                config = peft.PeftConfig.from_pretrained(str(self.folder))
+                self._resize(model.network, peft.load_peft_weights(str(self.folder), device="cpu"))
                 wrapped = peft.get_peft_model(model.network, config)
-                network = without_wrapper(wrapped)
                 loaded = wrapped.load_adapter(str(self.folder), "default", torch_device="cpu")
-        except (RuntimeError, ValueError) as error:
+        except (RuntimeError, ValueError, TypeError, KeyError, IndexError) as error:
             raise ConfigError(f"{misfit}. {advice} PEFT says: {textwrap.shorten(str(error), 200)}") from error
         # peft goes on with a warning, and the base would then be measured under the adapter's name.
-        if wrong := [*loaded.missing_keys, *loaded.unexpected_keys]:
+        if wrong := [*loaded.missing_keys, *(key for key in loaded.unexpected_keys if not _COPY.search(key))]:
             raise ConfigError(f"{misfit}: only one of them has {wrong[0]}. {advice}")
-        if not can_merge(network):
-            raise ConfigError(
-                f"{self.name_or_path} changes tied embeddings, so it cannot be merged. Load it with PEFT, and pass "
-                "the model to evenhand.run."
-            )
+        network = wrapped.get_base_model()
         merge_adapters(network)
         model.network = network.eval().requires_grad_(True)
         if self.info.tokenizer is not self.base.info.tokenizer:
             model.tokenizer = load_tokenizer(self.folder, self.info.config)
         return model
+
+    def _resize(self, network: Any, saved: dict[str, torch.Tensor]) -> None:
+        """Give the embeddings the rows that the adapter saved, or else one for each of its tokens, as PEFT does."""
+        ends = network.get_input_embeddings(), network.get_output_embeddings()
+        names = tuple(f"base_model.model.{name}." for name, module in network.named_modules() if module in ends)
+        width = ends[0].weight.shape[1]
+        whole = [key for key in saved if re.sub(r"(token_adapter\.)?(base_layer\.)?weight$", "", key) in names]
+        rows = next((len(saved[key]) for key in whole if saved[key].shape[1:] == (width,)), None)
+        if (size := rows or self.info.text_config.vocab_size) != network.config.get_text_config().vocab_size:
+            network.resize_token_embeddings(size, mean_resizing=rows is None)

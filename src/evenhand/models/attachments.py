@@ -9,6 +9,7 @@ from evenhand.errors import ConfigError
 
 # Their hooks place weights, unpack them or record outputs, and follow from the config and the weights.
 _LIBRARIES = ("torch", "transformers", "accelerate", "peft", "compressed_tensors", "llmcompressor", "bitsandbytes")
+_WRAPPED = ("XLORA", "POLY", "SHADOW")
 _SWITCHES = ("active_adapters", "disable_adapters", "merged_adapters", "scaling")
 
 
@@ -48,40 +49,21 @@ def adapter_state(network: torch.nn.Module) -> dict[str, list[str]]:
     return {name: [repr(getattr(layer, switch, None)) for switch in _SWITCHES] for name, layer in layers}
 
 
+def check_needs_no_wrapper(config: dict[str, Any]) -> None:
+    """`config` is the adapter's."""
+    kind = config.get("peft_type")
+    name = "aLoRA (alora_invocation_tokens)" if config.get("alora_invocation_tokens") else getattr(kind, "value", kind)
+    if config.get("alora_invocation_tokens") or "num_virtual_tokens" in config or kind in _WRAPPED:
+        raise ConfigError(
+            f"This {name} adapter works only through PEFT's own wrapper, which evenhand "
+            "does not call. Use an adapter that can be merged into the weights, such as plain LoRA."
+        )
+
+
 def without_wrapper(network: Any) -> Any:
     """The transformers model inside a `PeftModel`, with its adapter layers. Any other model is returned as it is."""
     if not hasattr(network, "get_base_model"):
         return network
     for config in network.peft_config.values():
-        if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None) or config.peft_type == "XLORA":
-            raise ConfigError(
-                f"This {config.peft_type.value} adapter works only through PEFT's own wrapper, which evenhand does "
-                "not call. Use an adapter that can be merged into the weights, such as plain LoRA."
-            )
+        check_needs_no_wrapper(vars(config))
     return network.get_base_model()
-
-
-def can_merge(network: Any) -> bool:
-    """Merging would round an adapter away in quantized weights, and would change both of two tied embeddings."""
-    ends = network.get_input_embeddings(), network.get_output_embeddings()
-    on_ends = any(layer is end for layer in adapter_layers(network).values() for end in ends)
-    tied = on_ends and getattr(network.config, "tie_word_embeddings", False)
-    return not tied and getattr(network.config, "quantization_config", None) is None
-
-
-def merge_adapters(network: Any) -> None:
-    """Make it a plain network with the same outputs. This cannot be undone, so give it a copy."""
-    for name, layer in adapter_layers(network).items():
-        if hasattr(layer, "original_module"):  # a whole module that was trained beside the adapter
-            applied = not layer.disable_adapters and layer.active_adapters
-            plain = layer.unload_and_optionally_merge_module(True, False, None) if applied else layer.original_module
-        else:
-            if layer.disable_adapters and layer.merged:
-                layer.unmerge()
-            elif not layer.disable_adapters and not layer.merged:
-                layer.merge()
-            plain = layer.get_base_layer()
-        if any(module is layer for module in network.modules()):  # not so if it was inside another such layer
-            network.set_submodule(name, plain)
-    for mark in ("peft_config", "_hf_peft_config_loaded"):  # with them, transformers would save only the adapter
-        vars(network).pop(mark, None)

@@ -18,7 +18,8 @@ from huggingface_hub.errors import (
 
 from evenhand.errors import ConfigError, DataError, UnavailableError
 
-_SMALL_FILES = ["*config.json", "tokenizer*", "*tokens*.json", "vocab.*", "merges.txt", "*.model", "*.jinja"]
+TOKENIZER_FILES = ["tokenizer*", "*tokens*.json", "vocab.*", "merges.txt", "bpe.codes", "*.model", "chat_template.*"]
+_SMALL_FILES = ["*config.json", "*.jinja", "dict.txt", *TOKENIZER_FILES]
 _VOCABULARIES = ["tokenizer.json", "vocab.*", "*.model"]
 _WEIGHTS = ["model.safetensors", "pytorch_model.bin"]  # in order of preference; each may be shards with an index
 ADAPTER = "adapter_config.json"
@@ -62,7 +63,7 @@ def locate_adapter(name: str, revision: str | None) -> tuple[Path, str | None] |
             return None
         with _explained(name):
             snapshot_download(
-                name, revision=folder.name, allow_patterns=["adapter_model.*", "tokenizer*", "chat_template.*"]
+                name, revision=folder.name, allow_patterns=["adapter_model.*", *TOKENIZER_FILES], ignore_patterns="*/*"
             )
     return folder, folder.name
 

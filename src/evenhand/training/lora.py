@@ -11,7 +11,8 @@ from typing import Any
 
 from evenhand.errors import MethodError
 from evenhand.models import Model
-from evenhand.models.attachments import adapter_layers, can_merge, merge_adapters
+from evenhand.models.attachments import adapter_layers
+from evenhand.models.merging import can_merge, merge_adapters
 from evenhand.training.learner import Learner
 
 ADAPTER_CONFIG = "adapter_config.json"
