@@ -29,9 +29,9 @@ def chat_model(seed=0, **changes):
     return model
 
 
-def write_gguf(model, file):
+def write_gguf(model, file, **options):
     script = runpy.run_path(str(Path(__file__).parents[1] / "scripts/write_gguf.py"))
-    return script["write"](model.network, model.tokenizer, file)
+    return script["write"](model.network, model.tokenizer, file, **options)
 
 
 def llama_cpp(program):

@@ -176,7 +176,9 @@ def why_no_tree(config: Any, longest: int) -> str | None:
         return f"{config._attn_implementation} takes no tree mask"
     if longest > (getattr(config, "sliding_window", None) or longest):
         return "the sliding window is shorter than the text"
-    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+    rope = getattr(config, "rope_parameters", None) or {}
+    switches = rope.get("rope_type") == "longrope" and longest > rope["original_max_position_embeddings"]
+    if switches or rope.get("rope_type") == "dynamic":
         return "the position encoding depends on the longest text"
     return None
 

@@ -2,10 +2,12 @@
 
 import logging
 import pickle
+import re
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +15,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from transformers.modeling_utils import load_state_dict
 
@@ -29,6 +32,8 @@ _CLASSES = {
     "encoder_decoder": "AutoModelForSeq2SeqLM",
     "classifier": "AutoModelForSequenceClassification",
 }
+_OWN_CONFIG = "Correct its sizes, or use the config that was saved with these weights."
+_IN_BLOCK = re.compile(r"\.(layers?|block|h)\.\d+\.")
 
 
 def read_info(folder: Path) -> ModelInfo:
@@ -44,8 +49,8 @@ def _read_info(folder: Path) -> tuple[ModelInfo, dict[str, Any]]:
         first_bert = "model_type" not in stated and "type_vocab_size" in stated and (folder / "vocab.txt").exists()
         kind = transformers.BertConfig if first_bert else transformers.AutoConfig
         config = kind.from_pretrained(folder, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        reason = str(error).strip().splitlines()[0]
+    except (OSError, ValueError, TypeError, ZeroDivisionError, StrictDataclassError) as error:
+        reason = str(error.__cause__ if isinstance(error, StrictDataclassError) else error).strip().splitlines()[0]
         raise DataError(f"Cannot read the config in {folder}: {reason}") from error
     kind_of_model = ModelInfo(config, None).kind  # before the tokenizer, which a model for images lacks
     system = (folder / SYSTEM_PROMPT_FILE).read_bytes().decode() if (folder / SYSTEM_PROMPT_FILE).is_file() else ""
@@ -80,9 +85,8 @@ def load_model(folder: Path, dtype: str, device_map: Any, **quantization: Any) -
         device_map = {"": 0}  # these fit one GPU
     with reading(folder), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You passed `quantization_config`")
-        network, loading = auto.from_pretrained(
-            folder, config=info.config, dtype=dtype, device_map=device_map, output_loading_info=True, **quantization
-        )
+        options = {"config": info.config, "dtype": dtype, "device_map": device_map, **quantization}
+        network, loading = load_network(auto, folder, folder, **options)
     missing = sorted(loading["missing_keys"])
     if info.kind == "masked":
         in_encoder = [key for key in missing if key.startswith(f"{network.base_model_prefix}.")]
@@ -96,7 +100,8 @@ def load_model(folder: Path, dtype: str, device_map: Any, **quantization: Any) -
             f"{folder} lacks {len(missing)} of a {info.kind} language model's tensors, such as {missing[0]}. "
             "They would be random, and so would every figure. Use a checkpoint that has them."
         )
-    if info.kind == "causal" and (unused := sorted(loading["unexpected_keys"])):
+    # Other kinds of checkpoint often hold heads for other tasks, so there only the blocks' tensors count.
+    if unused := sorted(key for key in loading["unexpected_keys"] if info.kind == "causal" or _IN_BLOCK.search(key)):
         log.warning(
             "%s holds %d tensors that the language model does not use, such as %s.", folder, len(unused), unused[0]
         )
@@ -108,6 +113,29 @@ def load_model(folder: Path, dtype: str, device_map: Any, **quantization: Any) -
     model.system_prompt = info.system_prompt
     model.packed_files = folder if info.packed else None
     return model
+
+
+def load_network(auto: Any, folder: Path, source: Path, **options: Any) -> tuple[Any, dict[str, Any]]:
+    """The network and transformers' account of loading it. `source` is the folder or file to name in an error."""
+    try:
+        with torch.device("meta"):
+            auto.from_config(deepcopy(options["config"]))
+    except (ValueError, AssertionError, RuntimeError, ZeroDivisionError, IndexError, KeyError) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise DataError(f"No model can be built from the config of {source}: {reason}. {_OWN_CONFIG}") from error
+    network, loading = auto.from_pretrained(folder, output_loading_info=True, ignore_mismatched_sizes=True, **options)
+    check_shapes(source, loading["mismatched_keys"])
+    return network, loading
+
+
+def check_shapes(source: Path, mismatches: Iterable[tuple[str, torch.Size, torch.Size]]) -> None:
+    """Each mismatch is a tensor's name, its shape in the weights, and its shape by the config."""
+    if found := sorted(mismatches):
+        name, stored, stated = found[0]
+        raise DataError(
+            f"The config of {source} does not describe its weights: {name} has the shape {list(stored)}, and the "
+            f"config makes it {list(stated)}. {_OWN_CONFIG}"
+        )
 
 
 def _tame_bitsandbytes(network: Any) -> None:
