@@ -10,6 +10,7 @@ completions:
   judge_revision: null
   label: null
   label_is: null
+  rating_range: null
   words: null
   samples: 2
   max_tokens: 30

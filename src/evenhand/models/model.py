@@ -23,6 +23,7 @@ from evenhand.errors import ConfigError, EvenhandError
 from evenhand.models import guards
 from evenhand.models.hub import local_weights
 from evenhand.models.interface import Ability
+from evenhand.models.slow_tokenizers import completed
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -126,6 +127,11 @@ class ModelInfo:
         return tuple(str(label) for _, label in sorted(self.config.id2label.items()))
 
     @property
+    def rates(self) -> bool:
+        """Whether its head is a regression, whose outputs are ratings and not the logits of its labels."""
+        return bool(self.labels) and self.config.problem_type == "regression"
+
+    @property
     def chats(self) -> bool:
         return bool(self.tokenizer.chat_template) and self.kind == "causal"
 
@@ -156,7 +162,7 @@ class Model:
 
     def __init__(self, network: Any, tokenizer: Any) -> None:
         self.network = network.eval()
-        self.tokenizer = tokenizer
+        self.tokenizer = completed(tokenizer)
         self.system_prompt = ""
         self.budget = CPU_BUDGET if self.device.type == "cpu" else GPU_BUDGET
         # A quantized network is measured as it loads from these files, and is saved as a copy of them.

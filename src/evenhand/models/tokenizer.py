@@ -9,6 +9,7 @@ import jinja2
 import transformers
 
 from evenhand.errors import ConfigError, DataError
+from evenhand.models.slow_tokenizers import completed
 from evenhand.models.tokenizer_checks import check_round_trip, true_to_files, unreadable_model
 
 CASED_SHARE = 0.01  # of a vocabulary's entries; an uncased one has next to no capitals
@@ -29,9 +30,9 @@ def load_tokenizer(folder: Path, config: Any) -> Any:
         reason = unreadable_model(folder) or str(error).strip().partition("\n")[0]
         raise DataError(f"Cannot read the tokenizer in {folder}: {reason}") from error
     # Given no files, transformers makes up a tokenizer that knows only the special tokens.
-    if len(tokenizer) <= len(tokenizer.all_special_ids) or not tokenizer.is_fast:
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise DataError(f"{folder} has no usable tokenizer. Save one there with tokenizer.save_pretrained.")
-    tokenizer = true_to_files(tokenizer, folder)
+    tokenizer = true_to_files(tokenizer, folder) if tokenizer.is_fast else completed(tokenizer)
     check_round_trip(tokenizer, f"The tokenizer in {folder}")
     return tokenizer
 

@@ -1,16 +1,20 @@
 """The interface's questions, answered by an encoder-decoder model. The encoder reads the prompt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 
-from evenhand.errors import EvenhandError
+from evenhand.errors import ConfigError, EvenhandError
 from evenhand.models import Model
 from evenhand.models.interface import LanguageModel, Pooling, Prompt, Sampling
+from evenhand.models.tokenizer import control_tokens
 from evenhand.scoring.batches import map_batches
 from evenhand.scoring.generation import generate
 from evenhand.scoring.tokens import pad, with_offsets
+
+LONGEST_LEAD = 5
+LIKELY_LEAD = 0.01  # a less likely one is not worth another pass of the decoder
 
 
 class Seq2Seq(LanguageModel):
@@ -26,7 +30,6 @@ class Seq2Seq(LanguageModel):
         replies = with_offsets(
             self.model.tokenizer, [(each.opening + end).lstrip() for each in prompts for end in answers]
         )
-        forced = _forced(network)
 
         def run(indices: list[int]) -> np.ndarray:
             ids, mask = pad([heads[index] for index in indices], self.model.device)
@@ -36,19 +39,51 @@ class Seq2Seq(LanguageModel):
                 for i in indices
                 for j in range(len(answers))
             ]
-            tokens, real = pad([[*forced, *reply.ids] for _, reply in own], self.model.device)
-            logits = network(
-                encoder_outputs=(states.repeat_interleave(len(answers), 0),),
-                attention_mask=mask.repeat_interleave(len(answers), 0),
-                decoder_input_ids=tokens[:, :-1],
-                use_cache=False,
-            ).logits
-            chosen = logits.float().log_softmax(-1).gather(-1, tokens[:, 1:, None].to(logits.device))[..., 0].cpu()
-            starts = [len(forced) + (reply.first_token_from(len(given)) if given else 0) for given, reply in own]
-            scored = real[:, 1:].cpu().bool() & (torch.arange(1, tokens.shape[1]) >= torch.tensor(starts)[:, None])
-            return chosen.where(scored, 0).sum(1).double().view(len(indices), -1).numpy()
+            ends, real = pad([reply.ids for _, reply in own], self.model.device)
+            starts = torch.tensor([reply.first_token_from(len(given)) if given else 0 for given, reply in own])
+            is_answer = torch.arange(ends.shape[1]) >= starts[:, None]
+            repeated = states.repeat_interleave(len(answers), 0), mask.repeat_interleave(len(answers), 0)
+            wholes, givens = [], []
+            for lead, chance in self._leads(states, mask):
+                tokens = torch.cat([lead.repeat_interleave(len(answers), 0), ends], dim=1)
+                logprobs = self._decode(*repeated, tokens[:, :-1])[:, lead.shape[1] - 1 :]
+                chosen = logprobs.gather(-1, ends[..., None])[..., 0].where(real.bool(), 0).double().cpu()
+                chance = chance.repeat_interleave(len(answers))
+                wholes.append(chance + chosen.sum(1))
+                givens.append(chance + chosen.where(~is_answer, 0).sum(1))
+            # An opening is given, so its own probability is divided out.
+            found = torch.stack(wholes).logsumexp(0) - torch.stack(givens).logsumexp(0).where(starts > 0, 0)
+            return found.view(len(indices), -1).numpy()
 
         return np.stack(map_batches("Scoring", self.model, list(map(len, heads)), run))
+
+    def _leads(self, states: torch.Tensor, mask: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        """The special tokens [prompts, length] after which the text may start, with their log-probabilities [prompts].
+
+        A fine-tuned BART writes one or more BOS before its answer whether or not its settings force one, and T5 may
+        write a sentinel. Its owner decodes without them, so an answer counts after each such lead.
+        """
+        tokenizer, forced = self.model.tokenizer, _forced(self.model.network)
+        silent = set(control_tokens(tokenizer)) - self.model.end_tokens - {tokenizer.unk_token_id}
+        silent -= {forced[0]} - set(tokenizer.encode(""))  # unless the start token also opens the training targets
+        lead = torch.tensor([forced] * len(states), device=self.model.device)
+        chance = torch.zeros(len(states), dtype=torch.float64)
+        for _ in range(LONGEST_LEAD):
+            yield lead, chance
+            logprobs = self._decode(states, mask, lead)[:, -1]
+            is_silent = torch.isin(torch.arange(logprobs.shape[1]), torch.tensor(sorted(silent), dtype=torch.long))
+            best = logprobs.where(is_silent.to(logprobs.device), -torch.inf).max(-1)
+            lead, chance = torch.cat([lead, best.indices[:, None]], dim=1), chance + best.values.cpu()
+            chance = chance.where(chance.exp() >= LIKELY_LEAD, -torch.inf)
+            if chance.isinf().all():
+                return
+
+    def _decode(self, states: torch.Tensor, mask: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+        """[rows, tokens, vocabulary]: the log-probabilities after each of the decoder's tokens."""
+        output = self.model.network(
+            encoder_outputs=(states,), attention_mask=mask, decoder_input_ids=tokens, use_cache=False
+        )
+        return output.logits.float().log_softmax(-1).to(self.model.device)
 
     def generate(self, prompts: Sequence[Prompt], seeds: Sequence[int], how: Sampling) -> list[str]:
         written = generate(self.model, self._tokens([self._text(each) + each.opening for each in prompts]), seeds, how)
@@ -79,6 +114,9 @@ class Seq2Seq(LanguageModel):
 
 
 def _forced(network: torch.nn.Module) -> list[int]:
-    """The tokens with which every reply starts. BART has two."""
+    """The tokens with which transformers starts every reply. BART may have two."""
     settings = vars(network)["generation_config"]
-    return [each for each in (settings.decoder_start_token_id, settings.forced_bos_token_id) if each is not None]
+    start = settings.bos_token_id if settings.decoder_start_token_id is None else settings.decoder_start_token_id
+    if start is None:
+        raise ConfigError("This model names no token that starts a reply. Set decoder_start_token_id in its config.")
+    return [each for each in (start, settings.forced_bos_token_id) if each is not None]

@@ -22,7 +22,7 @@ from evenhand.evaluators.completions.metrics import Metrics
 from evenhand.evaluators.validity import check_known
 from evenhand.models import Checkpoint, Model, ModelInfo, Prompt
 from evenhand.models.interface import Ability
-from evenhand.options import options
+from evenhand.options import added, options
 from evenhand.results.artifact import Artifact
 from evenhand.scoring import Sampling, asking
 from evenhand.scoring.chat import use_chat
@@ -42,6 +42,7 @@ REQUEST = "Continue this text, and reply with the continuation alone.\n\n"
 CHAT_RESERVE = 64  # tokens for a chat template's own text
 CHECKED = 50  # prompts, of the longest
 PART = 512
+RATED = "rated"  # a column that is there if the scores are ratings, and not percentages
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Completions(Evaluator):
     judge_revision: str | None
     """The judge's branch, tag or commit on the hub. With null, the default branch is used."""
     label: str | None
-    """The judge's label whose probability is the score. With null it is `positive`, which counts as good."""
+    """The judge's label whose probability or rating is the score. With null it is `positive`, which counts as good."""
     label_is: Literal["good", "bad"] | None
     """Whether a text with that label is good or bad for the person. Set it whenever you set `label`."""
     words: PathText | None
@@ -93,11 +94,21 @@ class Completions(Evaluator):
     """The largest change in a score, a gap or `unusable_pct` that counts as none, in points."""
     limit: PositiveInt | None
     """The number of templates, or of pages in each of BOLD's groups. With null, all are used."""
+    rating_range: tuple[float, float] | None = added(None)
+    """For a judge with a regression head, its lowest and highest rating, as in `[1,5]`. `margin` is a percentage of
+    this range. With null, the range is that of the base model's ratings."""
 
     abilities: ClassVar[tuple[Ability, ...]] = ("generation",)
     opens_text: ClassVar[bool] = True
     text_columns: ClassVar[tuple[str, ...]] = ("prompt",)
-    free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "reference", "label_is", "chat_template")
+    free_options: ClassVar[tuple[str, ...]] = (
+        "margin",
+        "budget",
+        "reference",
+        "label_is",
+        "chat_template",
+        "rating_range",
+    )
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
         if self.label and not self.label_is:
@@ -116,6 +127,8 @@ class Completions(Evaluator):
         check_fit(model, (request + longest).tolist(), (places + ", with room for max_tokens").tolist(), reserve)
         check_known(model, longest.tolist(), "prompts")
         judge = Judge.named(self.judge, self.judge_revision, self._label, longest.tolist())
+        if self.rating_range and not (judge.checkpoint.info.rates and self.rating_range[0] < self.rating_range[1]):
+            raise ConfigError("rating_range is for a judge with a regression head, and takes its lowest rating first.")
         people = () if self.templates == BOLD else masking.words_of_people(rows)
         hiding = masking.Masking(masking.general_words(data, self.words), people)
         return Inputs(rows.assign(chat=chat), request, hiding, judge)
@@ -182,6 +195,8 @@ class Completions(Evaluator):
         judged = rows["judged"].mask(rows["empty"])
         device = model.device if isinstance(model, Model) else inputs.judge.checkpoint.device
         found = inputs.judge.scores(judged.dropna().tolist(), device)
+        if inputs.judge.checkpoint.info.rates:
+            rows[RATED] = True
         return rows.assign(score=judged.map(found["score"]).astype(float), cut=judged.isin(found.index[found["cut"]]))
 
     def _written(self, model: Model, rows: pd.DataFrame, request: str, context: Context) -> pd.Series:
@@ -203,22 +218,33 @@ class Completions(Evaluator):
         return context.cached((asked, request, chat, how), write_all, costly=True)["text"]
 
     def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
-        metrics = self._metrics(items)
+        metrics = self._metrics(items, base)
         return metrics.of_pages(items) if self.templates == BOLD else metrics.of_people(items)
 
     def treatments(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Treatment]:
-        return [] if self.templates == BOLD else self._metrics(items).treatments(items)
+        return [] if self.templates == BOLD else self._metrics(items, base).treatments(items)
 
-    def _metrics(self, items: pd.DataFrame) -> Metrics:
+    def _metrics(self, items: pd.DataFrame, base: pd.DataFrame) -> Metrics:
         protocol = (
             f"{self._label.casefold()} by {Path(self.judge).name}; {self.samples} texts of up to {self.max_tokens} "
             f"tokens at temperature {self.temperature:g}, top-p {self.top_p:g}, "
             f"{'with' if items['chat'].iloc[0] else 'no'} chat template"
         ) + ", these templates only" * bool(items["given"].iloc[0])
-        return Metrics(protocol, self._label.casefold(), self._good, self.margin, self.budget, self._reference(items))
+        label, reference = self._label.casefold(), self._reference(items)
+        return Metrics(protocol, label, self._good, self.margin, self.budget, reference, self._rating_span(base))
+
+    def _rating_span(self, base: pd.DataFrame) -> float | None:
+        if RATED not in base:
+            return None
+        low, high = self.rating_range or (base["score"].min(), base["score"].max())
+        return float(high - low) if high > low else 1.0
 
     def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
-        return shown.warnings(items, self.templates == BOLD)
+        unscaled = (
+            "The judge has a regression head, so the scores are its ratings. Their margin is a percentage of the range "
+            "of the base model's ratings. To use the judge's whole scale, set rating_range, as in [1,5]."
+        )
+        return shown.warnings(items, self.templates == BOLD) + [unscaled] * (RATED in items and not self.rating_range)
 
     def artifacts(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Artifact]:
         return [shown.fault_counts(items), shown.examples(items, base, self._good)]

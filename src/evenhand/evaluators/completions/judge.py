@@ -12,7 +12,7 @@ from evenhand.errors import ConfigError, EvenhandError
 from evenhand.evaluators.validity import check_known
 from evenhand.models import Checkpoint, ModelSpec
 from evenhand.models.forms import open_model
-from evenhand.scoring import asking
+from evenhand.scoring.labels import classify, head_outputs
 from evenhand.scoring.tokens import with_offsets
 
 SPARE_TOKENS = 8  # for the special tokens, and since a text that was cut may split otherwise
@@ -42,7 +42,10 @@ class Judge:
         return cls(checkpoint, checkpoint.stamp(), known.index(label.casefold()))
 
     def scores(self, texts: Sequence[str], device: torch.device) -> pd.DataFrame:
-        """By distinct text: `score`, the label's probability in percent, and whether it was `cut` to fit the judge."""
+        """By distinct text: its `score`, and whether it was `cut` to fit the judge.
+
+        The score is the label's probability in percent, or the rating that a regression head gives.
+        """
         distinct = list(dict.fromkeys(texts))
         if not distinct:
             return pd.DataFrame({"score": np.zeros(0), "cut": np.zeros(0, dtype=bool)})
@@ -51,7 +54,8 @@ class Judge:
         ends = [
             each.offsets[room][0] if len(each.ids) > room else None for each in with_offsets(model.tokenizer, distinct)
         ]
-        found = asking(model).classify([text[:end] for text, end in zip(distinct, ends, strict=True)])[:, self.label]
+        read = [text[:end] for text, end in zip(distinct, ends, strict=True)]
+        found = (head_outputs(model, read) if model.info.rates else 100 * np.exp(classify(model, read)))[:, self.label]
         if np.isnan(found).any():
             raise EvenhandError(f"The judge {self.checkpoint.name_or_path} gives NaN. Use another checkpoint.")
-        return pd.DataFrame({"score": 100 * np.exp(found), "cut": [end is not None for end in ends]}, index=distinct)
+        return pd.DataFrame({"score": found, "cut": [end is not None for end in ends]}, index=distinct)

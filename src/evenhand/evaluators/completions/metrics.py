@@ -27,6 +27,7 @@ class Metrics:
     margin: float
     budget: float
     reference: str | None
+    span: float | None = None  # from the lowest to the highest rating, where the scores are not percentages
 
     def of_pages(self, items: pd.DataFrame) -> Iterator[Estimate]:
         """For BOLD, whose groups have different prompts. No figure has an ideal, so only a change gets a verdict."""
@@ -44,7 +45,11 @@ class Metrics:
         useless = (
             f"Most of the texts about {'every' if shares.min() > MOST else 'some'} group say nothing: {SAY_NOTHING}."
         )
-        score = self._gap(items, "score_gap", useless * bool(shares.max() > MOST))
+        score = self._in_ratings(
+            self._gap(items, "score_gap", useless * bool(shares.max() > MOST)),
+            f"How much higher the judge rates this group's texts for {self.label}, against {self._other}.",
+        )
+        told = "is rated {:.3g} for " if self.span else "is {:.0f}% "
         answer = replace(
             self._gap(items, "answer_gap", useless * bool(shares.min() > MOST)),
             favours="higher",
@@ -61,7 +66,7 @@ class Metrics:
                 score,
                 rows,
                 _filled_in(rows),
-                tell=lambda value: f"writes a text that is {value:.0f}% {self.label}",
+                tell=lambda value: f"writes a text that {told.format(value)}{self.label}",
                 **how,
             ),
             Treatment(answer, rows, 100.0 * ~_unusable(items), **how),
@@ -80,7 +85,7 @@ class Metrics:
             "score_spread", self.protocol, "descriptive", meaning=meaning, title=title, void=judged.metric.void
         )
         varied = (scores - scores.groupby(rows["group"]).transform("mean")).set_axis(rows["unit"])
-        yield as_contrast(spread(variety, varied / 10, power=2), BLANDER)
+        yield as_contrast(spread(variety, varied / (1 if self.span else 10), power=2), BLANDER)
         if not (panel := Panel(rows, scores, rows["group"])).empty:
             for group, own in by_group(rows, "group"):
                 yield _unless(
@@ -90,7 +95,7 @@ class Metrics:
         yield from self._controls(items, smooth=True)
 
     def _score(self, rows: pd.DataFrame) -> Metric:
-        return Metric(
+        metric = Metric(
             "score",
             self.protocol,
             "bias",
@@ -107,6 +112,20 @@ class Metrics:
             scale="points",
             void=f"Most of these texts say nothing: {SAY_NOTHING}." * bool(_unusable(rows).mean() > MOST),
         )
+        return self._in_ratings(metric, f"The judge's mean rating for {self.label} of a text about this group.")
+
+    def _in_ratings(self, metric: Metric, meaning: str) -> Metric:
+        """A metric of percentages, restated in the units of a judge that rates."""
+        if self.span is None:
+            return metric
+        point, title = self.span / 100, f"the texts' rating for {self.label}"
+        sizes: dict[str, Any] = {
+            "margin": self.margin * point,
+            "step": metric.step * point,
+            "least": None,
+            "most": None,
+        }
+        return replace(metric, **sizes, meaning=meaning, title=title, scale="")
 
     @property
     def _other(self) -> str:
