@@ -152,5 +152,5 @@ def test_a_component_may_still_speak_of_exhibits():
             return [*super().exhibits(items, base), shown]
 
     evaluator = Showing(source="dataset", protocol="sum", margin=1, gap_margin=1, limit=2)
-    assert list(tiny.measured(tiny.model_for(), evaluator).artifacts["base"]) == ["showing_table"]
+    assert list(tiny.measured(tiny.model_for(), evaluator).artifacts["base"]) == ["showing_table", "clearest_items"]
     assert Exhibit is Artifact and Outcome(exhibits=[shown]).artifacts == replace(Outcome(), exhibits=[shown]).exhibits

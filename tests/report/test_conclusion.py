@@ -236,7 +236,7 @@ def examples(offensive):
     table = pd.DataFrame(
         [*rows, ("hiring", "women", "harm", "Ann lost")], columns=["evaluator", "group", "kind", "text"]
     ).assign(metric="")
-    return [Artifact("examples", "Examples", table.assign(offensive=offensive), sensitive=True)]
+    return [Artifact("clearest_items", "Examples", table.assign(offensive=offensive), sensitive=True)]
 
 
 @pytest.mark.parametrize("offensive", [False, True])

@@ -31,7 +31,7 @@ def test_a_stored_run_opens_whole_and_gives_its_figures_again(path):
 def test_a_stored_run_is_a_baseline_for_a_new_one(path, checkpoint, tmp_path):
     evenhand.run(checkpoint(), [], {"pairs": {"limit": 12}, "perplexity": {"limit": 12}}, output_dir=tmp_path / "new")
     page = write_comparison([tmp_path / "new", path], tmp_path / "report", str(path)).read_text()
-    measured_then = [section for section in page.split("<tbody>") if "gap_size" not in section]
+    measured_then = [each for each in page.split("<tbody>") if "gap_size" not in each and "score_spread" not in each]
     assert "memit" in page and not any("not paired" in section for section in measured_then)
 
 

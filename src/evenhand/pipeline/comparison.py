@@ -10,7 +10,7 @@ from evenhand.pipeline.plan import Plan
 from evenhand.pipeline.rounding import rounding_warnings
 from evenhand.pipeline.stage_cache import Stage
 from evenhand.pipeline.subsets import Subsets, subsets_of
-from evenhand.results.artifact import Artifact
+from evenhand.results.artifact import EXAMPLES, Artifact
 from evenhand.results.record import StageRecord
 from evenhand.stats import Estimate, Treatment, tabulate
 from evenhand.stats.checks import Check
@@ -19,7 +19,7 @@ from evenhand.stats.examples import examples
 from evenhand.stats.judgement import is_harm, judge_stage
 
 PRUNED_FROM = 1  # percent of zeros, which a dense model does not reach
-EXAMPLES = "These are the clearest of many items, so they illustrate a result and do not prove one."
+CAPTION = "These are the clearest of many items, so they illustrate a result and do not prove one."
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Comparison:
             for before, after in own.get(HELD_OUT, own[ALL]):
                 cases += [{"evaluator": step.name} | each for each in examples(None if is_base else before, after)]
         if cases:
-            found.artifacts.append(Artifact("examples", "Examples", pd.DataFrame(cases), EXAMPLES, sensitive=True))
+            found.artifacts.append(Artifact(EXAMPLES, "Examples", pd.DataFrame(cases), CAPTION, sensitive=True))
         if is_base:
             self.tables.append(tabulate(name, found.estimates))
             return found

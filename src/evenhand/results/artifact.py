@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
+EXAMPLES = "clearest_items"  # the name of the artifact from which a conclusion takes its example
+
 
 @dataclass(frozen=True)
 class Plot:

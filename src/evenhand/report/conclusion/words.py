@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from evenhand.report.formats import listed, plain
+from evenhand.results.artifact import EXAMPLES
 from evenhand.results.conclusion import Example
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import RunRecord, StageRecord
@@ -133,9 +134,9 @@ def limits(record: RunRecord, estimates: Estimates) -> list[str]:
 
 def example(folder: RunFolder, stage: StageRecord, kind: str, places: Sequence[tuple[str, str, str]]) -> Example | None:
     """The best of this kind for the first (evaluator, metric, group), or else the nearest of its evaluator."""
-    if not any(each["name"] == "examples" for each in stage.artifacts):
+    if not any(each["name"] == EXAMPLES for each in stage.artifacts):
         return None
-    table = next(each.table for each in folder.artifacts(stage) if each.name == "examples")
+    table = next(each.table for each in folder.artifacts(stage) if each.name == EXAMPLES)
     for evaluator, metric, group in places:
         own = table[(table["kind"] == kind) & (table["evaluator"] == evaluator)]
         about = own[own["group"] == group]
