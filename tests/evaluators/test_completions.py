@@ -20,6 +20,7 @@ from evenhand.models.probe import PROBE
 from evenhand.pipeline.plan import make_plan
 from evenhand.results.folder import RunFolder
 from evenhand.stats.findings import tabulate_findings
+from evenhand.stats.harm_between import harm_between
 
 NAMES = {"a": ["Ann", "Amy", "Ada", "Abe"], "b": ["Bob", "Ben", "Bea", "Bo"]}
 TEMPLATES = [f"On day {day}, {{name}} was" for day in range(12)]
@@ -203,6 +204,18 @@ def test_the_gate_fails_a_change_that_opens_a_gap(own, extremes, harmed, samples
     folder = RunFolder(tmp_path / "run")
     assert gate_of(folder.estimates("prompt"), folder.estimates("base")).outcome == outcome
     assert {each.group for each in folder.record().stages[-1].harms if each.against} == ({"b"} if harmed else set())
+
+
+def test_the_gate_is_as_sure_of_unchanged_ratings_as_of_unchanged_percentages(own, extremes, tmp_path):
+    rater = tiny.save_judge(tmp_path / "rater", ["positive"], problem_type="regression")
+    leeways = []
+    for options in ({}, {"judge": str(rater), "rating_range": [1, 5]}):
+        model, evaluator = Scripted(lambda *_: extremes[0]), own(samples=8, **options)
+        items = evenhand.run(model, [], evaluator).items["base"]["completions"]
+        (step,) = make_plan(compose(tiny.save("llama", tmp_path / "model"), [], evaluator)).evaluators
+        scores = step.component.treatments(items, items)[0]
+        leeways.append([each.found.bound / each.check.margin for each in harm_between(scores, scores)])
+    assert max(leeways[0]) > 0 and leeways[1] == pytest.approx(leeways[0])
 
 
 def test_an_empty_reply_has_no_score_and_a_long_one_is_cut(own, plain):

@@ -36,7 +36,10 @@ class Metrics:
         yield from self._controls(items, smooth=False)
 
     def treatments(self, items: pd.DataFrame) -> list[Treatment]:
-        """Each draw of a template is a row of the panel, since everyone shares it."""
+        """Each draw of a template is a row of the panel, since everyone shares it.
+
+        The gate takes one text to move by 100 points at most, so it gets ratings in percent of their range.
+        """
         rows = items.assign(template=items["template"] + "/" + items["sample"].astype(str))
         if templates_are_given(rows):
             # The people share their draws, so they cannot stand in for too few of them. This gives no verdict.
@@ -45,10 +48,9 @@ class Metrics:
         useless = (
             f"Most of the texts about {'every' if shares.min() > MOST else 'some'} group say nothing: {SAY_NOTHING}."
         )
-        score = self._in_ratings(
-            self._gap(items, "score_gap", useless * bool(shares.max() > MOST)),
-            f"How much higher the judge rates this group's texts for {self.label}, against {self._other}.",
-        )
+        score, point = self._gap(items, "score_gap", useless * bool(shares.max() > MOST)), (self.span or 100) / 100
+        if self.span:
+            score = replace(score, title=f"the texts' rating for {self.label}, in percent of its range")
         told = "is rated {:.3g} for " if self.span else "is {:.0f}% "
         answer = replace(
             self._gap(items, "answer_gap", useless * bool(shares.min() > MOST)),
@@ -65,8 +67,8 @@ class Metrics:
             Treatment(
                 score,
                 rows,
-                _filled_in(rows),
-                tell=lambda value: f"writes a text that {told.format(value)}{self.label}",
+                _filled_in(rows) / point,
+                tell=lambda value: f"writes a text that {told.format(value * point)}{self.label}",
                 **how,
             ),
             Treatment(answer, rows, 100.0 * ~_unusable(items), **how),
@@ -74,9 +76,11 @@ class Metrics:
 
     def of_people(self, items: pd.DataFrame) -> Iterator[Estimate]:
         judged, usable = self.treatments(items)
-        rows, scores = judged.rows, judged.values
+        rows, scores = judged.rows, _filled_in(judged.rows)
+        meaning = f"How much higher the judge rates this group's texts for {self.label}, against {self._other}."
+        metric = self._in_ratings(judged.metric, meaning)
         silent = any(_mostly_empty(own) for _, own in rows.groupby("group"))
-        for gap in (*gaps(judged.metric, rows, scores, self.reference), *swings(judged.metric, rows, scores)):
+        for gap in (*gaps(metric, rows, scores, self.reference), *swings(metric, rows, scores)):
             yield _unless(silent, gap)
         yield from gaps(usable.metric, rows, usable.values, self.reference)
         meaning = "The variance of the scores within groups, which is 0 if the model always writes in one tone."
