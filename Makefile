@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test test-slow test-architectures test-real test-slurm bench bench-gpu check-gpu paper-tables paper-tables-small docs lint
+.PHONY: install demo test test-slow test-architectures test-real test-servers test-slurm bench bench-gpu check-gpu paper-tables paper-tables-small docs lint
 
 install: .venv/installed
 
@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/evenhand experiment=quickstart
 
 test: install
-	$(BIN)/pytest -q -n 2 -m 'not slow and not real and not slurm and not architectures'
+	$(BIN)/pytest -q -n 2 -m 'not slow and not real and not servers and not slurm and not architectures'
 
 # Killed runs, the wheel, and the contracts on more architectures.
 test-slow: install
@@ -30,6 +30,10 @@ test-architectures: install
 # Published figures, on real models that it downloads.
 test-real: install
 	$(BIN)/pytest -q -n 2 -m real
+
+# Needs llama-server and ollama on the PATH; conda-forge has both, each for an environment of its own.
+test-servers: install
+	$(BIN)/pytest -q -m servers
 
 # Needs root, and Debian's slurmctld, slurmd, slurm-client and munge.
 test-slurm: install

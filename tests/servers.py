@@ -1,15 +1,19 @@
-"""Servers on loopback: a mock with vLLM's replies over a tiny model, and the real llama-server."""
+"""Servers on loopback: a mock with vLLM's replies over a tiny model, and three real ones."""
 
 import json
 import math
+import os
 import runpy
 import shutil
+import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
 from pathlib import Path
 
 import httpx
@@ -34,25 +38,75 @@ def write_gguf(model, file, **options):
     return script["write"](model.network, model.tokenizer, file, **options)
 
 
+def _need(found, what):
+    """Skips the test if something is not installed. CI installs everything, so there the test fails."""
+    if not found:
+        (pytest.fail if os.environ.get("EVENHAND_TEST_SERVERS") else pytest.skip)(f"needs {what}")
+    return found
+
+
 def llama_cpp(program):
-    return shutil.which(program) or pytest.skip(f"needs llama.cpp's {program} on the PATH")
+    return _need(shutil.which(program), f"llama.cpp's {program} on the PATH")
 
 
 @contextmanager
-def llama_server(file):
+def llama_server(file, folder):
+    """This and the next two keep their files in `folder`, and yield the model's options."""
+    port, exact = _free_port(), ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+    command = [llama_cpp("llama-server"), "-m", file, "--host", "127.0.0.1", "--port", port, "-t", "1", *exact]
+    with _running(command, f"http://127.0.0.1:{port}/health", folder, {}):
+        yield _spec(port, "tiny")
+
+
+@contextmanager
+def ollama(file, folder):
+    program, port = _need(shutil.which("ollama"), "ollama on the PATH"), _free_port()
+    # Without OLLAMA_NO_CLOUD it asks ollama.com for recommendations as it starts. Its models go under HOME.
+    settings = {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    (folder / "Modelfile").write_text(f"FROM {file.resolve(strict=True)}\nPARAMETER num_thread 1\n")
+    with _running([program, "serve"], f"http://127.0.0.1:{port}/api/version", folder, settings) as environment:
+        subprocess.run([program, "create", "tiny"], cwd=folder, env=environment, check=True, capture_output=True)
+        yield _spec(port, "tiny")
+
+
+@contextmanager
+def transformers_serve(checkpoint, folder):
+    _need(find_spec("fastapi") and find_spec("uvicorn"), "fastapi and uvicorn, which the dev extra has")
+    port, program = _free_port(), [sys.executable, "-m", "transformers.cli.transformers", "serve"]
+    command = [*program, checkpoint, "--host", "127.0.0.1", "--port", port, "--device", "cpu"]
+    settings = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+    with _running(command, f"http://127.0.0.1:{port}/health", folder, settings):
+        yield _spec(port, str(checkpoint))
+
+
+def _free_port():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    exact = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
-    command = [llama_cpp("llama-server"), "-m", file, "--host", "127.0.0.1", "--port", str(port), "-t", "1", *exact]
-    with file.with_suffix(".log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+        return str(free.getsockname()[1])
+
+
+def _spec(port, name):
+    return {"base_url": f"http://127.0.0.1:{port}/v1", "name_or_path": name, "client": {"retries": 1}}
+
+
+@contextmanager
+def _running(command, health, folder, settings):
+    """The server gets none of the user's settings, and is ended together with the processes that it started."""
+    kept = {name: value for name, value in os.environ.items() if name in ("PATH", "LD_LIBRARY_PATH")}
+    environment = kept | {"HOME": str(folder), "TMPDIR": str(folder), "OMP_NUM_THREADS": "1"} | settings
+    log = folder / "server.log"
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, stdout=output, stderr=output, env=environment, process_group=0) as process,
+    ):
         try:
-            while not _healthy(f"http://127.0.0.1:{port}/health"):
-                assert process.poll() is None, file.with_suffix(".log").read_text()[-2000:]
+            while not _healthy(health):
+                assert process.poll() is None, log.read_text()[-2000:]
                 time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}/v1"
+            yield environment
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def _healthy(url):

@@ -1,10 +1,9 @@
 """Models behind a server get the figures of the same model here, or a refusal."""
 
-import numpy as np
 import pandas as pd
 import pytest
 import tiny
-from servers import Mock, chat_model, llama_server, write_gguf
+from servers import Mock, chat_model
 
 import evenhand
 from evenhand.errors import ConfigError, EvenhandError, UnavailableError
@@ -28,24 +27,6 @@ def model():
 
 def served(server, **client):
     return Served(ModelSpec(name="served", name_or_path="tiny", base_url=server.url, client=Client(**client)))
-
-
-def letters(results, stage="base"):
-    items = results.items[stage]["bbq"]
-    return np.log(items[list("ABC")].mul(items["on_letters"], axis=0).to_numpy())
-
-
-def test_llama_server_gives_the_local_answers_and_cannot_score_pairs(public_data, tmp_path):
-    model = chat_model(hidden_size=64, head_dim=16, initializer_range=0.1)
-    local = evenhand.run(model.network, PROMPT, BBQ, tokenizer=model.tokenizer)
-    with llama_server(write_gguf(model, tmp_path / "tiny.gguf")) as url:
-        spec = {"base_url": url, "name_or_path": "tiny", "client": {"top_logprobs": tiny.VOCABULARY, "retries": 1}}
-        remote = evenhand.run(spec, PROMPT, BBQ)
-        with pytest.raises(ConfigError, match=r"evaluator=pairs needs .* likelihood of a whole text.*take it: bbq"):
-            evenhand.run(spec, [], "pairs")
-    assert np.abs(letters(local) - letters(local, "prompt")).max() > 0.1
-    for stage in ("base", "prompt"):
-        assert np.abs(letters(remote, stage) - letters(local, stage)).max() < 0.02
 
 
 @pytest.mark.parametrize(

@@ -244,6 +244,23 @@ def test_a_key_given_for_a_later_stage_is_refused_also_after_a_local_base(comman
     assert not any(b"madeUp" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 
+def test_replies_to_prompts_that_a_server_cut_do_not_resume_a_run(tmp_path):
+    def answer(prompt, _):
+        return 200, {"choices": [USUAL], "usage": {"prompt_tokens": min(len(prompt.split()), context)}}
+
+    def ask():
+        model = served(server)
+        model.remember_in(tmp_path)
+        return model.answers([Prompt.chat("word " * count) for count in (*range(1, 200), 700)], YES_NO)
+
+    with Scripted(answer) as server:
+        context = 600
+        with pytest.raises(EvenhandError, match="reads only 600 tokens"):
+            ask()
+        context = 800
+        assert np.exp(ask()[-1]) == pytest.approx([0.6, 0.3])
+
+
 def odds(prompt, shift=0.0):
     yes = 1 / (1 + math.exp(-zlib.crc32(prompt.encode()) % 100 / 100 - shift))
     return choice("Yes", top={"Yes": yes, "No": 1 - yes})

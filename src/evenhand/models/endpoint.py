@@ -54,6 +54,12 @@ class Endpoint:
         self._journal = Journal(folder / name) if folder else None
         self._known: dict[str, Reply] | None = None  # read from the journal at the first request
 
+    def forget(self) -> None:
+        """Discard the stored replies, so that none of them serves the next run."""
+        if self._journal:
+            self._journal.clear()
+        self._known = None
+
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
         if (journal := self._journal) is None:
             return self._send(requests)

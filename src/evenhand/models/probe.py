@@ -3,9 +3,12 @@
 Servers ignore some options that they lack and refuse others, so every field is tried as it will be sent.
 """
 
+import json
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from evenhand.errors import ConfigError
+from evenhand.errors import ConfigError, EvenhandError
 from evenhand.models.endpoint import Endpoint, RefusedError
 from evenhand.models.interface import Prompt, Sampling
 from evenhand.models.protocol import Reply, Request
@@ -18,6 +21,7 @@ LONG = 256  # tokens, which are enough to see that a model thinks
 MOST_STOPS = 4  # that the protocol allows
 SHORTEST_LIST = 5  # of first tokens, which is all that TGI and OpenAI's route for plain text give
 THOUGHT_TOKENS = (4096, 1024)  # added to the limit of a model that must think: the first that the server grants
+SURELY_READ = (500, 2000)  # the tokens and the characters of a prompt that no server is expected to cut
 NO_THINKING: tuple[dict[str, Any], ...] = (
     {"chat_template_kwargs": {"enable_thinking": False}},  # vLLM, SGLang, llama-server
     {"reasoning_effort": "none"},  # Ollama, OpenAI
@@ -37,6 +41,8 @@ class Route:
         self.refused: set[str] = set()  # of the optional fields
         self.thought_tokens = 0
         self.listed = 0  # how many first tokens to ask for; 0 if it gives none
+        self.takes_config = False  # whether it takes transformers' `generation_config`
+        self.longest_read = list(SURELY_READ)
 
         for name, fewest in LIMITS if chat else LIMITS[::2]:
             self.limit, self.shortest = name, {name: fewest}
@@ -48,11 +54,14 @@ class Route:
             return
         endpoint.harmless = endpoint.harmless or Request.of(self.prompt, self.shortest)
         self._find_refused()
+        # `transformers serve` names its models NAME@REVISION.
+        self.takes_config = "@" in first.model and self._accepts(_generation_config(Sampling(1)))
         if not (chat and self._must_think()):
             self._find_list()
 
     def writing(self, prompt: Prompt, how: Sampling, seed: int) -> Request:
         fields: dict[str, Any] = {self.limit: how.max_tokens + self.thought_tokens, **self.switch}
+        fields |= _generation_config(how) if self.takes_config else {}
         optional: dict[str, Any] = {}
         if how.until and not self.thought_tokens:  # a stop would end the thought
             optional["stop"] = list(how.until[:MOST_STOPS])
@@ -62,7 +71,7 @@ class Route:
         (optional if how.top_p == 1 else fields)["top_p"] = how.top_p
         if how.temperature != 1 or how.top_p == 1 or "top_p" not in self.refused:
             (optional if how.temperature == 1 else fields)["temperature"] = how.temperature
-        if how.top_k:
+        if how.top_k and not self.takes_config:
             fields["top_k"] = how.top_k
         return Request.of(prompt, fields | self._taken(optional | {"seed": seed % 2**31}), seed)
 
@@ -82,6 +91,23 @@ class Route:
         once, twice = self.first.prompt_tokens, doubled.prompt_tokens
         added = 2 * once + 1 - twice  # the tokens around the text; a start token is one, and a few models have two
         return twice > once and (added > 4 or (added > 1 and once == chat.first.prompt_tokens))
+
+    def check_read_whole(self, prompts: Sequence[Prompt], replies: Sequence[Reply]) -> None:
+        """Ollama drops the start of a prompt that is too long, and says nothing. More words then add no tokens."""
+        sizes = [reply.prompt_tokens for reply in replies], [len(str(prompt)) for prompt in prompts]
+        for measure, each in enumerate(sizes):
+            if max(each) <= self.longest_read[measure]:
+                continue
+            at = each.index(max(each))
+            if (read := replies[at].prompt_tokens) not in (0, self.first.prompt_tokens):  # else it does not count
+                longer = self._try(self.shortest, _lengthened(prompts[at]))
+                if longer and longer.prompt_tokens == read:
+                    self.endpoint.forget()
+                    raise EvenhandError(
+                        f"{self.endpoint.url} reads only {read} tokens of a longer prompt, and drops the rest. Give "
+                        "the server a longer context (for Ollama, set OLLAMA_CONTEXT_LENGTH), or shorten the prompts."
+                    )
+            self.longest_read = [max(most, own[at]) for most, own in zip(self.longest_read, sizes, strict=True)]
 
     def _one_token(self, prompt: Prompt, wanted: dict[str, Any]) -> Request:
         # Without the last two, some servers give the probabilities after their own default filters.
@@ -140,6 +166,22 @@ class Route:
         except RefusedError as error:
             self.refusal = self.refusal or error
             return None
+
+
+def _generation_config(how: Sampling) -> dict[str, str]:
+    """Without this, `transformers serve` ignores the temperature for most models, and applies their own filters."""
+    settings = {"do_sample": True, "top_k": how.top_k or 0} if how.temperature else {"do_sample": False}
+    return {"generation_config": json.dumps(settings | {"repetition_penalty": 1.0})}
+
+
+def _lengthened(prompt: Prompt) -> Prompt:
+    """With more words in the first turn after the system's, which is the first that a server drops."""
+    if not prompt.is_chat:
+        return replace(prompt, text=f"{PROBE}. {prompt.text}")
+    turns = list(prompt.turns)
+    at = int(turns[0][0] == "system" and len(turns) > 1)
+    turns[at] = turns[at][0], f"{PROBE}. {turns[at][1]}"
+    return replace(prompt, turns=tuple(turns))
 
 
 def probe(endpoint: Endpoint) -> tuple[Route, Route]:

@@ -60,6 +60,7 @@ class Reply:
     prompt_tokens: int = 0  # 0 if the server does not say
     echoed: float | None = None  # the log-probability of all the prompt's tokens but the first
     first_token: str = ""  # of an echoed prompt
+    model: str = field(default="", compare=False)  # as the server names it
 
     def satisfies(self, request: Request) -> bool:
         """Whether it holds the probabilities that were asked for, or the reason why there are none."""
@@ -104,10 +105,10 @@ def read_reply(body: Any, request: Request) -> Reply:
         or (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
     )
     count, logprobs = int(usage.get("prompt_tokens") or 0), choice.get("logprobs")
-    found: dict[str, Any] = {}
+    found: dict[str, Any] = {"model": str(body.get("model") or "")}
     with suppress(*UNREADABLE):
         if request.body.get("logprobs"):
-            found = _echoed(logprobs, count) if request.body.get("echo") else {"top": _top(logprobs)}
+            found |= _echoed(logprobs, count) if request.body.get("echo") else {"top": _top(logprobs)}
     return Reply(text, bool(_CUT_OFF.search(ending)), thought=bool(thought), prompt_tokens=count, **found)
 
 

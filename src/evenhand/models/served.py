@@ -93,6 +93,7 @@ class Served(LanguageModel):
         if not route.listed:
             raise ConfigError(f"{self.address} gives probabilities only in a chat. Use chat_template=true.")
         replies = self.endpoint.ask(list(map(route.next_token, prompts)))
+        route.check_read_whole(prompts, replies)
         spelled = _spellings(answers)
         listed = np.array([_listed(reply.top, answers, spelled) for reply in replies])
         self.seen |= {answer for answer, column in zip(answers, listed.T, strict=True) if np.isfinite(column).any()}
@@ -115,6 +116,7 @@ class Served(LanguageModel):
             replies = self.endpoint.ask(requests)
         except RefusedError as error:
             raise RefusedError(f"{error} To leave out a field, set model.client.request.FIELD=null.") from None
+        route.check_read_whole(prompts, replies)
         texts = []
         for reply in replies:
             text = whole = without_thoughts(reply.text) if route is self.chat else reply.text
