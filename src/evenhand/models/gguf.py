@@ -29,8 +29,8 @@ class GgufCheckpoint(Checkpoint):
         self.folder = self.file.parent
         self.header = header = read_header(self.file)
         config = config_of(header)
-        tokenizer, base = self._tokenizer(beside)
-        self.end_tokens = gguf_tokenizer.follow(tokenizer, header, base)
+        tokenizer, self.base_folder = self._tokenizer(beside)
+        self.end_tokens = gguf_tokenizer.follow(tokenizer, header, self.base_folder)
         check_round_trip(tokenizer, f"The tokenizer in {self.name_or_path}")
         self.info = ModelInfo(config, tokenizer, frozenset({"pooler"}), names=(self.name_or_path,))
         if self.info.kind != "causal":
@@ -62,7 +62,7 @@ class GgufCheckpoint(Checkpoint):
 
     def _folders(self) -> list[Path]:
         """The base's, if the tokenizer is from there. The file's own folder may hold anything."""
-        return [folder] if (folder := Path(self.info.tokenizer.name_or_path)) != self.folder else []
+        return [self.base_folder] if self.base_folder else []
 
     def weight_bytes(self) -> int:
         return int(self.file.stat().st_size * (32 if self.dtype == "float32" else 16) / self.header.bits)
