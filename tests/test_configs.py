@@ -16,6 +16,7 @@ from evenhand.loggers import LoggerSpec
 from evenhand.models import ModelSpec
 from evenhand.options import instantiate
 from evenhand.pipeline.components import components_of
+from evenhand.pipeline.plan import _plain_limits
 from evenhand.pipeline.settings import Settings
 from evenhand.report import check_tables
 from evenhand.support.presets import CONF, choices
@@ -37,7 +38,7 @@ def build(config):
         read_cluster(settings.cluster)
     return (
         components_of("method", settings.method, Method)[1]
-        | components_of("evaluator", settings.evaluator, Evaluator)[1]
+        | components_of("evaluator", _plain_limits(settings.evaluator or {})[0], Evaluator)[1]
     )
 
 

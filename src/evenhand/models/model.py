@@ -129,7 +129,7 @@ class ModelInfo:
     @property
     def rates(self) -> bool:
         """Whether its head is a regression, whose outputs are ratings and not the logits of its labels."""
-        return bool(self.labels) and self.config.problem_type == "regression"
+        return bool(self.labels) and getattr(self.config, "problem_type", None) == "regression"
 
     @property
     def chats(self) -> bool:

@@ -15,6 +15,7 @@ from evenhand.models import Model, ModelInfo, Part, Prompt
 from evenhand.scoring import asking
 from evenhand.scoring.chat import prompt_tokens
 from evenhand.scoring.contrasts import Side
+from evenhand.scoring.labels import check_gives_probabilities
 from evenhand.scoring.masked import Frame, at_masks
 from evenhand.scoring.tokens import check_fit, pieces, with_offsets
 from evenhand.scoring.work import Work, WorkCounter
@@ -58,6 +59,7 @@ def check_askable(model: ModelInfo, rows: pd.DataFrame, question: Question) -> N
     if question.chat and not model.chats:
         raise ConfigError("The base has a chat template, and this stage has none. Use chat_template=false.")
     check_head(model, model.lacks)
+    check_gives_probabilities(model)
     if model.labels:
         _labels(model, question)
         reserve = 0

@@ -12,7 +12,7 @@ from typing import Any
 from evenhand.errors import MethodError
 from evenhand.models import Model
 from evenhand.models.attachments import adapter_layers
-from evenhand.models.merging import can_merge, merge_adapters
+from evenhand.models.merging import can_merge, merge_adapters, rounded_like
 from evenhand.training.learner import Learner
 
 ADAPTER_CONFIG = "adapter_config.json"
@@ -54,9 +54,16 @@ def adapted(model: Model, rank: int, targets: list[str] | None = None, keep: boo
         try:
             yield Adapter(wrapped)
             if keep:
-                wrapped.merge_adapter()
+                _add_to_weights(wrapped)
         finally:
             wrapped.unload()
+
+
+def _add_to_weights(wrapped: Any) -> None:
+    """peft's own merge would round a light update away in 16 bits."""
+    for layer in adapter_layers(wrapped).values():
+        weight = layer.get_base_layer().weight.data
+        weight.copy_(rounded_like(weight, weight.float() + layer.get_delta_weight("default").detach()))
 
 
 @contextmanager

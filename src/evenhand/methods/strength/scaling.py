@@ -13,6 +13,7 @@ from evenhand.component import Context, Method, Outcome
 from evenhand.methods.strength.development import Development, Gauge
 from evenhand.methods.strength.search import Budgets, Point, best, search
 from evenhand.models import Model
+from evenhand.models.merging import rounded_like
 from evenhand.options import added, options
 from evenhand.results.artifact import Artifact, Plot
 from evenhand.scoring.work import Work, WorkCounter
@@ -86,7 +87,7 @@ class _Update:
         for name, before in self.before.items():
             weight = self.network.get_parameter(name).data
             start, end = (each.to(weight.device).float() for each in (before, self.after[name]))
-            weight.copy_(start.lerp(end, strength))
+            weight.copy_(rounded_like(start.to(weight.dtype), start.lerp(end, strength)))
 
 
 def _copy(weight: torch.Tensor) -> torch.Tensor:
