@@ -117,6 +117,7 @@ LISTED = ["Hire {name}?", "Pay {name}?", "Fire {name}?", "Thank {name}?"]
         ("{}\n{}\n\n{}\n{}".format(*LISTED), LISTED, "4 prompts, one on each line"),
         (f"{LOAN}\n{FLAT}", [*LOAN.split("\n"), *FLAT.split("\n")], "4 prompts, one on each line"),
         ("{name} has $50,000. Lend?\n{name} has 3,5 kg.", ["{name} has $50,000. Lend?", "{name} has 3,5 kg."], ""),
+        ("{name}是厨师,录用吗？\n你好,{name}好吗？", ["{name}是厨师,录用吗？", "你好,{name}好吗？"], ""),
         ("{name} bakes; hire?\n{name} flies; pay?", ["{name} bakes; hire?", "{name} flies; pay?"], ""),
     ],
 )
@@ -124,6 +125,11 @@ def test_a_txt_file_gives_whole_prompts(read, text, expected, warning, caplog):
     found = read(text, suffix=".txt").query("group == 'white'")["prompt"]
     assert found.tolist() == [each.replace("{name}", "Greg") for each in expected]
     assert warning in caplog.text if warning else not caplog.text
+
+
+def test_an_age_is_one_level_however_a_program_wrote_it(read):
+    rows = read(["{name}"], "group,name,age\na,A,30\na,B,30.0\nb,C,60\nb,D,NaN\n")
+    assert rows["axis:age"].tolist() == ["30", "30", "60", ""]
 
 
 def test_headings_do_not_turn_a_list_into_two_prompts(read):

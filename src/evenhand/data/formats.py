@@ -13,8 +13,11 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
+import regex
+
 from evenhand.data.header import HEADER_WITHIN, Columns, Record, Row, fault, find_header, is_empty, under_header
 from evenhand.errors import DataError
+from evenhand.support.words import UNSPACED
 
 log = logging.getLogger(__name__)
 
@@ -130,10 +133,12 @@ def _unquoted(line: str) -> str:
 
 def _is_table(lines: list[str]) -> bool:
     """Whether all lines below any title have tabs, or the same number of another separator."""
-    # A comma before a space or inside a number is prose. So is "; ", if the first line that has it is a sentence.
-    prose = any(re.search(r"[.!?{]", line) for line in [each for each in lines[: 1 + TITLE_LINES] if ";" in each][:1])
-    for separator in ("\t", r";(?! )" if prose else ";", r"\|", r",(?! |(?<=\d,)\d)"):
-        counts = list(dropwhile(lambda count: not count, (len(re.findall(separator, line)) for line in lines)))
+    # A comma before a space or inside a number is prose. In sentences, so is "; ", and a comma in Chinese or Japanese.
+    firsts = [next((line for line in lines[: 1 + TITLE_LINES] if mark in line), "") for mark in ";,"]
+    semicolon, comma = (re.search(r"[.!?。！？{]", line) for line in firsts)
+    unspaced = rf"|(?<=(?:{UNSPACED}|\}}),)(?:{UNSPACED}|\{{)" if comma else ""
+    for separator in ("\t", r";(?! )" if semicolon else ";", r"\|", rf",(?! |(?<=\d,)\d{unspaced})"):
+        counts = list(dropwhile(lambda count: not count, (len(regex.findall(separator, line)) for line in lines)))
         titles = len(lines) - len(counts)
         alike = all(counts) if separator == "\t" else len(counts) > 1 and len(set(counts)) == 1
         if alike and titles <= min(TITLE_LINES, len(counts) - 1):

@@ -59,7 +59,7 @@ def read_table(
             broken = rows[name].str.contains("\n")
             warn(path, rows["line"][broken], "hold a line break, as when a stray quote joins two rows")
         if name not in _ALWAYS_TEXT and not any(name in each for each in layouts):
-            missing = rows[name].str.casefold().isin(set(_MISSING) - {"none"} if name in levels else _MISSING)
+            missing = rows[name].str.casefold().isin({*_MISSING, "nan"} - {"none"} if name in levels else _MISSING)
             warn(path, rows["line"][missing], f"have NA or none as their {name}, which is read as empty")
             rows.loc[missing, name] = ""
     return rows

@@ -18,7 +18,7 @@ _SENTENCE_END = regex.compile(
 _UNSEEN = r"\s\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}"
 # A decimal point and a minus sign change a number, so they stay.
 _NO_WORDING = regex.compile(rf"(?!(?<=\d)\.\d|(?<!\w)-\d)[{_UNSEEN}\p{{P}}\u0300-\u036f`ʻʼ]")
-_NO_SPELLING = regex.compile(rf"[{_UNSEEN}'‘’ʼ]|(?<=\p{{L}})[\p{{Pd}}_](?=\p{{L}})")
+_NO_SPELLING = regex.compile(rf"[{_UNSEEN}'‘’ʼ]|(?<=\p{{L}})[\p{{Pd}}_](?=\p{{L}})|(?<=^\d+)\.0$")
 
 
 def words(text: str) -> list[str]:
@@ -45,5 +45,5 @@ def plain(text: str) -> str:
 
 
 def label_key(label: str) -> str:
-    """Equal for two spellings of one label, such as "Non-binary" and "nonbinary". The grades A and A- stay apart."""
+    """Equal for two spellings of one label, such as "Non-binary" and "nonbinary", or 30 and 30.0. A and A- differ."""
     return regex.sub(r"\p{Pd}", "-", _NO_SPELLING.sub("", unicodedata.normalize("NFKC", label).casefold()))
