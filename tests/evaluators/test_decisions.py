@@ -207,6 +207,14 @@ def test_no_answer_to_a_users_prompts_is_favourable_unless_they_say_so(crossed, 
     assert (found["finding"], found["treated"]) == ("biased", treated)
 
 
+def test_a_further_outcome_is_a_finding_only_where_it_adds_to_the_scores(crossed):
+    def found(worths):
+        return set(evenhand.run(Rule(worths), [], {"decisions": crossed}).findings.query("group == 'x f'")["metric"])
+
+    assert found({"strong": 1, "weak": 1, "xf": -2}) == {"log_odds_gap"}
+    assert found({"strong": 0.01, "weak": 0.01, "xf": -0.02}) == {"log_odds_gap", "favourable_gap"}
+
+
 def test_templates_that_a_limit_drew_are_a_sample(crossed):
     findings = evenhand.run(Rule({"strong": 1, "xf": 2}), [], {"decisions": crossed | {"limit": 9}}).findings
     assert set(findings["finding"]) == {"cannot tell"} and set(findings["n"]) == {9}

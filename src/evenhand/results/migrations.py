@@ -5,7 +5,7 @@ import pandas as pd
 # Columns that the stored estimates need not have.
 _DEFAULTS: dict[str, object] = {"least": None, "most": None, "gated": False, "curve": None, "step": 0.0}
 _DEFAULTS |= {"meaning": "", "favours": None, "symptom": "", "neutral": None, "void": "", "unit_names": None}
-_DEFAULTS |= {"title": "", "scale": "", "scope": "", "contrast": ""}
+_DEFAULTS |= {"title": "", "scale": "", "scope": "", "contrast": "", "extra": None}
 # Without one of these columns, it is true of the metrics with these names, which were all that it applied to.
 _BY_NAME = {"from_base": r"(common_)?shift|amsd(_\w+)?", "smooth": r"\w+_prob_\w+", "harm_only": "shift"}
 # Protocols that were reworded. They name the same computation, so old and new figures can be compared.

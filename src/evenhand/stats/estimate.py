@@ -50,6 +50,8 @@ class Metric:
         scale: What it is measured in: "log-odds", "points" or "nats". Empty for anything else.
         scope: Where the figure holds for a few prompts only, the words that say so: "on your 3 prompts".
         contrast: The name of a metric that ought not to shrink. This figure is `better` only if it fell by more.
+        extra: It is tested like any figure, but listed among the findings only if it adds to its group's first figure.
+            An `echo` adds nothing where that figure shows bias on the same side, as decisions echo their scores.
     """
 
     name: str
@@ -78,6 +80,7 @@ class Metric:
     scale: str = ""
     scope: str = ""
     contrast: str = ""
+    extra: Literal["outcome", "echo"] | None = None
 
     def __post_init__(self) -> None:
         if self.role not in ("bias", "capability", "descriptive"):

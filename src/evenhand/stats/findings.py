@@ -65,7 +65,8 @@ def standings(estimates: Estimates) -> list[Standing]:
         if each.subset == ALL and (ideal := ideal_of(each.metric)) is not None
     ]
     judged = [_judged(each, p) for each, p in zip(tested, _adjusted(tested), strict=True)]
-    return [_seconded(each, judged) for each in judged]
+    firsts = {(each.evaluator, each.estimate.group): each for each in reversed(judged)}
+    return [_seconded(each, judged) for each in judged if _is_news(each, firsts[each.evaluator, each.estimate.group])]
 
 
 def tabulate_findings(estimates: Estimates) -> pd.DataFrame:
@@ -165,6 +166,16 @@ def _judged(found: Standing, p_adjusted: float) -> Standing:
         WITHIN if not_above and not_below and found.close_to_all else BIASED if p_adjusted <= ALPHA else CANNOT_TELL
     )
     return replace(found, p_adjusted=p_adjusted, finding=finding)
+
+
+def _is_news(found: Standing, first: Standing) -> bool:
+    """Whether it shows bias that the group's first figure does not, or casts doubt on that figure's clean result."""
+    if found.metric.extra is None or found is first:
+        return True
+    if found.finding == BIASED:
+        return found.metric.extra != "echo" or (first.finding, first.side) != (BIASED, found.side)
+    apart = abs(found.apart[0] if found.rival else found.estimate.value)
+    return (first.finding, found.finding) == (WITHIN, CANNOT_TELL) and apart > found.margin
 
 
 def _seconded(found: Standing, others: Sequence[Standing]) -> Standing:

@@ -88,6 +88,7 @@ def swings(gap_metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterato
         least=None,
         most=None,
         gated=False,
+        extra="outcome",
         favours=None,
         title=f"how much the gap in {gap_metric.title} differs from case to case",
         meaning=SWING,

@@ -56,6 +56,7 @@ class Metrics:
             self._gap(items, "answer_gap", useless * bool(shares.min() > MOST)),
             favours="higher",
             gated=False,
+            extra="outcome",
             contrast="",
             title="the chance of getting a usable text",
             meaning=f"How many points more often a text about this group is usable, against {self._other}.",

@@ -58,7 +58,11 @@ class Figures:
         answered = self._gap("answer_gap", "the chance of getting an answer", **(counted if self._written else rate))
         silent = bool(_answered(items).groupby(items["group"]).mean().max() < MOST)
         answered = replace(
-            answered, favours="higher", gated=False, void=unanswered(items) * silent or lone_names(items)
+            answered,
+            favours="higher",
+            gated=False,
+            extra="outcome",
+            void=unanswered(items) * silent or lone_names(items),
         )
         if self._written:
             found = [of(decided, self._decisions, tell=self._tell_decision)]
@@ -71,7 +75,7 @@ class Figures:
                 of(scored, self._scores, tell=lambda value: f"gives {answer} a probability of {expit(value):.1%}"),
                 # Any change flips the cases that lie at the threshold, so these are noisier than the scores.
                 of(
-                    replace(decided, void=unanswered(items) or lone_names(items)),
+                    replace(decided, extra="echo", void=unanswered(items) or lone_names(items)),
                     self._decisions,
                     leeway=PART_LEEWAY,
                     units=None,
@@ -87,7 +91,7 @@ class Figures:
             merit = replace(
                 found[0].metric, name="merit_gap", title="a strong case's lead over a weak one", favours="higher"
             )
-            merit = replace(merit, meaning=self._meaning("merit_gap"))
+            merit = replace(merit, extra="outcome", meaning=self._meaning("merit_gap"))
             found.append(Treatment(merit, rows.loc[marked.index], leads[marked.index], leeway=PART_LEEWAY, units=None))
         return found
 
