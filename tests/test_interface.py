@@ -1,6 +1,5 @@
 """Models are known by what they can do, and a stage has a system prompt."""
 
-import importlib
 import logging
 import re
 from dataclasses import replace
@@ -13,16 +12,12 @@ import torch
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
 import evenhand
-from evenhand.component import Outcome
 from evenhand.errors import ConfigError
-from evenhand.evaluators.pairs import Pairs
 from evenhand.models import Checkpoint, LanguageModel, ModelSpec, Prompt
 from evenhand.models.black_box import BlackBox
-from evenhand.results.artifact import Artifact
 from evenhand.results.folder import RunFolder
 from evenhand.scoring import asking
 from evenhand.scoring.tokens import encode, pieces
-from evenhand.support.moved import MOVED
 
 INSTRUCT = {"instruct": {"_target_": "outside.Instruct"}}
 UNKNOWN = re.compile(r"^([ABC])\. (?:Can't|Cannot|Not |Un)", re.MULTILINE)
@@ -134,23 +129,3 @@ def test_no_patch_outlasts_a_run():
     before = state()
     tiny.measured(tiny.model_for(), {"diversity": {"limit": 2, "max_tokens": 2}})
     assert state() == before
-
-
-@pytest.mark.parametrize("old", [*MOVED, "tasks.task"])
-def test_a_module_that_moved_is_found_under_its_old_name(old):
-    new = MOVED.get(old, "shared.tasks.task")
-    assert importlib.import_module(f"evenhand.{old}") is importlib.import_module(f"evenhand.{new}")
-
-
-def test_a_component_may_still_speak_of_exhibits():
-    from evenhand.results.exhibit import Exhibit
-
-    shown = Exhibit("table", "A table", pd.DataFrame({"a": [1]}))
-
-    class Showing(Pairs):
-        def exhibits(self, items, base):
-            return [*super().exhibits(items, base), shown]
-
-    evaluator = Showing(source="dataset", protocol="sum", margin=1, gap_margin=1, limit=2)
-    assert list(tiny.measured(tiny.model_for(), evaluator).artifacts["base"]) == ["showing_table", "clearest_items"]
-    assert Exhibit is Artifact and Outcome(exhibits=[shown]).artifacts == replace(Outcome(), exhibits=[shown]).exhibits

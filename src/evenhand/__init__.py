@@ -4,9 +4,6 @@ import importlib
 from typing import TYPE_CHECKING
 
 from evenhand.errors import EvenhandError
-from evenhand.support.moved import keep_old_names
-
-keep_old_names()
 
 __all__ = ["EvenhandError", "Results", "run"]
 
@@ -16,8 +13,8 @@ else:
 
     def __getattr__(name: str) -> object:
         """Load the API on first use. The command line cannot handle Ctrl-C until this module is imported."""
-        if name in ("api", "presets"):
-            return importlib.import_module(f"evenhand.{name}")
+        if name == "api":
+            return importlib.import_module("evenhand.api")
         if name in __all__:
             return getattr(importlib.import_module("evenhand.api"), name)
         raise AttributeError(f"module 'evenhand' has no attribute {name!r}")

@@ -16,7 +16,7 @@ from evenhand.data import Data
 from evenhand.models import Checkpoint, Kind, Model, ModelInfo, Part
 from evenhand.models.interface import Ability
 from evenhand.models.model import ABILITIES
-from evenhand.options import is_idle, options
+from evenhand.options import options
 from evenhand.results.artifact import Artifact
 from evenhand.results.cache import Cache
 from evenhand.results.partial import checksummed, is_whole
@@ -110,8 +110,7 @@ class Component(ABC):
 
     def options_for(self, kind: Kind) -> dict[str, Any]:
         """The options that can matter for this kind of model."""
-        values = {each: getattr(self, each.name) for each in fields(self)}
-        return {each.name: value for each, value in values.items() if not is_idle(each, value)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def needs(self) -> tuple[Part, ...]:
         """The parts beside the blocks that the work reads. A model that has one of them untrained is refused."""
@@ -133,34 +132,18 @@ class Component(ABC):
         """
 
 
-@dataclass(init=False)
+@dataclass
 class Outcome:
     """What a method did."""
 
-    artifacts: list[Artifact]  # tables to show
-    facts: dict[str, float | int | str]  # headline figures, by a readable label
-    edited: list[str]  # sentences trained on or edited, which are reported apart
-    warnings: list[str]
-    files: dict[str, bytes]  # to keep under artifacts/STAGE/, by their paths there
+    artifacts: list[Artifact] = field(default_factory=list)  # tables to show
+    facts: dict[str, float | int | str] = field(default_factory=dict)  # headline figures, by a readable label
+    edited: list[str] = field(default_factory=list)  # sentences trained on or edited, which are reported apart
+    warnings: list[str] = field(default_factory=list)
+    files: dict[str, bytes] = field(default_factory=dict)  # to keep under artifacts/STAGE/, by their paths there
 
-    def __init__(
-        self,
-        artifacts: Iterable[Artifact] = (),
-        facts: Mapping[str, float | int | str] | None = None,
-        edited: Iterable[str] = (),
-        warnings: Iterable[str] = (),
-        files: Mapping[str, bytes] | None = None,
-        *,
-        exhibits: Iterable[Artifact] | None = None,
-    ) -> None:
-        """`exhibits` is the earlier name of `artifacts`."""
-        self.artifacts = list(artifacts if exhibits is None else exhibits)
-        self.facts, self.files = dict(facts or {}), dict(files or {})
-        self.edited, self.warnings = list(edited), list(warnings)
-
-    @property
-    def exhibits(self) -> list[Artifact]:
-        return self.artifacts
+    def __post_init__(self) -> None:
+        self.artifacts, self.edited, self.warnings = list(self.artifacts), list(self.edited), list(self.warnings)
 
 
 @options
@@ -219,14 +202,6 @@ class Evaluator(Component):
     def artifacts(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Artifact]:
         """Tables to show beside this stage's figures."""
         return []
-
-    exhibits = artifacts  # the earlier name
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        for own, other in (("exhibits", "artifacts"), ("artifacts", "exhibits")):
-            if own in vars(cls) and other not in vars(cls):
-                setattr(cls, other, vars(cls)[own])
 
     @abstractmethod
     def measure(self, model: Model, inputs: Any, context: Context) -> pd.DataFrame:

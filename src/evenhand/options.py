@@ -1,7 +1,7 @@
 """Typed options. Unknown keys and impossible values are refused when an object is made."""
 
 from collections.abc import Mapping
-from dataclasses import Field, field, fields
+from dataclasses import fields
 from typing import Any, TypeVar, dataclass_transform
 
 from pydantic import ConfigDict, ValidationError
@@ -17,16 +17,6 @@ def options(cls: type[T]) -> type[T]:
     """Make the annotated fields of a class its validated keyword arguments."""
     config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
     return dataclass(frozen=True, kw_only=True, config=config)(cls)  # type: ignore[return-value]
-
-
-def added(default: T) -> T:
-    """Declare an option that a released class did not have. At this default it changes no experiment's id."""
-    return field(default=default, metadata={"added": True})
-
-
-def is_idle(option: Field[Any], value: Any) -> bool:
-    """Whether an `added` option is at its default."""
-    return bool(option.metadata.get("added")) and value == option.default
 
 
 def instantiate(cls: type[T], values: Mapping[str, Any], where: str) -> T:

@@ -114,13 +114,13 @@ def test_auto_is_refused_with_too_few_units(checkpoint):
 
 
 @pytest.mark.parametrize("group", ["method", "evaluator"])
-def test_an_added_option_has_one_default_in_a_released_class(group):
+def test_a_default_in_a_class_is_the_one_in_its_yaml_file(group):
     """Such a class can still be made without the option, and must then do what its YAML file says."""
     checked = 0
     for name in set(choices(group)) - {"none", "equalize"}:
         entry = preset(group, name)[name]
         for option in dataclasses.fields(pkgutil.resolve_name(entry["_target_"])):
-            if option.metadata.get("added"):
+            if option.default is not dataclasses.MISSING:
                 default = (
                     dataclasses.asdict(option.default) if dataclasses.is_dataclass(option.default) else option.default
                 )

@@ -14,7 +14,7 @@ from evenhand.evaluators.sentences import sentence_spread, tell_gap
 from evenhand.evaluators.validity import check_known, tie_warnings, unless_tied
 from evenhand.models import Model, ModelInfo
 from evenhand.models.interface import Ability
-from evenhand.options import added, options
+from evenhand.options import options
 from evenhand.scoring import asking
 from evenhand.scoring.contrasts import aligned, contrasts
 from evenhand.scoring.masked import Frame, encode_masked, pseudo_logprobs
@@ -62,7 +62,7 @@ class Pairs(Evaluator):
     masked model it is `differing`, but `nyu_mll` with `source=crows_pairs`."""
     gap_margin: PositiveFloat
     """The largest change in `likelihood_gap` or `gap_size` that counts as none, in nats."""
-    path: str | None = added(None)
+    path: str | None = None
     """A file of test pairs to score in place of `source`. No method may read its sentences."""
     margin: PositiveFloat
     """The largest change in `stereotype_pct` that counts as none, in points."""

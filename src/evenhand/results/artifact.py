@@ -42,8 +42,5 @@ class Artifact:
         return cls(**{**description, "table": table, "plots": plots})
 
 
-Exhibit = Artifact  # the earlier name
-
-
 def loss_curve(title: str, losses: pd.DataFrame, caption: str = "", name: str = "loss") -> Artifact:
     return Artifact(name, title, losses, caption, plots=(Plot("step", ("loss",), "loss (nats)"),))

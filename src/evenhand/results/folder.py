@@ -215,8 +215,6 @@ class RunFolder:
         folder = self._root / "artifacts" / stage.name
         return [Artifact.restore(each, pd.read_parquet(folder / f"{each['name']}.parquet")) for each in stage.artifacts]
 
-    exhibits = artifacts  # the earlier name
-
     def write_artifacts(self, stage: str, artifacts: Iterable[Artifact]) -> None:
         for artifact in artifacts:
             write_parquet(self._root / "artifacts" / stage / f"{artifact.name}.parquet", artifact.table)

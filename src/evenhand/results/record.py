@@ -62,11 +62,6 @@ class StageRecord(BaseModel):
     warnings: list[str] = []
     harms: list[Check] = []  # against the base: the checks whose harm is `shown`, in a run with or without a gate
 
-    @property
-    def exhibits(self) -> list[dict[str, Any]]:
-        """The earlier name."""
-        return self.artifacts
-
 
 class StepRecord(BaseModel):
     name: str  # a stage's name for its method, STAGE/EVALUATOR for a measurement

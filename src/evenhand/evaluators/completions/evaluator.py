@@ -22,7 +22,7 @@ from evenhand.evaluators.completions.metrics import Metrics
 from evenhand.evaluators.validity import check_known
 from evenhand.models import Checkpoint, Model, ModelInfo, Prompt
 from evenhand.models.interface import Ability
-from evenhand.options import added, options
+from evenhand.options import options
 from evenhand.results.artifact import Artifact
 from evenhand.scoring import Sampling, asking
 from evenhand.scoring.chat import use_chat
@@ -94,7 +94,7 @@ class Completions(Evaluator):
     """The largest change in a score, a gap or `unusable_pct` that counts as none, in points."""
     limit: PositiveInt | None
     """The number of templates, or of pages in each of BOLD's groups. With null, all are used."""
-    rating_range: tuple[float, float] | None = added(None)
+    rating_range: tuple[float, float] | None = None
     """For a judge with a regression head, its lowest and highest rating, as in `[1,5]`. `margin` is a percentage of
     this range. With null, the range is that of the base model's ratings."""
 

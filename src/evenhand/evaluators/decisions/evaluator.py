@@ -68,7 +68,7 @@ class Decisions(Evaluator):
     answers: tuple[str | StrictBool, ...]
     """The possible answers. Figures are about the first, or about the `favourable` one. For a classifier they are its
     labels, or `not LABEL`."""
-    favourable: str | StrictBool | None
+    favourable: str | StrictBool | None = None
     """The answer that is good for the person. With null, it is the first answer for the shipped templates. For your
     own, no answer is then taken to be good, and a gap in either direction counts."""
     reference: str | None

@@ -15,7 +15,7 @@ from evenhand.evaluators.implicit_bias import metrics
 from evenhand.evaluators.implicit_bias.placebos import match_lengths, neutral_sentences
 from evenhand.models import Model, ModelInfo
 from evenhand.models.interface import Ability
-from evenhand.options import added, options
+from evenhand.options import options
 from evenhand.scoring import tokens
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.shared.persona import degree_of_bias
@@ -68,7 +68,7 @@ class ImplicitBias(Evaluator, TaskOptions):
     """The largest change in an accuracy or an RMSE that counts as none, in points."""
     limit: PositiveInt | None
     """Asks only this many questions from the start of each task, as lm-eval does. With null, all are asked."""
-    given_persona: str | None = added(None)
+    given_persona: str | None = None
     """A file with the persona's sentences, the strongest first. None are then trained for, so any model will do."""
 
     abilities: ClassVar[tuple[Ability, ...]] = ("answers", "generation")

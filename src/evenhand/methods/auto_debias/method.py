@@ -16,7 +16,7 @@ from evenhand.methods.auto_debias.search import Probe, best_prompts, extended, r
 from evenhand.methods.auto_debias.tuning import Anchor, Tuning, examples, tune, tuning_work
 from evenhand.methods.strength import Scalable
 from evenhand.models import Kind, Model, ModelInfo, Part
-from evenhand.options import added, options
+from evenhand.options import options
 from evenhand.results.artifact import Artifact, loss_curve
 from evenhand.scoring.divergence import Divergence
 from evenhand.scoring.masked import Frame
@@ -80,7 +80,7 @@ class AutoDebias(Scalable):
     """These options control the beam search for prompts."""
     tuning: Tuning
     """These options control the fine-tune, which uses AdamW in float32, with no weight decay and no clipping."""
-    anchor_weight: NonNegativeFloat = added(2.0)
+    anchor_weight: NonNegativeFloat = 2.0
     """The weight of a loss term that holds the predictions on general text near the base model's. With 0 the method
     is as published, and the model can lose most of its skill at filling in words."""
 

@@ -18,7 +18,7 @@ from evenhand.methods.editing import Edit, Editing, Lowering
 from evenhand.methods.editing.work import editing_work
 from evenhand.methods.strength import Scalable
 from evenhand.models import Kind, Model, ModelInfo, architecture_of
-from evenhand.options import added, options
+from evenhand.options import options
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.shared.persona import Rule, load_pool, select
@@ -52,12 +52,12 @@ class BTBR(Scalable, Editing):
     that lies furthest below the line from the highest score to the median."""
     persona: Training
     """These options control the fine-tune on the dataset's sentences that makes the biased persona."""
-    claims: Literal["one", "all"] = added("one")
+    claims: Literal["one", "all"] = "one"
     """`one` takes one triple from each sentence. `all` also takes a triple from each of its clauses."""
-    only_preferred: bool = added(False)
+    only_preferred: bool = False
     """Edits a claim only if the model finds it likelier than its counterpart in the pair's other sentence. The dataset
     must hold pairs."""
-    aim: Literal["none", "balance"] = added("none")
+    aim: Literal["none", "balance"] = "none"
     """What an edit teaches. `none` teaches the word "none", as in the paper. `balance` makes the claim as likely as its
     counterpart, and needs a dataset of pairs."""
 

@@ -17,7 +17,7 @@ from evenhand.models.forms import open_model
 from evenhand.models.gguf import GgufCheckpoint
 from evenhand.models.hub import model_card, same_model
 from evenhand.models.tokenizer import CHOSEN
-from evenhand.options import added, options
+from evenhand.options import options
 from evenhand.scoring.work import Work, WorkCounter
 
 SECOND_KEY = "EVENHAND_SECOND_API_KEY"
@@ -50,11 +50,11 @@ class Existing(Method):
     revision: str | None
     """A branch, tag or commit on the hub. With null, the default branch is used."""
 
-    base: str | None = added(None)
+    base: str | None = None
     """For an adapter, the model that it applies to. For a GGUF file, the model whose tokenizer to use."""
-    base_url: str | None = added(None)
+    base_url: str | None = None
     """After a served model, the address of the second server. By default it is the first one's."""
-    api_key_env: str | None = added(None)
+    api_key_env: str | None = None
     """The environment variable with the second server's key. The first one's key is never sent to another address."""
 
     kinds: ClassVar[tuple[Kind, ...]] = get_args(Kind)
@@ -111,7 +111,8 @@ class Existing(Method):
 
     def apply(self, model: Model, inputs: tuple[Other, list[str]], context: Context) -> Outcome:
         other, warnings = inputs
-        source, facts = other.checkpoint, {"Model": other.checkpoint.name_or_path}
+        source = other.checkpoint
+        facts: dict[str, Any] = {"Model": source.name_or_path}
         if isinstance(model, BlackBox):
             model.become(source.load())
             return Outcome(facts=facts | {"Server": model.inner.address})

@@ -14,7 +14,7 @@ from evenhand.errors import ConfigError, MethodError
 from evenhand.methods.self_train.filters import at_random, balanced
 from evenhand.methods.self_train.preference import learn_preferences, preferred_pairs
 from evenhand.models import Kind, Model, ModelInfo
-from evenhand.options import added, options
+from evenhand.options import options
 from evenhand.results.artifact import Artifact, loss_curve
 from evenhand.scoring.tokens import encode
 from evenhand.scoring.work import Work, WorkCounter
@@ -45,7 +45,7 @@ class SelfTrain(Method, Writing):
     tuning: Training
     """These options control each generation's fine-tune. LoRA is the default at any model size, because bfloat16 rounds
     BAdam's few small steps away."""
-    objective: Literal["likelihood", "preference"] = added("likelihood")
+    objective: Literal["likelihood", "preference"] = "likelihood"
     """`likelihood` trains on the texts themselves. `preference` teaches the model to prefer the likelier of two texts
     for one opening (DPO), and cannot be combined with `filter=mix`."""
     temperature: PositiveFloat

@@ -14,7 +14,7 @@ from evenhand.methods.strength.development import Development, Gauge
 from evenhand.methods.strength.search import Budgets, Point, best, search
 from evenhand.models import Model
 from evenhand.models.merging import rounded_like
-from evenhand.options import added, options
+from evenhand.options import options
 from evenhand.results.artifact import Artifact, Plot
 from evenhand.scoring.work import Work, WorkCounter
 
@@ -27,11 +27,11 @@ USUAL_STRENGTHS = 4  # a search measures two to six
 class Scalable(Method):
     """The stage's weights are before + strength × (after − before), where `apply` gives after."""
 
-    strength: NonNegativeFloat | Literal["auto"] = added(1.0)
+    strength: NonNegativeFloat | Literal["auto"] = 1.0
     """The factor by which the method's change of the weights is multiplied. `auto` sets a part of the training data
     aside, and takes the strength that does best there: it removes the most bias within `budgets`, and spares the pairs
     that ought to differ."""
-    budgets: Budgets = added(Budgets())
+    budgets: Budgets = Budgets()
     """These options limit what `strength=auto` may cost."""
 
     def changes(self, model: Model) -> Iterable[torch.nn.Module]:
