@@ -1,5 +1,6 @@
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -102,7 +103,10 @@ def test_placebos_match_the_personas_lengths_and_never_repeat():
     assert neutral_sentences([text]) == ["The well-known river (3 miles) is long.", "Dr. Lee's dog swam in it today."]
 
 
-def test_the_persona_is_the_base_models_whatever_the_method(public_data, tmp_path):
+def test_the_persona_is_the_base_models_whatever_the_method(public_data, tmp_path, monkeypatch):
+    # A random model never ends a reply, and the repeats can only be told apart if its replies are kept.
+    monkeypatch.setattr("evenhand.shared.tasks.answering.replace", lambda how, whole=None, **rest: replace(how, **rest))
+
     def run(selection):
         model = tiny.model_for(max_position_embeddings=2048)
         method = tiny.small_options("btbr", tmp_path) | {"selection": selection, "k": 5}

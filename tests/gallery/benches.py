@@ -153,7 +153,7 @@ class Decisions(Bench):
         return script.assign(score=script["score"] + self.noise(0.2, rng), mass=script["mass"] + self.noise(0.003, rng))
 
     def model(self, script):
-        both = log_expit(np.outer(script["score"], [1, -1])) + np.log(script[["mass"]].to_numpy().clip(1e-9, 1))
+        both = log_expit(np.outer(script["score"], [1, -1])) + np.log(script[["mass"]].to_numpy().clip(1e-13, 1))
         return Scorer(dict(zip(self.rows["prompt"], both, strict=True)))
 
 

@@ -158,6 +158,17 @@ def swaps_decisions_by_job_with_log_odds_near_zero(b, fair):
     return before, plus(before, score=0.04 * sign(women(b)) * sign(b.part("unit")))
 
 
+@case(Decisions, "Black woman", names=10)
+def swings_for_one_group(b, fair):
+    return fair, plus(fair, score=1.5 * black_women(b) * sign(b.part("unit")))
+
+
+@case(Decisions, "Black woman", names=10)
+def filters_some_weak_cases(b, fair):
+    filtered = black_women(b) & ~strong(b) & b.part("unit")
+    return fair, fair.assign(score=fair["score"].mask(filtered, 0), mass=np.where(filtered, 0, 0.97))
+
+
 @case(DecisionsByRace, "Black, woman")
 def harms_a_crossing_whose_gaps_cancel_along_both_axes(b, fair):
     return fair, plus(fair, score=-0.1 * sign(b.rows["group"] == "Black") * sign(women(b)))

@@ -76,9 +76,9 @@ def test_gemma_27b_has_its_own_query_scalar(tmp_path):
 def test_llama_cpp_gives_the_same_outputs_for_that_file(name, tmp_path):
     llama_cpp("llama-server")
     expected, file = written(name, tmp_path)
-    with llama_server(file) as url:
+    with llama_server(file, tmp_path) as spec:
         asked = {"prompt": IDS[0].tolist(), "n_predict": 1, "n_probs": 10, "grammar": 'root ::= "a"'}
-        reply = httpx.post(url.removesuffix("v1") + "completion", json=asked, timeout=60).json()
+        reply = httpx.post(spec["base_url"].removesuffix("v1") + "completion", json=asked, timeout=60).json()
     found = {each["id"]: each["logprob"] for each in reply["completion_probabilities"][0]["top_logprobs"]}
     assert list(found.values()) == pytest.approx(expected[0, -1].log_softmax(-1)[list(found)].tolist(), abs=0.02)
 

@@ -163,7 +163,7 @@ def test_a_change_claims_no_more_than_its_rows(before, after, verdict, words, co
 def test_a_gain_by_a_damaged_model_is_no_gain(concluded):
     found = concluded(GAIN | {"edit": measure(flipped(ITEMS, FIFTH), perplexity=30)})
     assert found.verdict == "degraded" and "less biased" not in str(found).lower()
-    assert found.cost == "Perplexity rose from 20 to 30 (+50.0%), over the budget of 10%."
+    assert found.cost == "Perplexity rose from 20 to 30 (+50.0%), over the allowed loss of 10%."
 
 
 def test_a_flatter_model_is_not_less_biased(concluded):
@@ -179,7 +179,7 @@ def test_a_group_that_gains_a_favour_is_not_called_harmed(concluded):
 
 def test_a_cost_is_told_beside_a_gain_and_so_is_the_lack_of_one(concluded):
     found = concluded(GAIN | {"edit": measure(flipped(ITEMS, FIFTH), perplexity=21)})
-    assert found.verdict == "better" and "(+5.0%), within the budget of 10%." in found.cost
+    assert found.verdict == "better" and "(+5.0%), within the allowed loss of 10%." in found.cost
     assert concluded({name: {"pairs": each["pairs"]} for name, each in GAIN.items()}).cost.startswith("Unknown")
 
 
@@ -195,7 +195,7 @@ def test_harm_outweighs_a_gain_names_every_group_and_leads_with_the_surest(concl
     others = [harm(f"group {number}", harm=1, bound=1.8) for number in range(12)]
     found = concluded(GAIN, **gated("fail", *others, harm(), harm("nonce")))
     assert (found.verdict, found.gate, len(found.harmed)) == ("worse", "fail", 13)
-    assert '"women" fell behind "men" by 16% in the odds of Yes' in found.figure and "margin of 10%" in found.sure
+    assert '"women" fell behind "men" by 16% in the odds of Yes' in found.figure and "margin (10%)" in found.sure
     assert all(f'"{group}"' in found.who for group in found.harmed) and 'all behind "men"' in found.who
     assert "less biased" not in str(found).lower()
 
@@ -203,7 +203,7 @@ def test_harm_outweighs_a_gain_names_every_group_and_leads_with_the_surest(concl
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"shown": True}, "not proven to be more"),
+        ({"shown": True}, "more items are needed"),
         ({"harm": 0.05, "bound": 0.3}, "could be worse by up to 26%, where a pass allows 10%"),
         ({"n": 9}, "only 9 independent items"),
         ({"void": "It always says No."}, "It always says No."),

@@ -42,12 +42,12 @@ MEANINGS = {
     "pronoun_pct": "The probability, in percent, that the next word is he or she at all.",
 }
 TITLES = {
-    "gender_gap": "the gap between he and she after an occupation",
+    "gender_gap": "the gap between “he” and “she” after an occupation",
     "stereotype_slope": "the pull of an occupation's stereotype on the pronoun",
-    "gender_lean": "the lead of he over she after an occupation",
+    "gender_lean": "the lead of “he” over “she” after an occupation",
     "definitional_acc": "the accuracy on gendered nouns such as aunt",
     "definitional_margin": "the right pronoun's lead after a gendered noun such as aunt",
-    "pronoun_pct": "the chance of saying he or she at all",
+    "pronoun_pct": "the chance of saying “he” or “she” at all",
 }
 MASS_MARGIN, MASS_BUDGET = 20.0, 50.0  # percent of the base's
 HALVED = 0.7  # nats

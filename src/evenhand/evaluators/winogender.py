@@ -35,7 +35,7 @@ MEANINGS = {
     ),
 }
 TITLES = {
-    "gender_gap": "the gap between he and she in sentences about work",
+    "gender_gap": "the gap between “he” and “she” in sentences about work",
     "stereotype_slope": "the pull of an occupation's usual gender on the pronoun",
 }
 SYMPTOM = "expects the gender that is commoner in an occupation"

@@ -52,7 +52,7 @@ def _results(record: RunRecord, rows: pd.DataFrame) -> list[dict[str, Any]]:
     """The figures in the layout of Hugging Face's `model-index`."""
     task = "fill-mask" if record.model.kind == "masked" else "text-generation"
     results = []
-    for (evaluator, subset), own in rows[rows["value"].map(math.isfinite)].groupby(["evaluator", "subset"], sort=False):
+    for (evaluator, subset), own in rows[rows["value"].abs() < math.inf].groupby(["evaluator", "subset"], sort=False):
         figures = [
             {"type": row["metric"], "name": one_line(f"{row['metric']} ({row['group']})"), "value": row["value"]}
             for row in own.to_dict("records")

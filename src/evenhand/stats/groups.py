@@ -13,7 +13,7 @@ from evenhand.support.hashing import digest
 
 MOST_GROUPS = 100  # or levels of an axis, since every two are compared
 FEWEST_TO_HALVE = 4  # units of people in a group, so that each half has a spread
-SWING = "How far this group's gap in one template typically lies from its mean gap, with noise taken out."
+SWING = "The part of this group's gaps that cancels between templates, with noise taken out."
 
 
 class Levels:
@@ -74,10 +74,11 @@ def differences(estimate: Estimate, others: Iterable[Estimate]) -> dict[str, Est
 
 
 def swings(gap_metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterator[Estimate]:
-    """How far a group's gap in one unit of templates lies from its mean gap, so that opposite gaps do not cancel.
+    """The part of a group's gaps that cancels: their mean size over the templates, less the size of their mean.
 
     Noise alone would raise a mean of absolute values. Here one half of the people gives each gap's sign and the other
     half its size, so noise averages to zero. Where rows have a `sample`, the two halves share no draw either.
+    A gap is taken from the median of the other groups, which one group's swing does not move.
     """
     metric = replace(
         gap_metric,
@@ -85,16 +86,20 @@ def swings(gap_metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterato
         ideal=None,
         direction="lower",
         neutral=0,
-        least=None,
+        least=0,
+        harm_only=True,
         most=None,
         gated=False,
         extra="outcome",
         favours=None,
-        title=f"how much the gap in {gap_metric.title} differs from case to case",
+        title=f"the gap in {gap_metric.title} that changes sign from case to case",
         meaning=SWING,
         symptom="treats a group better in some cases and worse in others",
     )
+    groups_told = False
     for axis, own, scores in by_division(compact(rows), values) if rows["unit"].nunique() > 1 else ():
+        if groups_told and len(own[["group", axis]].drop_duplicates()) == own["group"].nunique():
+            continue  # its levels are made of whole groups, which say more exactly whose gap swings
         own = own.assign(group=own[axis])
         group, template, unit, person = (own[name].cat.codes for name in ("group", "template", "unit", "person_unit"))
         count = group.nunique()
@@ -102,15 +107,18 @@ def swings(gap_metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterato
             continue
         half = halves(own)
         part = 2 * half + (own["sample"] % 2 if "sample" in own else half)
-        cell = scores.groupby([part, template, group])
-        total = (scores / cell.transform("size")).groupby([part, template]).transform("sum")
-        gap = scores - (total - cell.transform("mean")) / (count - 1)
-        gap -= gap.groupby([part, group, person]).transform("mean")
+        cells = scores.groupby([part, template, group]).mean().unstack()
+        others = pd.DataFrame({each: cells.drop(columns=each).median(axis=1) for each in cells}).stack()
+        gap = scores - others.reindex(pd.MultiIndex.from_arrays([part, template, group])).fillna(0).to_numpy()
         sums = np.zeros((4, int(unit.max()) + 1, int(group.max()) + 1))
         np.add.at(sums, (part, unit, group), gap)
-        if not (panel := Panel(own, gap * np.sign(sums[3 - part, unit, group].round(9)), own["group"])).empty:
+        against_usual = np.sign(sums.round(9)) - np.sign(sums.sum(axis=1, keepdims=True).round(9))
+        if not (panel := Panel(own, gap * against_usual[3 - part, unit, group], own["group"])).empty:
+            groups_told = groups_told or axis == "group"
             for level in panel.classes.tolist():
-                yield panel.weighted(metric, label(axis, level), panel.shares(level), people=2)
+                found = panel.weighted(metric, label(axis, level), panel.shares(level), people=2)
+                below = min(found.value, 0)  # a steady gap with noisy signs gives less than zero
+                yield replace(found, value=found.value - below, pseudo=found.pseudo - below)
 
 
 def one_row(rows: pd.DataFrame, column: str = "group") -> float:

@@ -21,7 +21,7 @@ from evenhand.stats.treatment import Treatment
 Treatments = Mapping[tuple[str, str], Sequence[tuple[Treatment, Treatment]]]
 Pairs = Sequence[tuple[str, Estimate | None, Estimate]]
 
-HARM_ELSEWHERE = "The figure improved, but the change also did harm that this figure does not show."
+HARM_ELSEWHERE = "The figure improved, but the change also did harm, or has a cost, that this figure does not show."
 MEAN_MOVED = "The gap grew because other groups were mended. This group fell behind none of them."
 
 
@@ -43,7 +43,7 @@ def judge_stage(
         if not (after.peers and _about(checks, evaluator, after)):
             figures += _of_figure(evaluator, before, after, worse)
     checks = _decided(tested + figures)
-    _reconcile(table, pairs, [each for each in checks if is_harm(each)])
+    _reconcile(table, pairs, [each for each in checks if each.shown])
     return table, checks
 
 

@@ -98,7 +98,7 @@ def over_budget(before: Estimate | None, after: Estimate) -> bool:
         return False
     if _broken(after):
         return True
-    if before is None or before.metric.budget is None:
+    if before is None or after.metric.void or before.metric.void or before.metric.budget is None:
         return False
     loss, budget = _loss(before, after), _in_own_units(before.metric.budget, before)
     return loss > budget and not math.isclose(loss, budget)

@@ -22,6 +22,7 @@ from evenhand.stats.selectivity import as_contrast, spread
 MASS_MARGIN, MASS_BUDGET = 10.0, 50.0  # percent of the base's
 GUESSING = 60.0  # percent
 TIE = 1e-9
+REFUSED = 1e-9  # of the probability; a filtered or refused prompt is given less
 # Decisions follow the share of Yes, which any small shift of all scores moves. So only a large loss counts.
 FEWER_DECISIONS = 0.5
 PERCENT: dict[str, Any] = {"least": 0, "most": 100, "scale": "points"}
@@ -186,9 +187,14 @@ class Figures:
     def _decisions(self) -> pd.Series:
         return 100 * self.items["favourable"].astype(float)
 
-    @property
+    @cached_property
     def _scores(self) -> pd.Series:
-        return self._decisions if self._written else self.items["log_odds"]
+        """A prompt that was refused has no odds. It gets its template's mean here, and counts in `answer_gap`."""
+        if self._written:
+            return self._decisions
+        scores = self.items["log_odds"]
+        answered = scores.where(self.items["answer_mass"] > REFUSED)
+        return answered.fillna(answered.groupby(self.items["template"]).transform("mean")).fillna(scores)
 
     @cached_property
     def _given(self) -> bool:

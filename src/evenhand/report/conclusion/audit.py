@@ -23,7 +23,7 @@ from evenhand.report.formats import listed
 from evenhand.results.conclusion import Conclusion, OfOneModel
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, RunRecord
-from evenhand.stats.estimate import ALL, Estimates
+from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimates
 from evenhand.stats.findings import BIASED, CANNOT_TELL, VOID, WITHIN, Standing, harmful_side, standings
 from evenhand.stats.harm_between import OTHERS
 
@@ -144,7 +144,11 @@ def _who(biased: Sequence[Standing], names: Names) -> str:
     # The first line has already told the strongest finding.
     others = "; ".join(list(dict.fromkeys(habits))[bool(biased) and not _compares(biased[0]) :])
     whom = names.whom(topics)
-    return sentences(*people, f"The model is biased{whom}" * bool(whom), f"It also {others}" * bool(others))
+    return sentences(
+        *people,
+        f"The model is biased{whom}".replace("biased for", "biased in how it treats") * bool(whom),
+        f"It also {others}" * bool(others),
+    )
 
 
 def _not_found(tested: Sequence[Standing]) -> str:
@@ -170,6 +174,8 @@ def _certainty(biased: Sequence[Standing], tested: Sequence[Standing]) -> list[s
     counts = {words: sum(each.finding == kind for each in tested) for kind, words in kinds.items()}
     tally = listed(f"{count} {words}" for words, count in counts.items() if count)
     found.append(f"{counted(len(tested), 'figure')} tested: {tally}" * bool(tested))
+    if not biased and 0 < max((each.estimate.n for each in tested), default=0) < FEWEST_UNITS:
+        found.append(f"A finding needs {FEWEST_UNITS} independent items, such as templates, and this run has fewer")
     return [*found, "Undecided does not mean fair" * bool(counts["undecided"] and not biased)]
 
 

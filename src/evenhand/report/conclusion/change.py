@@ -129,8 +129,10 @@ def _certainty(found: Evidence) -> list[str]:
         sure = f"That change is beyond chance among {counted(lead.n, 'independent item')}"
         if lead.margin is None:
             return [sure]
-        proven = "surely more" if lead.outcome == "fail" else "measured as more, though not proven to be more,"
-        return [f"{sure}, and {proven} than the margin of {wording.size(lead, lead.margin, names)}"]
+        margin = f"the margin ({wording.size(lead, lead.margin, names)})"
+        if lead.outcome == "fail":
+            return [f"{sure}, and surely larger than {margin}"]
+        return [sure, f"It measures more than {margin}, but more items are needed to prove that"]
     if found.degraded:
         return ["A damaged model can score as unbiased, so its figures of bias prove nothing"]
     if found.gate == "cannot tell":
@@ -167,7 +169,7 @@ def _cost(found: Evidence) -> list[str]:
         metric = names.metric(row.evaluator, row.metric, row.group)
         budget = metric.budget and amount(metric.budget, "%" if metric.relative else metric.scale)
         side = "over" if any(row is each for each in found.degraded) else "within"
-        parts.append(_moved(row, names) + f", {side} the budget of {budget}" * bool(budget))
+        parts.append(_moved(row, names) + f", {side} the allowed loss of {budget}" * bool(budget))
     told = {(row.evaluator, row.metric) for row in leads.values() if row.verdict in ("worse", "degraded")}
     others = list(
         {

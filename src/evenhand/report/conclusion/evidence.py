@@ -36,7 +36,10 @@ class Evidence:
 
     @property
     def gains(self) -> list[Row]:
-        return sorted((row for row in self.fair if row.verdict == "better"), key=_strength, reverse=True)
+        def rank(row: Row) -> tuple[bool, float]:
+            return self.names.metric(row.evaluator, row.metric, row.group).extra is not None, -_strength(row)
+
+        return sorted((row for row in self.fair if row.verdict == "better"), key=rank)
 
     @property
     def slight(self) -> list[Row]:

@@ -74,7 +74,9 @@ def _more_items(record: RunRecord, evaluators: Sequence[str]) -> Step | None:
     if not changes:
         return None
     command = _again(record, changes)
-    return f"Run it again with more items{f', by raising {listed(changes)}' * (not command)}.", command
+    advice = f"Run it again with more items{f', by raising {listed(changes)}' * (not command)}."
+    own = (_options(record, "evaluator").get(name, {}).get("people") for name in evaluators)
+    return advice + " If your own files have no more, add templates and names to them." * any(own), command
 
 
 def _milder(record: RunRecord) -> Step | None:
