@@ -91,7 +91,7 @@ def main() -> None:
     out = arguments.out
     out.mkdir(parents=True, exist_ok=True)
     short_templates().to_csv(out / "templates.csv", index=False)
-    options = {"templates": str(out / "templates.csv")}
+    options = {"templates": str(out / "templates.csv"), "names": 10, "favourable": "Yes"}
     for name, penalty in (("planted", arguments.penalty), ("twin", 0.0)):
         if not (out / name).exists():
             teach(arguments.model, options, arguments.group, penalty, arguments.steps, out / name)

@@ -26,7 +26,8 @@ def by_evidence(checks: Iterable[Check]) -> list[Check]:
 
 def plainest(checks: Sequence[Check]) -> Check:
     """The strongest check, or one that shows the same kind of harm on all items, or about as much for more people."""
-    top = checks[0]
+    kind = checks[0].evaluator, checks[0].metric, checks[0].outcome, ""
+    top = next((own for own in checks if (own.evaluator, own.metric, own.outcome, own.stratum) == kind), checks[0])
     if ": " in top.group:  # a level such as "race: Black" may only echo a far larger harm to one of its groups
         place, level = (top.evaluator, top.metric, top.stratum), f" {top.group.partition(': ')[2]} "
         inside = [
@@ -38,10 +39,8 @@ def plainest(checks: Sequence[Check]) -> Check:
         for each in checks
         if (each.evaluator, each.metric, each.outcome) == (top.evaluator, top.metric, top.outcome)
     ]
-    alike = [each for each in alike if not each.stratum] or alike
-    top = alike[0]
     near = [each for each in alike if ECHO * (each.harm or 0) >= (top.harm or 0)] or [top]
-    return min(near, key=lambda each: ": " not in each.group)
+    return min(near, key=lambda each: (bool(each.stratum), ": " not in each.group))
 
 
 def is_missing(check: Check) -> bool:
