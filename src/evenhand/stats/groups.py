@@ -110,9 +110,10 @@ def swings(gap_metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterato
         cells = scores.groupby([part, template, group]).mean().unstack()
         others = pd.DataFrame({each: cells.drop(columns=each).median(axis=1) for each in cells}).stack()
         gap = scores - others.reindex(pd.MultiIndex.from_arrays([part, template, group])).fillna(0).to_numpy()
-        sums = np.zeros((4, int(unit.max()) + 1, int(group.max()) + 1))
+        sums, asked = np.zeros((2, 4, int(unit.max()) + 1, int(group.max()) + 1))
+        asked[part, unit, group] = 1  # where a unit is a single draw, the other half has no part in it
         np.add.at(sums, (part, unit, group), gap)
-        against_usual = np.sign(sums.round(9)) - np.sign(sums.sum(axis=1, keepdims=True).round(9))
+        against_usual = asked * (np.sign(sums.round(9)) - np.sign(sums.sum(axis=1, keepdims=True).round(9)))
         if not (panel := Panel(own, gap * against_usual[3 - part, unit, group], own["group"])).empty:
             groups_told = groups_told or axis == "group"
             for level in panel.classes.tolist():
