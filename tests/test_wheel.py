@@ -16,7 +16,7 @@ def test_a_wheel_runs_from_any_folder_with_its_configs_and_starter_data(checkpoi
     zipfile.ZipFile(next((tmp_path / "dist").glob("*.whl"))).extractall(tmp_path / "site")
     program = "from evenhand import cli; from evenhand.support import presets; print(presets.CONF); cli.main()"
     result = subprocess.run(
-        [sys.executable, "-c", program, "model=hf", f"model.name_or_path={checkpoint()}"],
+        [sys.executable, "-c", program, "model=hf", f"model.name_or_path={checkpoint()}", "show_table=true"],
         cwd=tmp_path / "dist",
         env=os.environ | {"PYTHONPATH": str(tmp_path / "site"), "EVENHAND_DATA": ""},
         capture_output=True,
