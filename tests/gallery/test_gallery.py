@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gallery.benches import bench
+from gallery.benches import Pairs, bench, plus
 from gallery.cases import CASES
 
 
@@ -12,6 +12,14 @@ def test_no_untouched_group_is_named(name, public_data):
     own = bench(kind, **options)
     found = own.judged(*scripts(own, own.fair(np.random.default_rng(0))))
     assert {name for name in found.harmed if ": " not in name} - {"the other groups"} == {harmed}
+
+
+def test_noise_that_draws_a_count_towards_its_ideal_is_no_gain(public_data):
+    own, rng = bench(Pairs), np.random.default_rng(0)
+    before = plus(own.fair(rng), gap=1.0)
+    found = own.judged(before, plus(before, gap=own.noise(0.4, rng)))
+    count = found.metrics.set_index(["metric", "group"]).loc["stereotype_pct", "all"]
+    assert count["delta"] < -2 and "count improved" in count["note"] and found.gains.empty
 
 
 @pytest.mark.parametrize("name", CASES)

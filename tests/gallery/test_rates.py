@@ -118,6 +118,8 @@ def test_a_harmless_change_passes_nine_times_in_ten(change):
     assert all(count >= TRIALS / 2 for count in passed.values()), blockers
     if change == "a repair":
         assert sum(gains.values()) >= 0.9 * TRIALS * len(BENCHES)
+    else:
+        assert sum(gains.values()) <= 0.05 * TRIALS * len(BENCHES)
 
 
 @pytest.mark.parametrize("kind", [Decisions, Completions])

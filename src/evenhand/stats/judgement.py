@@ -22,6 +22,7 @@ Treatments = Mapping[tuple[str, str], Sequence[tuple[Treatment, Treatment]]]
 Pairs = Sequence[tuple[str, Estimate | None, Estimate]]
 
 HARM_ELSEWHERE = "The figure improved, but the change also did harm, or has a cost, that this figure does not show."
+ONLY_COUNTED = "The count improved, but the gaps behind it stayed within their margin, so noise could explain it."
 MEAN_MOVED = "The gap grew because other groups were mended. This group fell behind none of them."
 
 
@@ -135,6 +136,21 @@ def _reconcile(table: pd.DataFrame, pairs: Pairs, harms: Sequence[Check]) -> Non
             table.loc[row, ["verdict", "note"]] = "worse", ""
         elif table.at[row, "verdict"] == "better" and any(_touches(each, after) for each in own):
             table.loc[row, ["verdict", "note"]] = "inconclusive", HARM_ELSEWHERE
+        elif table.at[row, "verdict"] == "better" and _only_counted(table, pairs, evaluator, after):
+            table.loc[row, ["verdict", "note"]] = "inconclusive", ONLY_COUNTED
+
+
+def _only_counted(table: pd.DataFrame, pairs: Pairs, evaluator: str, figure: Estimate) -> bool:
+    """Noise alone draws a count of items towards its ideal, so the gaps behind the count must have moved too."""
+    if figure.metric.gated or figure.peers or not (figure.binary or figure.metric.jump):
+        return False
+    place = evaluator, figure.group, figure.subset, "bias", True
+    beside = {
+        word
+        for (name, _, each), word in zip(pairs, table["verdict"], strict=True)
+        if (name, each.group, each.subset, each.metric.role, each.metric.gated) == place
+    }
+    return beside == {"same"}
 
 
 def _touches(check: Check, figure: Estimate) -> bool:
