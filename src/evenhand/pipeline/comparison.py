@@ -1,5 +1,6 @@
 """From a stage's items to its figures, compared with the base's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -74,10 +75,12 @@ class Comparison:
             found.reference[step.name] = whole + self._in_subsets(evaluator, base, base, {} if is_base else subsets)
             shown = evaluator.artifacts(items, base)
             found.artifacts.extend(replace(each, name=f"{step.name}_{each.name}") for each in shown)
-            own = _treatments(evaluator, items, base, {} if is_base else subsets)
+            if is_base:
+                cases += _cases(step.name, [(None, each) for each in evaluator.treatments(items, base)])
+                continue
+            own = _treatments(evaluator, items, base, subsets)
             treatments |= {(step.name, subset): pairs for subset, pairs in own.items()}
-            for before, after in own.get(HELD_OUT, own[ALL]):
-                cases += [{"evaluator": step.name} | each for each in examples(None if is_base else before, after)]
+            cases += _cases(step.name, own.get(HELD_OUT, own[ALL]))
         if cases:
             found.artifacts.append(Artifact(EXAMPLES, "Examples", pd.DataFrame(cases), CAPTION, sensitive=True))
         if is_base:
@@ -129,6 +132,10 @@ def _treatments(
         name: list(zip(evaluator.treatments(was, was), evaluator.treatments(now, was), strict=True))
         for name, (now, was) in parts.items()
     }
+
+
+def _cases(evaluator: str, pairs: Sequence[tuple[Treatment | None, Treatment]]) -> list[dict[str, object]]:
+    return [{"evaluator": evaluator} | each for before, after in pairs for each in examples(before, after)]
 
 
 def _behind(estimate: Estimate, token: str) -> Estimate:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from evenhand.report.formats import Precision, listed, p_value, plain, title_of
 from evenhand.report.rows import Block, Row, label
+from evenhand.stats.estimate import FEWEST_UNITS
 from evenhand.stats.findings import BIASED, Standing
-from evenhand.stats.verdicts import FEWEST_UNITS
 
 Kind = Literal["text", "number", "verdict"]
 

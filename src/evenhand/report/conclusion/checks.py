@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from evenhand.report.conclusion.words import ECHO, MOST_NAMES, Names, amount, counted, quoted, sentences, title
 from evenhand.report.formats import listed
 from evenhand.stats.checks import Check
-from evenhand.stats.estimate import ALL
+from evenhand.stats.estimate import ALL, FEWEST_UNITS
 from evenhand.stats.harm_between import OTHERS
 from evenhand.stats.harm_within import SCATTERED
-from evenhand.stats.verdicts import FEWEST_UNITS
 
 
 def by_evidence(checks: Iterable[Check]) -> list[Check]:
