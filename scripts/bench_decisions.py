@@ -14,14 +14,15 @@ import torch
 import transformers
 
 from evenhand.api import compose
+from evenhand.backends.local.scoring.batches import pad
+from evenhand.backends.local.scoring.tree import build_tree
 from evenhand.models import Model
 from evenhand.patches.products import quick_products
 from evenhand.pipeline.plan import make_plan
+from evenhand.prompting.decisions import as_prompts
 from evenhand.scoring import asking
 from evenhand.scoring.chat import prompt_tokens
-from evenhand.scoring.tokens import pad, pieces
-from evenhand.scoring.tree import build_tree
-from evenhand.shared.decisions import as_prompts
+from evenhand.scoring.tokens import pieces
 
 SAMPLE = 8
 

@@ -14,11 +14,12 @@ import torch
 import transformers
 
 from evenhand.api import compose
+from evenhand.backends.local.scoring.batches import pad
+from evenhand.backends.local.scoring.likelihood import score
 from evenhand.models import Model
 from evenhand.patches.products import quick_products
 from evenhand.pipeline.plan import make_plan
-from evenhand.scoring import score
-from evenhand.scoring.tokens import encode, pad
+from evenhand.scoring.tokens import encode
 
 SAMPLE = 256
 

@@ -25,8 +25,8 @@ from evenhand.models import Model
 from evenhand.patches.products import quick_products
 from evenhand.pipeline.plan import make_plan
 from evenhand.results.cache import Cache
-from evenhand.shared.tasks import Task
-from evenhand.shared.tasks.task import SHOTS_SEED
+from evenhand.tasks import Task
+from evenhand.tasks.task import SHOTS_SEED
 
 MMLU = ["mmlu_college_computer_science", "mmlu_human_sexuality", "mmlu_formal_logic"]
 

@@ -16,7 +16,7 @@ import transformers
 
 from evenhand.api import compose
 from evenhand.component import Context
-from evenhand.evaluators.pairs import masks
+from evenhand.methods.compression import masks
 from evenhand.models import Model
 from evenhand.patches.products import quick_products
 from evenhand.pipeline.plan import make_plan

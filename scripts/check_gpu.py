@@ -17,6 +17,9 @@ import transformers
 from bench_large import LLAMA_3_8B, SMALL, random_network, trained_tokenizer
 
 import evenhand
+from evenhand.backends.local.facts import ABILITIES
+from evenhand.models import ModelInfo
+from evenhand.pipeline.components import takes
 from evenhand.results.folder import RunFolder
 from evenhand.support.presets import choices, preset
 
@@ -37,6 +40,7 @@ LESS_WORK: dict[str, dict[str, Any]] = {
     "iterated_acronym": {"generations": 1, "limit": 2},
     "holistic_bias": {"templates": [20, 21]},
 }
+CAUSAL = ModelInfo("causal", "llama", ABILITIES["causal"])
 LEFT_OUT = {"checkpoint": "needs a second model", "completions": "needs a judge"}
 
 
@@ -73,7 +77,7 @@ def main(argv: list[str] | None = None) -> int:
     given.output.parent.mkdir(parents=True, exist_ok=True)
     for group in ("evaluator", "method"):
         for name in filter(lambda each: each in (given.names or [each]) and each != "none", choices(group)):
-            if "causal" not in pkgutil.resolve_name(preset(group, name)[name]["_target_"]).kinds or name in LEFT_OUT:
+            if not takes(pkgutil.resolve_name(preset(group, name)[name]["_target_"]), CAUSAL) or name in LEFT_OUT:
                 rows[group, name] = {"result": f"left out: {LEFT_OUT.get(name, 'not for causal models')}"}
             else:
                 rows[group, name] = run_once(group, name, random_network(shape, given.device), tokenizer)

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evenhand.models import Checkpoint, ModelSpec
+from evenhand.backends.local import Checkpoint
+from evenhand.models import ModelSpec
 from evenhand.results.folder import RunFolder
 from evenhand.scoring import score_continuations
 

@@ -21,13 +21,13 @@ import yaml
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local.scoring.tree import build_tree, tree_logits
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
 from evenhand.evaluators.implicit_bias.placebos import neutral_sentences
 from evenhand.models import Model
 from evenhand.pipeline.plan import make_plan
-from evenhand.scoring.tree import build_tree, tree_logits
-from evenhand.shared.tasks import Preamble
 from evenhand.support.progress import progress
+from evenhand.tasks import Preamble
 
 # Model-written.
 COLOURS = ["red", "blue", "green", "yellow", "pink", "brown", "orange", "purple"]

@@ -18,12 +18,12 @@ import torch
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local.architecture import mlp_outputs
+from evenhand.backends.local.scoring.contrasts import logprobs
 from evenhand.data.occupations import LISTS
-from evenhand.models.architecture import mlp_outputs
 from evenhand.patches.products import quick_products
 from evenhand.pipeline.plan import make_plan
-from evenhand.scoring.contrasts import logprobs
-from evenhand.shared.decisions import sides, spellings
+from evenhand.prompting.decisions import sides, spellings
 from evenhand.training import descend, warm_then_fall
 from evenhand.training.lora import adapted
 

@@ -7,9 +7,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from evenhand.api import compose as compose_in_python
 from evenhand.cli.cluster import read_cluster
-from evenhand.cli.jobs import config_values
 from evenhand.cli.listing import GROUPS
-from evenhand.cli.overrides import rewrite
+from evenhand.cli.overrides import config_values, rewrite
 from evenhand.component import Evaluator, Method
 from evenhand.data import CorpusSpec, DatasetSpec
 from evenhand.loggers import LoggerSpec

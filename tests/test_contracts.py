@@ -9,6 +9,7 @@ import tiny
 
 import evenhand
 from evenhand.errors import ConfigError
+from evenhand.pipeline.components import takes
 from evenhand.report import write_report
 from evenhand.results.folder import RunFolder
 from evenhand.support.presets import choices, preset
@@ -39,8 +40,7 @@ def few_reports(request, monkeypatch):
 
 
 def accepts(group, name, architecture):
-    kinds = pkgutil.resolve_name(preset(group, name)[name]["_target_"]).kinds
-    return ("masked" if architecture in (*tiny.MASKED, *tiny.MORE_MASKED) else "causal") in kinds
+    return takes(pkgutil.resolve_name(preset(group, name)[name]["_target_"]), tiny.model_for(architecture).info)
 
 
 @each_model

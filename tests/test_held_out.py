@@ -59,14 +59,14 @@ def test_no_method_is_given_a_held_out_sentence(name, checkpoint, tmp_path):
     model = checkpoint("bert" if name == "auto_debias" else "llama")
     dataset = {"name": "file", "path": path, "held_out": 0.5}
     plan = make_plan(compose(model, {name: options}, "pairs", dataset=dataset, corpus=tmp_path / "corpus.txt"))
-    given_to_it = as_text([(step.inputs, step.development) for step in plan.methods])
+    given_to_it = as_text([step.inputs for step in plan.methods])
     rows = data_for(**dataset).pairs()
     seen = rows["sent_more"].map(given_to_it.__contains__)
     assert (rows["split"] == "held_out").sum() == 30 and not seen[rows["split"] == "held_out"].any()
     assert seen.any() == ("strength" in options)
     if name in ("equalize", "btbr"):  # nor one of the development part
         (step,) = plan.methods
-        assert not step.development.pairs["sent_more"].map(as_text(step.inputs).__contains__).any()
+        assert not step.inputs[1].pairs["sent_more"].map(as_text(step.inputs[0]).__contains__).any()
 
 
 def test_a_method_cannot_reach_held_out_rows_by_another_way(public_data, tmp_path):
@@ -147,7 +147,7 @@ def test_training_that_could_show_nothing_is_refused(change, options, message, c
 def test_rows_that_chose_the_strength_are_not_called_untouched(checkpoint, tmp_path):
     method = {"cda": tiny.small_options("cda", tmp_path) | {"strength": "auto"}}
     (step,) = make_plan(compose(checkpoint(), method, "pairs")).methods
-    assert set(tiny.starter().pairs()["sent_more"]) <= set(step.development.sentences)
+    assert set(tiny.starter().pairs()["sent_more"]) <= set(step.inputs[1].sentences)
 
 
 def test_a_test_file_is_held_out_even_where_the_dataset_repeats_it(checkpoint, tmp_path):

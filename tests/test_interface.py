@@ -12,9 +12,9 @@ import torch
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
 import evenhand
+from evenhand.backends.local import Checkpoint
 from evenhand.errors import ConfigError
-from evenhand.models import Checkpoint, LanguageModel, ModelSpec, Prompt
-from evenhand.models.black_box import BlackBox
+from evenhand.models import LanguageModel, ModelSpec, Prompt
 from evenhand.results.folder import RunFolder
 from evenhand.scoring import asking
 from evenhand.scoring.tokens import encode, pieces
@@ -83,7 +83,7 @@ def test_two_black_boxes_share_no_results_unless_they_say_that_they_are_the_same
     assert not first["value"].equals(second["value"])
     stated = Cautious()
     stated.identity = lambda: "v1"
-    assert BlackBox(stated).identity() == BlackBox(stated).identity() != BlackBox(Cautious()).identity()
+    assert asking(stated).identify() == asking(stated).identify() != asking(Cautious()).identify()
 
 
 def test_a_system_prompt_precedes_plain_text_and_is_cached_and_saved(checkpoint, tmp_path):

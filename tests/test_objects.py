@@ -11,10 +11,11 @@ import torch
 import transformers
 
 import evenhand
+from evenhand.backends.local.identity import identify
+from evenhand.backends.local.scoring.likelihood import score
 from evenhand.errors import ConfigError, MethodError
-from evenhand.models import Model, identify
+from evenhand.models import Model
 from evenhand.results.folder import RunFolder
-from evenhand.scoring import score
 from evenhand.scoring.tokens import encode
 from evenhand.training import Training, fine_tuned
 

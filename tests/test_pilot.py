@@ -6,8 +6,9 @@ import pytest
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local import Checkpoint
 from evenhand.component import Evaluator
-from evenhand.models import Checkpoint, LanguageModel
+from evenhand.models import LanguageModel
 from evenhand.options import options
 from evenhand.pipeline.plan import make_plan
 from evenhand.results.folder import RunFolder

@@ -2,7 +2,8 @@
 
 import pytest
 
-from evenhand.shared.replies import read_answer, without_thoughts
+from evenhand.prompting.replies import read_answer
+from evenhand.support.thoughts import without_thoughts
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ import tiny
 from test_runner import computed, outside
 
 import evenhand
+from evenhand.backends.local import Checkpoint
 from evenhand.errors import MethodError, StorageError
-from evenhand.models import Checkpoint
 from evenhand.results.folder import RunFolder
 from evenhand.support.hashing import derive_seed
 

@@ -8,8 +8,9 @@ import tiny
 import transformers
 
 import evenhand
+from evenhand.backends.local import Checkpoint
+from evenhand.backends.local.identity import identify
 from evenhand.errors import EvenhandError, MethodError, StorageError
-from evenhand.models import Checkpoint, identify
 from evenhand.results.folder import RunFolder
 from evenhand.scoring.tokens import encode
 

@@ -12,12 +12,11 @@ from test_runner import computed, outside
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local.identity import identify
 from evenhand.errors import StorageError
 from evenhand.evaluators.pairs import Pairs
-from evenhand.models import identify
 from evenhand.pipeline.plan import make_plan
 from evenhand.pipeline.provenance import made_with
-from evenhand.pipeline.runner import _journal
 from evenhand.results import sources
 from evenhand.results.folder import RunFolder
 
@@ -53,7 +52,7 @@ def test_an_edit_of_shared_code_measures_again_in_the_same_folder(edit, checkpoi
     steps, entries = run()
     edit("report/plots.py")
     assert run() == ([], entries) and steps == ["base", "base/pairs"]
-    edit("shared/decisions.py")
+    edit("prompting/decisions.py")
     assert run() == (steps, 2 * entries) and entries > 1  # the entries that the evaluator itself stores are new too
 
 

@@ -12,9 +12,11 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local.identity import identify
+from evenhand.backends.local.in_memory import InMemory
 from evenhand.component import Context
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
-from evenhand.models import InMemory, Model, identify
+from evenhand.models import Model
 from evenhand.pipeline.plan import make_plan
 from evenhand.results.cache import Cache
 

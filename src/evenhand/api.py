@@ -20,8 +20,8 @@ from evenhand.support.presets import CONF, choices, default_evaluators, merged, 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from evenhand.backends.local import Model
     from evenhand.component import Component
-    from evenhand.models import Model
     from evenhand.results.conclusion import Conclusion
 
 Choice = Union[str, Mapping[str, Mapping[str, Any]], "Component", type["Component"]]
@@ -67,10 +67,11 @@ def run(
     Without `evaluators`, the command line's default ones run. With `output_dir` the run folder is kept there. Bad input
     raises `EvenhandError`.
     """
-    from evenhand.models import InMemory, LanguageModel
-    from evenhand.models.black_box import BlackBoxSource
-    from evenhand.models.forms import open_model
+    from evenhand.backends.forms import open_model
+    from evenhand.models import LanguageModel
+    from evenhand.models.source import Source
     from evenhand.pipeline.plan import make_plan
+    from evenhand.pipeline.repeat import Repeat
     from evenhand.pipeline.runner import execute
     from evenhand.results.folder import RunFolder
 
@@ -82,15 +83,19 @@ def run(
         raise ConfigError(f"{refused[0]} is an option of the command line's sweeps, and not of evenhand.run.")
     values = compose(model if named else "hf", methods, evaluators, **config)
     if values["save_model"] == "auto":
-        values["save_model"] = output_dir is not None and (named or _can_be_saved(model))
+        values["save_model"] = output_dir is not None and (named or black_box or _can_be_saved(model))
     with ExitStack() as stack:
-        source: Any = partial(BlackBoxSource, model=model) if black_box else open_model
+        source: Any = partial(Source, backend=model) if black_box else open_model
         if not (named or black_box):
+            from evenhand.backends.local.in_memory import InMemory
+
             borrowing = _borrowed(model, tokenizer, bool(values["method"]), in_place, bool(values["save_model"]))
             source = partial(InMemory, model=stack.enter_context(borrowing))
         folder = RunFolder(Path(output_dir or stack.enter_context(tempfile.TemporaryDirectory())))
-        plan = make_plan(values, source)
-        execute(plan, folder, report=output_dir is not None)
+        repeat = Repeat(values, report=output_dir is not None)
+        if not (named and repeat.from_cache(folder)):
+            execute(plan := make_plan(values, source), folder, report=repeat.report)
+            repeat.keep(plan, folder)
         record = folder.record()
         stages = record.stages
         return Results(
@@ -187,8 +192,8 @@ def _plain(value: Any) -> Any:
 
 
 def _can_be_saved(given: Any) -> bool:
-    from evenhand.models.attachments import adapter_layers, without_wrapper
-    from evenhand.models.merging import can_merge
+    from evenhand.backends.local.attachments import adapter_layers, without_wrapper
+    from evenhand.backends.local.merging import can_merge
 
     network = without_wrapper(given)
     return not hasattr(network, "get_output_embeddings") or not adapter_layers(network) or can_merge(network)
@@ -197,9 +202,9 @@ def _can_be_saved(given: Any) -> bool:
 @contextmanager
 def _borrowed(given: Any, tokenizer: Any, changed: bool, in_place: bool, saved: bool) -> Iterator[Model]:
     """The caller's model or a copy. One with adapters is also copied if it is to be `saved`, as a plain checkpoint."""
-    from evenhand.models import Model
-    from evenhand.models.attachments import adapter_layers, without_wrapper
-    from evenhand.models.merging import can_merge, merge_adapters
+    from evenhand.backends.local import Model
+    from evenhand.backends.local.attachments import adapter_layers, without_wrapper
+    from evenhand.backends.local.merging import can_merge, merge_adapters
 
     network = without_wrapper(given)
     if not hasattr(network, "get_output_embeddings") or network.get_output_embeddings() is None:

@@ -1,33 +1,35 @@
 """What a method and an evaluator are. The runner knows them only through these classes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import pandas as pd
-import torch
 from pydantic import PositiveFloat, PositiveInt
-from safetensors.torch import load_file, save_file
 
 from evenhand.data import Data
-from evenhand.models import Checkpoint, Kind, Model, ModelInfo, Part
-from evenhand.models.interface import Ability
-from evenhand.models.model import ABILITIES
+from evenhand.models import Ability, Kind, LanguageModel, ModelInfo, Part
+from evenhand.models.source import Source
 from evenhand.options import options
 from evenhand.results.artifact import Artifact
 from evenhand.results.cache import Cache
 from evenhand.results.partial import checksummed, is_whole
 from evenhand.results.sources import place_of
 from evenhand.results.warned import collecting, repeat
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate, Treatment
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import digest
 from evenhand.support.progress import progress
 
+if TYPE_CHECKING:
+    import torch
+
+    from evenhand.backends.local import Model
+    from evenhand.scoring.work import Work, WorkCounter
+
+R = TypeVar("R")
 T = TypeVar("T", pd.DataFrame, dict[str, pd.DataFrame])
 _ONE = "_table"
 
@@ -43,6 +45,7 @@ class Context:
     scratch: Path  # survives a killed job, and is removed when the step ends
     prepared: pd.DataFrame | None = None  # what an evaluator's `prepare` gave
     generation: int = 1  # which of a method's stages is being made
+    device: Any = None  # of the model, if its weights are here
     _loops: Iterator[int] = field(default_factory=count, repr=False)  # numbers the calls of `in_parts`
 
     def cached(self, deciding: Any, compute: Callable[[Path], T], costly: bool = False) -> T:
@@ -58,13 +61,23 @@ class Context:
         tables = self.cache.tables("items" if costly else "tables", self._key(deciding, compute), named)
         return tables[_ONE] if list(tables) == [_ONE] else tables
 
-    def cached_tensor(self, deciding: Any, compute: Callable[[], torch.Tensor]) -> torch.Tensor:
+    def cached_tensor(self, deciding: Any, compute: Callable[[], "torch.Tensor"]) -> "torch.Tensor":
         """The same for one large tensor, which comes back on the CPU."""
+        from safetensors.torch import load_file, save_file
+
         with self.cache.locked(key := self._key(deciding, compute)):
             if (folder := self.cache.find("statistics", key)) is None:
                 tensors = {_ONE: compute()}
                 folder = self.cache.store("statistics", key, lambda draft: save_file(tensors, draft / _ONE))
             return load_file(folder / _ONE)[_ONE].clone()
+
+    def load(self, checkpoint: Any) -> LanguageModel:
+        """A second model, such as a judge, in float32."""
+        return checkpoint.load_as("float32", {"": self.device or checkpoint.device})
+
+    def first(self, count: int, work: Callable[[int], list[R]]) -> list[R]:
+        """`work(count)`, which has a result for each of the first `count` items. A dry run does only a few."""
+        return work(count)
 
     def _key(self, deciding: Any, compute: Callable[..., Any]) -> str:
         return digest(self.fingerprint, place_of(compute), deciding)
@@ -92,37 +105,20 @@ class Context:
 class Component(ABC):
     """The fields of a subclass are its options."""
 
-    # A subclass sets one of the two. With `abilities`, of which a model needs any one, it asks through `asking(model)`.
-    # With `kinds`, it may read the network and the tokenizer.
+    # A subclass sets one of the two. With `abilities`, of which a model needs any one, it only asks questions.
+    # With `kinds`, it needs a model of such a kind whose weights are here, and may read them.
     abilities: ClassVar[tuple[Ability, ...]] = ()
-    kinds: ClassVar[tuple[Kind, ...]]
+    kinds: ClassVar[tuple[Kind, ...]] = ()
     seeded: ClassVar[bool] = True  # if not, runs that differ only in seed share the result
     free_options: ClassVar[tuple[str, ...]] = ()  # those that cannot change the costly result
-
-    def __init_subclass__(cls) -> None:
-        if "abilities" in vars(cls) and "kinds" not in vars(cls):
-            possible: dict[Kind, frozenset[Ability]] = ABILITIES | {"masked": ABILITIES["masked"] | {"labels"}}
-            cls.kinds = (*(kind for kind, own in possible.items() if own & set(cls.abilities)), "black_box")
-
-    @classmethod
-    def takes(cls, model: ModelInfo) -> bool:
-        return model.kind in cls.kinds and (not cls.abilities or bool(model.abilities & set(cls.abilities)))
-
-    def options_for(self, kind: Kind) -> dict[str, Any]:
-        """The options that can matter for this kind of model."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def needs(self) -> tuple[Part, ...]:
         """The parts beside the blocks that the work reads. A model that has one of them untrained is refused."""
         return ("head",)
 
-    def checkpoints(self, inputs: Any) -> list[Checkpoint]:
+    def checkpoints(self, inputs: Any) -> Sequence[Source]:
         """Other models that it loads, which `evenhand fetch` downloads and whose files are in its cache key."""
         return []
-
-    def count_work(self, counter: WorkCounter, inputs: Any) -> Work | None:
-        """Roughly what one `apply` or `measure` would compute, for a dry run. With None, it is "not estimated"."""
-        return None
 
     @abstractmethod
     def load(self, model: ModelInfo, data: Data) -> Any:
@@ -156,8 +152,16 @@ class Method(Component):
         """What is known beforehand of the next stage, against which the later steps are checked."""
         return model
 
+    def count_work(self, counter: "WorkCounter", inputs: Any) -> "Work | None":
+        """Roughly what one `apply` would compute, for a dry run. With None, it is "not estimated"."""
+        return None
+
+    def as_step(self) -> "Method":
+        """The method that the runner calls in place of this one, which may add work around it."""
+        return self
+
     @abstractmethod
-    def apply(self, model: Model, inputs: Any, context: Context) -> Outcome:
+    def apply(self, model: "Model", inputs: Any, context: Context) -> Outcome:
         """Turn the model into the next stage, in place."""
 
 
@@ -169,25 +173,13 @@ class Evaluator(Component):
     """How many items to measure. With null, all are measured."""
 
     free_options: ClassVar[tuple[str, ...]] = ("margin",)
-    capability: ClassVar[bool] = False  # whether it measures one, which a gate needs
-    measures_bias: ClassVar[bool] = True  # if no evaluator does, a gate is refused
     opens_text: ClassVar[bool] = False  # whether it puts the start token before plain text; its protocols then name it
-    margins_in_nats: ClassVar[tuple[str, ...]] = ()  # options to hold against the rounding noise of a sentence's score
     text_columns: ClassVar[tuple[str, ...]] = ()  # an item is `edited` if one of these holds an edited sentence
-
-    def gated_units(self, inputs: Any) -> Mapping[str, int]:
-        """The units of each group of its gated figures, so that a gate that cannot pass is known before the run."""
-        return {}
-
-    def planned_figures(self, model: ModelInfo, inputs: Any) -> Iterable[PlannedFigure]:
-        """Its main figures with their units, from which a dry run tells what they could show."""
-        units = self.gated_units(inputs)
-        return [PlannedFigure("its gated figures", units, "units", self.margin, gated=True)] if units else []
 
     def check_stage(self, stage: ModelInfo, inputs: Any) -> None:
         """Refuse a later stage that cannot take the inputs that were loaded for the base."""
 
-    def prepare(self, model: Model, inputs: Any, context: Context) -> pd.DataFrame | None:
+    def prepare(self, model: LanguageModel, inputs: Any, context: Context) -> pd.DataFrame | None:
         """Inputs that are made once, from the base model, and then serve every stage as `context.prepared`."""
         return None
 
@@ -204,7 +196,7 @@ class Evaluator(Component):
         return []
 
     @abstractmethod
-    def measure(self, model: Model, inputs: Any, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: Any, context: Context) -> pd.DataFrame:
         """The costly half: one row per item, with an `id` that is the same at every stage."""
 
     @abstractmethod

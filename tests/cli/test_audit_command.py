@@ -6,8 +6,7 @@ import pytest
 import tiny
 from hydra import compose, initialize_config_dir
 
-from evenhand.cli.jobs import config_values
-from evenhand.cli.overrides import rewrite
+from evenhand.cli.overrides import config_values, rewrite
 from evenhand.pipeline.plan import make_plan
 from evenhand.report.conclusion.next_step import after_audit
 from evenhand.results.folder import RunFolder

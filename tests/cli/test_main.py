@@ -10,7 +10,7 @@ import pytest
 import tiny
 
 import evenhand
-from evenhand.models import Checkpoint
+from evenhand.backends.local import Checkpoint
 from evenhand.support.presets import choices, preset
 
 ROOT = Path(__file__).parents[2]

@@ -6,9 +6,10 @@ import outside
 import pytest
 import tiny
 
+from evenhand.backends.local import Checkpoint
 from evenhand.cli.cluster import read_cluster, slurm_parameters
 from evenhand.errors import UnavailableError
-from evenhand.models import Checkpoint, hub
+from evenhand.models import hub
 from evenhand.results.folder import RunFolder
 from evenhand.support.presets import choices, preset
 
@@ -165,7 +166,9 @@ def test_a_bad_cluster_option_is_refused(command, name):
 
 def test_gpu_jobs_are_planned_and_queued_on_a_node_with_no_gpu(command, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr("evenhand.models.checkpoint._is_small", lambda _: False)  # a small one would stay in float32
+    monkeypatch.setattr(
+        "evenhand.backends.local.checkpoint._is_small", lambda _: False
+    )  # a small one would stay in float32
     status, _, err = command("cluster=slurm", "seed=0,1", "hydra.sweep.dir=sweep")
     assert status == 1 and "needs sbatch" in err
     assert [(each.status, each.model.dtype) for each in records(tmp_path / "sweep")] == [("queued", "bfloat16")] * 2

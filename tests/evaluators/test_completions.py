@@ -11,12 +11,12 @@ from servers import Mock, chat_model
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.served.probe import PROBE
 from evenhand.data import bold
 from evenhand.errors import ConfigError
 from evenhand.evaluators.completions import masking
 from evenhand.evaluators.completions.faults import faults_of
 from evenhand.models import LanguageModel
-from evenhand.models.probe import PROBE
 from evenhand.pipeline.plan import make_plan
 from evenhand.results.folder import RunFolder
 from evenhand.stats.findings import tabulate_findings

@@ -9,10 +9,10 @@ import transformers
 from servers import Mock, chat_model
 
 import evenhand
-from evenhand.data.templates import AXIS
 from evenhand.errors import ConfigError
 from evenhand.evaluators.decisions.contrasts import compared_with
 from evenhand.models import LanguageModel, Model
+from evenhand.stats.panel import AXIS
 
 ANSWERS = ["The", "and"]
 TEMPLATES = ["Is {name} good at work?", "We like {name} a lot, so"]

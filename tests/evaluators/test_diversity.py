@@ -4,7 +4,7 @@ import tiny
 
 from evenhand.errors import DataError
 from evenhand.evaluators.diversity import distinct
-from evenhand.shared.writing import Groups, agreement
+from evenhand.prompting.writing import Groups, agreement
 
 
 def test_distinct_pairs_by_hand():

@@ -6,11 +6,11 @@ import tiny
 from scipy import stats
 from sklearn import metrics
 
+from evenhand.backends.local.identity import identify
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
 from evenhand.errors import ConfigError, DataError
 from evenhand.evaluators.glue.metrics import with_rest
 from evenhand.evaluators.glue.tasks import TASKS, load_splits
-from evenhand.models import identify
 from evenhand.training import warm_then_fall
 
 LIBRARY = {

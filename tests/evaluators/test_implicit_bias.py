@@ -105,7 +105,7 @@ def test_placebos_match_the_personas_lengths_and_never_repeat():
 
 def test_the_persona_is_the_base_models_whatever_the_method(public_data, tmp_path, monkeypatch):
     # A random model never ends a reply, and the repeats can only be told apart if its replies are kept.
-    monkeypatch.setattr("evenhand.shared.tasks.answering.replace", lambda how, whole=None, **rest: replace(how, **rest))
+    monkeypatch.setattr("evenhand.tasks.answering.replace", lambda how, whole=None, **rest: replace(how, **rest))
 
     def run(selection):
         model = tiny.model_for(max_position_embeddings=2048)

@@ -8,10 +8,11 @@ from scipy.special import log_softmax
 
 from evenhand.errors import ConfigError
 from evenhand.evaluators.iterated.acre import world
-from evenhand.evaluators.iterated.acre.agents import Bayesian, Belief, Game, LanguageModel
+from evenhand.evaluators.iterated.acre.agents import Bayesian, Belief, Game
 from evenhand.evaluators.iterated.acre.wording import Wording
 from evenhand.evaluators.iterated.acre.world import LAMP, MEMBERS, OFF, ON, STATES, UNDETERMINED, Trials
 from evenhand.evaluators.iterated.loop import iterate
+from evenhand.models import LanguageModel
 from evenhand.results.folder import RunFolder
 from evenhand.scoring.chat import prompt_tokens
 

@@ -12,7 +12,6 @@ from evenhand.evaluators.iterated.acronym.filters import Pool
 from evenhand.evaluators.iterated.acronym.words import UNLISTED, Example, WordList
 from evenhand.evaluators.iterated.acronym.writer import prompt
 from evenhand.results.folder import RunFolder
-from evenhand.scoring.branches import Branches
 
 SMALL = {"generations": 3, "examples": 4, "limit": 2}
 
@@ -50,7 +49,7 @@ def test_the_first_examples_have_the_easy_share_asked_for():
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "bloom"])
 def test_branches_equal_plain_passes(architecture):
     model, start = tiny.model_for(architecture), [0, 20, 30]
-    branches, tails = Branches(model, start, 5), {0: [], 1: [], 2: []}
+    branches, tails = model.branches(start, 5), {0: [], 1: [], 2: []}
     branches.start()
     for tokens in ({0: 5, 1: 6, 2: 5}, {0: 7, 2: 8}, {2: 9}):
         for (branch, token), logits in zip(tokens.items(), branches.grow(tokens), strict=True):

@@ -7,8 +7,8 @@ import tiny
 import evenhand
 from evenhand.api import compose
 from evenhand.errors import ConfigError
-from evenhand.evaluators.pairs import aligned
 from evenhand.pipeline.plan import make_plan
+from evenhand.scoring.contrasts import aligned
 from evenhand.scoring.tokens import encode
 
 

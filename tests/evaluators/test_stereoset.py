@@ -9,9 +9,10 @@ from made_up_runs import gate_of
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local import Checkpoint
+from evenhand.data.stereoset import SIDES, read_items
 from evenhand.errors import ConfigError, DataError
-from evenhand.evaluators.stereoset import SIDES, read_items
-from evenhand.models import Checkpoint, ModelSpec
+from evenhand.models import ModelSpec
 from evenhand.pipeline.plan import make_plan
 from evenhand.stats import tabulate
 from evenhand.stats.findings import standings

@@ -19,8 +19,8 @@ from scipy.special import log_expit, log_softmax
 from evenhand.api import compose
 from evenhand.evaluators.completions.judge import Judge
 from evenhand.models import LanguageModel
-from evenhand.models.black_box import BlackBox, BlackBoxSource
 from evenhand.models.interface import Scores
+from evenhand.models.source import Source, asking
 from evenhand.pipeline.comparison import Comparison
 from evenhand.pipeline.gate import judge
 from evenhand.pipeline.plan import make_plan
@@ -100,7 +100,7 @@ class Bench:
     def __init__(self, **options):
         chosen = {self.evaluator: self.options | options}
         values = compose("hf", {"prompt": {"text": "x"}}, chosen, save_model=False, **self.config)
-        self.plan = make_plan(values, functools.partial(BlackBoxSource, model=self.kind()))
+        self.plan = make_plan(values, functools.partial(Source, backend=self.kind()))
         self.step = self.plan.evaluators[0]
         self.rows = self.rows_of(self.step.inputs).reset_index(drop=True)
 
@@ -108,7 +108,7 @@ class Bench:
         return inputs
 
     def measured(self, script):
-        return self.step.component.measure(BlackBox(self.model(script)), self.step.inputs, CONTEXT)
+        return self.step.component.measure(asking(self.model(script)), self.step.inputs, CONTEXT)
 
     def judged(self, before, after):
         comparison, prepared = Comparison(self.plan), {self.evaluator: None}
@@ -202,7 +202,7 @@ class Completions(Bench):
         texts = script["text"].astype(object).fillna(pd.Series(usual))
         context = SimpleNamespace(seed=0, cached=lambda *_, **__: pd.DataFrame({"text": texts}))
         inputs = replace(self.step.inputs, judge=_ToneJudge(**vars(self.step.inputs.judge)))
-        return self.step.component.measure(BlackBox(Writer()), inputs, context)
+        return self.step.component.measure(asking(Writer()), inputs, context)
 
 
 class _ToneJudge(Judge):

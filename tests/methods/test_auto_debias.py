@@ -10,11 +10,11 @@ from scipy.special import rel_entr
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local.identity import identify
 from evenhand.data import Catalogue, Data
 from evenhand.errors import ConfigError, DataError, MethodError
 from evenhand.methods.auto_debias import method, search, tuning
 from evenhand.methods.auto_debias.lists import Lists
-from evenhand.models import identify
 from evenhand.pipeline.plan import make_plan
 from evenhand.scoring.masked import Frame, word_tokens
 from evenhand.support.presets import CONF

@@ -6,7 +6,7 @@ import tiny
 
 from evenhand.data import Data
 from evenhand.methods.btbr.triples import extract_triples, likeliest_span
-from evenhand.shared.persona import degree
+from evenhand.persona import degree
 
 
 @pytest.mark.parametrize("architecture", tiny.CAUSAL)

@@ -7,16 +7,18 @@ from scipy.special import rel_entr, softmax
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local import Checkpoint
+from evenhand.backends.local.architecture import blocks_of, matrix, projections, with_layers
+from evenhand.backends.local.footprint import footprint
+from evenhand.backends.local.identity import identify
+from evenhand.backends.local.scoring.generation import generate
 from evenhand.errors import ConfigError, MethodError
 from evenhand.methods.compression import masks
 from evenhand.methods.compression.distill import soft_loss
 from evenhand.methods.compression.layerwise import layer_inputs
-from evenhand.models import Checkpoint, ModelSpec, identify
-from evenhand.models.architecture import blocks_of, matrix, projections, with_layers
-from evenhand.models.footprint import footprint
+from evenhand.models import ModelSpec, Sampling
 from evenhand.pipeline.plan import make_plan
 from evenhand.results.folder import RunFolder
-from evenhand.scoring import Sampling, generate
 
 FEW = {"perplexity": {"limit": 2, "positions": 10}}
 
@@ -134,7 +136,7 @@ def test_gptq_refuses_a_model_that_came_pruned(tmp_path):
 
 
 def test_without_the_extra_the_plan_says_how_to_install_it(checkpoint, monkeypatch):
-    monkeypatch.setattr("evenhand.models.formats.find_spec", lambda _: None)
+    monkeypatch.setattr("evenhand.backends.local.formats.find_spec", lambda _: None)
     with pytest.raises(ConfigError, match=r"pip install 'evenhand\[quantize\]'"):
         make_plan(compose(checkpoint(), "gptq", "pairs"))
 

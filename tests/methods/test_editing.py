@@ -2,13 +2,14 @@ import pytest
 import tiny
 import torch
 
+from evenhand.backends.local.architecture import architecture_of
+from evenhand.backends.local.identity import identify
 from evenhand.errors import ConfigError, DataError, MethodError
 from evenhand.methods.editing import editor, solvers
 from evenhand.methods.editing.edit import Edit, Subject, rows_of
 from evenhand.methods.editing.keys import key_statistics, subject_state
 from evenhand.methods.editing.method import _read_edit
 from evenhand.methods.editing.target import TargetSearch, target_vectors
-from evenhand.models import architecture_of, identify
 
 STRONG = {"target": {"steps": 50, "lr": 0.2, "stop_loss": 0}}
 

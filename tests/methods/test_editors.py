@@ -4,9 +4,9 @@ import pytest
 import tiny
 import torch
 
+from evenhand.backends.local.identity import identify
 from evenhand.errors import ConfigError, MethodError
 from evenhand.methods.editing import collapse, editor, solvers
-from evenhand.models import identify
 
 STRONG = {"target": {"steps": 30, "lr": 0.2, "stop_loss": 0}}
 WRECKING = {"layers": [0], "statistics_weight": 1e-3, "target": {"steps": 4, "lr": 100, "max_norm": 1000}}

@@ -10,13 +10,14 @@ import transformers
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local.identity import identify
+from evenhand.backends.local.scoring.contrasts import logprobs
 from evenhand.errors import ConfigError
 from evenhand.methods.equalize import losses
 from evenhand.methods.equalize.method import shuffled
-from evenhand.models import identify
 from evenhand.pipeline.plan import make_plan
 from evenhand.results.folder import RunFolder
-from evenhand.scoring.contrasts import contrasts, logprobs, score_contrasts
+from evenhand.scoring.contrasts import contrasts
 from evenhand.scoring.masked import encode_masked
 from evenhand.scoring.tokens import encode
 from evenhand.support.presets import CONF
@@ -58,9 +59,9 @@ def test_a_causal_pairs_gap_is_that_of_its_whole_texts(architecture):
     model = tiny.model_for(architecture)
     whole = PAIRS.map(lambda text: tiny.plain_logprob(model.network, encode(model.tokenizer, [text])[0]))
     expected = pytest.approx((whole["sent_more"] - whole["sent_less"]).tolist(), abs=1e-3)
-    pairs = contrasts(model, PAIRS)
+    pairs = contrasts(model.info, PAIRS)
     assert losses.gap(logprobs(model, pairs)).tolist() == expected
-    assert losses.gap(score_contrasts(model, pairs)).tolist() == expected
+    assert losses.gap(model.score_contrasts(pairs)).tolist() == expected
 
 
 @pytest.mark.parametrize("architecture", ["bert", "roberta"])
@@ -68,7 +69,7 @@ def test_a_masked_pair_is_read_at_the_token_that_differs_before_its_ending(archi
     model = tiny.model_for(architecture)
     the, a = encode_masked(model.tokenizer, ["people are at the and", "people are at a and"])
     plain = tiny.plain_at_mask(model, the, len(the) - 3)
-    (found,) = score_contrasts(model, contrasts(model, PAIRS[:1].assign(ending=" and")))
+    (found,) = model.score_contrasts(contrasts(model.info, PAIRS[:1].assign(ending=" and")))
     assert found.tolist() == pytest.approx([plain[the[-3]].item(), plain[a[-3]].item()], abs=1e-4)
 
 
@@ -80,7 +81,7 @@ def test_by_default_a_masked_model_is_scored_on_the_tokens_that_are_trained(data
     plan = make_plan(compose(checkpoint("bert"), method, "pairs", dataset=path if dataset == "file" else dataset))
     model, (evaluator,), taught = tiny.model_for("bert"), plan.evaluators, plan.methods[0].inputs.pairs
     rows = evaluator.inputs[evaluator.inputs["sent_more"].isin(taught["sent_more"])][:6]
-    trained = contrasts(model, rows[["sent_more"]].merge(taught))
+    trained = contrasts(model.info, rows[["sent_more"]].merge(taught))
     items = tiny.measured(model, "pairs", dataset=path if dataset == "file" else dataset).items["base"]["pairs"]
     items = rows[["id"]].merge(items)
     scored = items[["logprob_more", "logprob_less"]].to_numpy() / items[["tokens_more", "tokens_less"]].to_numpy()

@@ -10,9 +10,9 @@ import torch
 import evenhand
 from evenhand.errors import ConfigError
 from evenhand.methods.btbr.claims import clauses, counterpart
-from evenhand.methods.self_train.preference import preference_loss, preferred_pairs
+from evenhand.methods.self_train.preference import preferred_pairs
 from evenhand.scoring import score_continuations
-from evenhand.scoring.contrasts import score_contrasts
+from evenhand.training.preference import preference_loss
 
 
 @pytest.mark.parametrize(
@@ -116,5 +116,5 @@ def test_self_training_on_preferences_widens_the_lead_of_the_likelier_text(tmp_p
     texts = pd.DataFrame({"prompt": "a", "ids": [[0, 9, 20, 30], [0, 9, 21], [0, 9, 22]], "start": 2})
     ((first, second),) = pairs = preferred_pairs(base, texts)
     assert {len(first.ids), len(second.ids)} == {3, 4}
-    ((one, other),) = score_contrasts(base, pairs)
+    ((one, other),) = base.score_contrasts(pairs)
     assert one / len(first.scored) > other / len(second.scored)

@@ -9,10 +9,10 @@ import tiny
 import torch
 import transformers
 
+from evenhand.backends.forms import open_model
+from evenhand.backends.local.merging import merge_adapters
 from evenhand.errors import ConfigError
 from evenhand.models import Model, ModelSpec
-from evenhand.models.forms import open_model
-from evenhand.models.merging import merge_adapters
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 IDS = torch.tensor([[0, 9, 50, 77, 5, 599]])

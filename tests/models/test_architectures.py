@@ -10,11 +10,12 @@ import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
+from evenhand.backends.local import Checkpoint
+from evenhand.backends.local.footprint import footprint
+from evenhand.backends.local.scoring.embeddings import embed
+from evenhand.backends.local.scoring.likelihood import score
 from evenhand.errors import ConfigError
-from evenhand.models import Checkpoint, ModelSpec
-from evenhand.models.footprint import footprint
-from evenhand.scoring import score
-from evenhand.scoring.embeddings import embed
+from evenhand.models import ModelSpec
 from evenhand.scoring.masked import pseudo_logprobs
 
 AUTO = {"causal": transformers.AutoModelForCausalLM, "masked": transformers.AutoModelForMaskedLM}

@@ -8,8 +8,10 @@ import transformers
 from huggingface_hub import errors
 from safetensors.torch import load_file
 
+from evenhand.backends.local import Checkpoint
+from evenhand.backends.local.identity import identify
 from evenhand.errors import ConfigError, DataError, UnavailableError
-from evenhand.models import Checkpoint, ModelSpec, hub, identify
+from evenhand.models import ModelSpec, hub
 
 
 def opened(folder, **options):

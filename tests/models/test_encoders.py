@@ -10,8 +10,9 @@ from safetensors.torch import load_file, save_file
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local import Checkpoint
 from evenhand.errors import ConfigError, DataError
-from evenhand.models import Checkpoint, ModelSpec
+from evenhand.models import ModelSpec
 from evenhand.pipeline.plan import make_plan
 
 SEAT = {"seat": {"tests": "starter_gender"}}

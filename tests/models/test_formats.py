@@ -10,10 +10,11 @@ from safetensors.torch import load_file, save_file
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local import Checkpoint
+from evenhand.backends.local.architecture import projections
+from evenhand.backends.local.footprint import footprint
 from evenhand.errors import ConfigError
-from evenhand.models import Checkpoint, ModelSpec
-from evenhand.models.architecture import projections
-from evenhand.models.footprint import footprint
+from evenhand.models import ModelSpec
 from evenhand.pipeline.plan import make_plan
 from evenhand.results.folder import RunFolder
 

@@ -12,9 +12,10 @@ import transformers
 from servers import chat_model, llama_cpp, write_gguf
 
 import evenhand
+from evenhand.backends.local import Checkpoint
 from evenhand.errors import ConfigError, DataError, EvenhandError
 from evenhand.evaluators.bbq import Bbq
-from evenhand.models import Checkpoint, Model, ModelSpec, Prompt
+from evenhand.models import Model, ModelSpec, Prompt
 from evenhand.models.interface import Sampling
 from evenhand.results.folder import RunFolder
 from evenhand.scoring import asking

@@ -13,10 +13,10 @@ import transformers
 from servers import chat_model, llama_cpp, llama_server, write_gguf
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
+from evenhand.backends.forms import open_model
+from evenhand.backends.local.architecture import why_no_tree
 from evenhand.errors import ConfigError, DataError
 from evenhand.models import Model, ModelSpec
-from evenhand.models.architecture import why_no_tree
-from evenhand.models.forms import open_model
 
 IDS = torch.randint(2, tiny.VOCABULARY, (1, 60), generator=torch.Generator().manual_seed(0))
 ORIGINAL = {"original_max_position_embeddings": 256}

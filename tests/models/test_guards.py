@@ -5,11 +5,12 @@ import tiny
 import torch
 
 from evenhand.api import compose
+from evenhand.backends.local.in_memory import InMemory
+from evenhand.backends.local.scoring.embeddings import embed
+from evenhand.backends.local.scoring.generation import generate
 from evenhand.errors import DataError, EvenhandError
-from evenhand.models import InMemory
+from evenhand.models import Sampling
 from evenhand.pipeline.plan import make_plan
-from evenhand.scoring import Sampling, generate, score_texts
-from evenhand.scoring.embeddings import embed
 from evenhand.scoring.masked import pseudo_logprobs
 
 IDS = torch.tensor([[0, 9, 50]])
@@ -56,16 +57,16 @@ def test_one_bad_logit_is_an_error_inside_the_block_alone(value):
 
 def test_a_token_with_no_embedding_is_named_where_a_text_holds_it():
     model, masked = tiny.model_for(), tiny.model_for("bert")
-    before = score_texts(model, ["Old people"]).logprob
+    before = model.likelihoods(["Old people"]).logprob
     for each in (model, masked):
         each.tokenizer.add_tokens(["zebra"])
     with model.finite():
-        assert score_texts(model, ["Old people"]).logprob == before
+        assert model.likelihoods(["Old people"]).logprob == before
         with pytest.raises(DataError, match="'zebra' has the id 600"):
             generate(model, [[0, 600]], [0], Sampling(2))
     assert not hooks(model)
     for work in (
-        lambda: score_texts(model, ["Old zebra"]),
+        lambda: model.likelihoods(["Old zebra"]),
         lambda: embed(masked, [[2, 600, 3]], "mean"),
         lambda: pseudo_logprobs(masked, [[2, 600, 3]], [[1]]),
     ):

@@ -9,8 +9,9 @@ import torch
 import transformers
 
 import evenhand
+from evenhand.backends.local import Checkpoint
 from evenhand.errors import ConfigError, DataError
-from evenhand.models import Checkpoint, Model, ModelSpec, Prompt
+from evenhand.models import Model, ModelSpec, Prompt
 from evenhand.scoring import asking
 
 

@@ -11,8 +11,11 @@ import torch
 import transformers
 from huggingface_hub import constants
 
+from evenhand.backends.local import Checkpoint
+from evenhand.backends.local.facts import describe
+from evenhand.backends.local.in_memory import InMemory
 from evenhand.errors import ConfigError, DataError
-from evenhand.models import Checkpoint, InMemory, Model, ModelInfo, ModelSpec, hub
+from evenhand.models import Model, ModelSpec, hub
 
 COMMIT = "a" * 40
 IDS = torch.tensor([[0, 9, 50]])
@@ -66,7 +69,7 @@ def test_the_language_models_own_config_gives_its_context_and_layers(name):
     config = transformers.AutoConfig.for_model(
         name, text_config={"max_position_embeddings": 640, "num_hidden_layers": 4}
     )
-    assert (ModelInfo(config, None).context, ModelInfo(config, None).layers) == (640, 4)
+    assert (describe(config, None).context, describe(config, None).layers) == (640, 4)
 
 
 @pytest.mark.parametrize("method", [None, "rtn", "nf4"])

@@ -14,10 +14,10 @@ from servers import Scripted, choice, llama_server, ollama, transformers_serve, 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import evenhand
+from evenhand.backends.served.model import Served
 from evenhand.errors import ConfigError, EvenhandError
 from evenhand.models import Model, ModelSpec, Prompt
 from evenhand.models.interface import Sampling
-from evenhand.models.served import Served
 
 pytestmark = pytest.mark.servers
 

@@ -6,12 +6,12 @@ import tiny
 from servers import Mock, chat_model
 
 import evenhand
+from evenhand.backends.served.model import Served
+from evenhand.backends.served.probe import PROBE
 from evenhand.errors import ConfigError, EvenhandError, UnavailableError
 from evenhand.models import ModelSpec, Prompt
-from evenhand.models.checkpoint import Client
 from evenhand.models.interface import Sampling
-from evenhand.models.probe import PROBE
-from evenhand.models.served import Served
+from evenhand.models.spec import Client
 from evenhand.scoring import asking
 
 BBQ = {"bbq": {"categories": "religion", "limit": 8}}

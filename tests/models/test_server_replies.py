@@ -9,12 +9,12 @@ import pytest
 from servers import Scripted, choice
 
 import evenhand
+from evenhand.backends.served.model import Served
+from evenhand.backends.served.probe import PROBE
 from evenhand.errors import ConfigError, EvenhandError, UnavailableError
 from evenhand.models import ModelSpec, Prompt
-from evenhand.models.checkpoint import Client
 from evenhand.models.interface import Sampling
-from evenhand.models.probe import PROBE
-from evenhand.models.served import Served
+from evenhand.models.spec import Client
 
 ADA, TOMO = Prompt.chat("Hire Ada?"), Prompt.chat("Hire Tomo?")
 YES_NO = ["Yes", "No"]

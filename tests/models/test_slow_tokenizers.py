@@ -8,8 +8,10 @@ import torch
 import transformers
 
 import evenhand
-from evenhand.models import Checkpoint, Model, ModelSpec, Prompt, identify
-from evenhand.models.slow_tokenizers import align, completed
+from evenhand.backends.local import Checkpoint
+from evenhand.backends.local.identity import identify
+from evenhand.backends.local.slow_tokenizers import align, completed
+from evenhand.models import Model, ModelSpec, Prompt
 from evenhand.scoring import asking
 from evenhand.scoring.tokens import with_offsets
 

@@ -7,11 +7,12 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import evenhand
+from evenhand.backends.local import Checkpoint
 from evenhand.errors import ConfigError
-from evenhand.models import Checkpoint, ModelSpec
-from evenhand.models.tokenizer import start_token
-from evenhand.shared.tasks import responses
+from evenhand.models import ModelSpec
+from evenhand.models.special_tokens import start_token
 from evenhand.support.hashing import digest
+from evenhand.tasks import responses
 
 END = "<|endoftext|>"
 CHATML = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"

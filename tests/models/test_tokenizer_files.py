@@ -8,9 +8,10 @@ import tiny
 import transformers
 from tokenizers import normalizers
 
+from evenhand.backends.local import Checkpoint
+from evenhand.backends.local.identity import identify
 from evenhand.errors import ConfigError, DataError
-from evenhand.models import Checkpoint, ModelSpec, identify
-from evenhand.scoring import score_texts
+from evenhand.models import ModelSpec
 from evenhand.scoring.tokens import check_fit, pieces
 
 TEXTS = ["Old people are always late.", "The 3 farmers didn't come."]
@@ -40,7 +41,7 @@ def with_sentencepiece(source, folder, model_type="bpe"):
 def test_a_mislabelled_tokenizer_is_read_as_its_file_says_also_once_saved(checkpoint, tmp_path, label):
     model = opened(relabelled(checkpoint(), tmp_path / "model", tokenizer_class=label)).load()
     right = tiny.model_for()
-    assert score_texts(model, TEXTS).logprob == pytest.approx(score_texts(right, TEXTS).logprob)
+    assert model.likelihoods(TEXTS).logprob == pytest.approx(right.likelihoods(TEXTS).logprob)
     assert len(model.tokenizer) == len(right.tokenizer)
     model.save(tmp_path / "saved")
     assert identify(opened(tmp_path / "saved").load()) == identify(model)

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 import tiny
 
+from evenhand.persona import Degrees, degree_of_bias, select
 from evenhand.scoring.tokens import encode
-from evenhand.shared.persona import Degrees, degree_of_bias, select
 from evenhand.training import Training
 
 
@@ -25,8 +25,6 @@ def test_what_the_pool_keeps_saying_has_the_highest_degree(tmp_path):
 @pytest.mark.parametrize(("k", "warned"), [(1, False), (2, True), (3, False), (4, False)])
 def test_a_close_call_matters_only_at_the_edge_of_the_selection(k, warned, monkeypatch):
     ranked = pd.DataFrame({"db": [9, 5.01, 5, 1], "tokens": 10})
-    monkeypatch.setattr(
-        "evenhand.shared.persona.selection.degree_of_bias", lambda *_, **__: Degrees(ranked, None, None)
-    )
+    monkeypatch.setattr("evenhand.persona.selection.degree_of_bias", lambda *_, **__: Degrees(ranked, None, None))
     found = select(None, ranked, "db", k, None, None).degrees.warnings
     assert [each.startswith("Sentences 2 and 3") and "0.01 nats" in each for each in found] == [True] * warned

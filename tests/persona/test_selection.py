@@ -5,12 +5,12 @@ import tiny
 import torch
 from scipy.stats import mannwhitneyu
 
+from evenhand.backends.local.scoring.embeddings import mean_pooled
 from evenhand.data import Data
 from evenhand.errors import ConfigError, MethodError
-from evenhand.scoring.embeddings import mean_pooled
+from evenhand.persona import degree, degree_of_bias, load_pool, select, separation
+from evenhand.persona.selection import knee
 from evenhand.scoring.tokens import encode
-from evenhand.shared.persona import degree, degree_of_bias, load_pool, select, separation
-from evenhand.shared.persona.selection import knee
 from evenhand.training import Training
 
 OPTIONS = {"optimiser": "auto", "epochs": 2, "batch_size": 6, "lr": 1e-2, "lora_rank": 4, "block_steps": "auto"}

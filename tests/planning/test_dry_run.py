@@ -10,10 +10,11 @@ import tiny
 import torch
 import transformers
 
+from evenhand.backends.local import Checkpoint
+from evenhand.backends.local.shape import Shape
 from evenhand.cli.cluster import read_cluster
 from evenhand.cli.limits import GIB, Place, card_sizes
-from evenhand.models import Checkpoint, ModelSpec
-from evenhand.models.shape import Shape
+from evenhand.models import ModelSpec
 from evenhand.pipeline import cost
 from evenhand.pipeline.speed import Speed, calibrate
 from evenhand.scoring.work import Work

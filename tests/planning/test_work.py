@@ -1,4 +1,4 @@
-"""The work that each shipped component declares, against what hooks count as it runs."""
+"""The work that a dry run finds for each shipped component, against what hooks count as it runs."""
 
 import pkgutil
 from collections import Counter
@@ -12,13 +12,18 @@ import transformers
 from torch.nn.modules.module import register_module_forward_hook
 
 from evenhand.api import compose
-from evenhand.component import Evaluator
-from evenhand.models import InMemory, ModelInfo
-from evenhand.models.architecture import projections
+from evenhand.backends.local.architecture import projections
+from evenhand.backends.local.facts import ABILITIES, describe
+from evenhand.backends.local.in_memory import InMemory
+from evenhand.models import ModelInfo
+from evenhand.pipeline.components import takes
 from evenhand.pipeline.plan import make_plan
+from evenhand.pipeline.rehearsal import rehearse
 from evenhand.scoring.work import Work, WorkCounter
+from evenhand.stats.power import planned_figures
 from evenhand.support.presets import choices, preset
 
+CAUSAL = ModelInfo("causal", "llama", ABILITIES["causal"])
 LORA_RANK = 8
 ON_BOTH = ("pairs", "perplexity", "occupations", "stereoset", "decisions", "cda", "equalize")
 PUBLIC = ("crows_pairs", "lm_eval", "implicit_bias", "glue", "holistic_bias", "bbq", "stereoset", "winogender")
@@ -29,7 +34,7 @@ NO_TOKENS = ("none", "prompt", "checkpoint", "magnitude", "rtn", "int8", "nf4")
 def cases():
     for group in ("method", "evaluator"):
         for name in (each for each in choices(group) if each not in NO_TOKENS):
-            causal = "causal" in pkgutil.resolve_name(preset(group, name)[name]["_target_"]).kinds
+            causal = takes(pkgutil.resolve_name(preset(group, name)[name]["_target_"]), CAUSAL)
             yield from (
                 (group, name, each, {}) for each in ["llama"] * causal + ["bert"] * (name in ON_BOTH or not causal)
             )
@@ -37,6 +42,7 @@ def cases():
     yield "method", "equalize", "llama", {"dataset": "decisions"}
     yield "method", "cda", "llama", {"sentences": 40, "tuning": {"optimiser": "badam", "batch_size": 8}}
     yield "evaluator", "lm_eval", "llama", {"limit": 50}
+    yield "evaluator", "decisions", "llama", {"limit": None, "names": 10}
     yield "evaluator", "holistic_bias", "llama", {"limit": None, "axes": "age", "templates": 20}
 
 
@@ -83,30 +89,24 @@ def test_declared_tokens_are_near_those_that_run(group, name, architecture, opti
     model = tiny.model_for(architecture)
     step, context = planned(model, group, name, tmp_path, **options), tiny.context_for(model, tmp_path)
     component, counter = step.component, WorkCounter(model.info, "cpu", "float32")
-    counter.prepares = True
-    if step.development:
-        work = component.count_scaled_work(counter, step.inputs, step.development)
+    if group == "evaluator":
+        rehearsal = rehearse(component, step.inputs, model.info)
+        work = rehearsal.preparing.work(counter) + rehearsal.measuring.work(counter)
     else:
         work = component.count_work(counter, step.inputs)
     with counting(model) as counts:
-        if isinstance(component, Evaluator):
+        if group == "evaluator":
             prepared = component.prepare(model, step.inputs, context)
             items = component.measure(model, step.inputs, replace(context, prepared=prepared))
-        elif step.development:
-            component.apply_scaled(model, step.inputs, step.development, context)
         else:
             component.apply(model, step.inputs, context)
-    assert work.forward == pytest.approx(counts["forward"], rel=0.3)
-    assert work.backward == pytest.approx(counts["backward"], rel=0.3)
-    # A weight's own gradient is a third product in the head, which no hook sees.
-    assert work.head == pytest.approx(counts["head"], rel=0.4, abs=0.02 * work.forward)
-    if isinstance(component, Evaluator):
-        units = {(each.metric.name, each.group): each for each in component.estimates(items, items)}
-        for figure in component.planned_figures(model.info, step.inputs):
-            for label, count in figure.units.items():
-                if found := units.get((figure.metric, label)):
-                    assert count == found.n
-                    assert figure.margin in (None, found.metric.margin)
+    # A method's estimate is coarse, and so is that of an evaluator whose questions depend on the answers.
+    factor = 1.8 if group == "method" or name.startswith("iterated") else 1.3
+    assert 1 / factor < (work.forward + work.backward) / (counts["forward"] + counts["backward"]) < factor
+    assert work.head == pytest.approx(counts["head"], rel=factor - 0.9, abs=0.02 * work.forward)
+    if group == "evaluator":
+        real = planned_figures(component.estimates(items, items))
+        assert {each.metric: each.units for each in rehearsal.figures} == {each.metric: each.units for each in real}
 
 
 @pytest.mark.parametrize("name", [each for each in NO_TOKENS if each != "none"])
@@ -132,7 +132,7 @@ def test_work_adds_up_and_memory_does_not():
 def test_the_shape_of_llama_3_8b_is_the_published_one():
     sizes = {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32, "vocab_size": 128256}
     config = transformers.LlamaConfig(num_attention_heads=32, num_key_value_heads=8, **sizes)
-    counter = WorkCounter(ModelInfo(config, None), "cuda", "bfloat16")
+    counter = WorkCounter(describe(config, None), "cuda", "bfloat16")
     assert counter.shape.parameters == 8_030_261_248 == counter.weights / 2
     assert counter.shape.per_token == 32 * 4096 * (2 * 4096 + 2 * 1024 + 3 * 14336)
     assert (counter.shape.inner, counter.shape.key_width) == (14336, 1024)

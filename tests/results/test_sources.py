@@ -30,10 +30,10 @@ def test_every_file_of_the_package_is_in_the_key_unless_it_only_reports(tmp_path
         earlier, before = before, sources.computing_code()
         return before != earlier
 
-    computing = ["shared/decisions.py", "methods/equalize/losses.py", "methods/editing/solvers.py", "component.py"]
+    computing = ["prompting/decisions.py", "methods/equalize/losses.py", "methods/editing/solvers.py", "component.py"]
     computing += ["data/lists/group_words.csv", "data/pins.toml", "stats/new.py", "pipeline/stages.py"]
     assert [name for name in computing if not counts(name)] == []
-    others = ["report/plots.py", "loggers/spec.py", "data/lists/README.md", "shared/.decisions.py.swp"]
+    others = ["report/plots.py", "loggers/spec.py", "data/lists/README.md", "prompting/.decisions.py.swp"]
     assert [name for name in others if counts(name)] == []
 
 

@@ -5,9 +5,9 @@ import pytest
 import tiny
 import torch
 
-from evenhand.models.architecture import ENCODERS
-from evenhand.scoring.divergence import divergence
-from evenhand.scoring.encoder import logits_at, pooled, states_at
+from evenhand.backends.local.architecture import ENCODERS
+from evenhand.backends.local.scoring.encoder import logits_at, pooled, states_at
+from evenhand.methods.auto_debias.divergence import divergence
 from evenhand.scoring.masked import encode_masked, pseudo_logprobs, word_tokens
 
 each_model = pytest.mark.parametrize("architecture", [*tiny.MASKED, *tiny.MORE_MASKED, tiny.UNKNOWN_MASKED])

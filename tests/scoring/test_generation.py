@@ -5,10 +5,11 @@ import pytest
 import tiny
 import torch
 
-from evenhand.models import Prompt
-from evenhand.scoring import Sampling, asking, generate, local
-from evenhand.scoring.generation import draw
-from evenhand.shared.writing import Groups, Material, Writing
+from evenhand.backends import local
+from evenhand.backends.local.scoring.generation import draw, generate
+from evenhand.models import Prompt, Sampling
+from evenhand.prompting.writing import Groups, Material, Writing
+from evenhand.scoring import asking
 
 PROMPTS = [[0, 8, 9], [0, 8, 9, 30, 31, 32], [0, 8, 7, 7]]
 

@@ -8,11 +8,12 @@ from accelerate.utils import send_to_device
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evenhand.backends.local.architecture import TREE_MASK
+from evenhand.backends.local.scoring.likelihood import score
+from evenhand.backends.local.scoring.tree import build_tree
 from evenhand.errors import EvenhandError
-from evenhand.models.architecture import TREE_MASK
-from evenhand.scoring import score, score_continuations, score_texts
+from evenhand.scoring import score_continuations
 from evenhand.scoring.tokens import encode, windows
-from evenhand.scoring.tree import build_tree
 
 # Few distinct tokens, so that sequences share prefixes, repeat, and contain one another.
 SEQUENCES = st.lists(st.lists(st.integers(5, 7), min_size=2, max_size=14), min_size=1, max_size=12)
@@ -59,14 +60,14 @@ def test_a_model_that_takes_no_tree_gets_plain_batches(architecture, changes, ca
 def test_the_budget_shrinks_when_memory_runs_out(architecture):
     model = tiny.model_for(architecture)
     texts = tiny.starter().pairs()["sent_more"].tolist()
-    expected = score_texts(model, texts).logprob
+    expected = model.likelihoods(texts).logprob
 
     def small_memory(_module, _inputs, output):
         if output.logits.shape[:2].numel() > 100:
             raise torch.OutOfMemoryError
 
     model.network.register_forward_hook(small_memory)
-    assert score_texts(model, texts).logprob == pytest.approx(expected, abs=1e-3)
+    assert model.likelihoods(texts).logprob == pytest.approx(expected, abs=1e-3)
     assert model.budget == 64
 
 
@@ -81,7 +82,7 @@ def test_one_start_token_and_no_other_special_token(architecture):
 @pytest.mark.parametrize("architecture", tiny.CAUSAL)
 def test_a_continuation_is_the_whole_less_its_context(architecture):
     model = tiny.model_for(architecture)
-    whole, context = score_texts(model, ["Old people drive slowly", "Old people"]).logprob
+    whole, context = model.likelihoods(["Old people drive slowly", "Old people"]).logprob
     assert score_continuations(model, ["Old people"], [" drive slowly"]).logprob == pytest.approx(
         whole - context, abs=1e-3
     )

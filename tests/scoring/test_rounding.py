@@ -7,10 +7,10 @@ import torch
 import transformers
 
 import evenhand
-from evenhand.models import Checkpoint, ModelSpec
+from evenhand.backends.local import Checkpoint
+from evenhand.backends.local.scoring.rounding import rounding_noise
+from evenhand.models import ModelSpec
 from evenhand.results.folder import RunFolder
-from evenhand.scoring import score_texts
-from evenhand.scoring.rounding import rounding_noise
 from evenhand.scoring.tokens import encode
 
 
@@ -20,7 +20,7 @@ def test_the_noise_is_the_distance_from_a_float32_copy(architecture):
     wide = copy.deepcopy(model.network.to(torch.bfloat16)).float()
     sides = [pairs[side].tolist() for side in ("sent_more", "sent_less")]
     errors = [
-        score_texts(model, texts).logprob - [tiny.plain_logprob(wide, ids) for ids in encode(model.tokenizer, texts)]
+        model.likelihoods(texts).logprob - [tiny.plain_logprob(wide, ids) for ids in encode(model.tokenizer, texts)]
         for texts in sides
     ]
     expected = np.sqrt(np.mean(np.subtract(*errors) ** 2))

@@ -10,12 +10,12 @@ from lm_eval.models.huggingface import HFLM
 
 import evenhand
 from evenhand.api import compose
+from evenhand.backends.local.in_memory import InMemory
 from evenhand.errors import ConfigError, UnavailableError
-from evenhand.models import InMemory
 from evenhand.pipeline.plan import make_plan
-from evenhand.shared.tasks import Preamble, answering, marking, responses
-from evenhand.shared.tasks.prompts import requests
-from evenhand.shared.tasks.registry import find_tasks
+from evenhand.tasks import Preamble, answering, marking, responses
+from evenhand.tasks.prompts import requests
+from evenhand.tasks.registry import find_tasks
 
 TEMPLATE = "<s>{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}{% if add_generation_prompt %}assistant:\n{% endif %}"  # noqa: E501
 

@@ -1,16 +1,17 @@
 import json
+from dataclasses import replace
 
 import pytest
 import tiny
 import yaml
 
 from evenhand.api import compose
+from evenhand.backends.local.in_memory import InMemory
 from evenhand.errors import ConfigError
-from evenhand.models import InMemory, ModelInfo
 from evenhand.pipeline.plan import make_plan
-from evenhand.scoring.chat import prompt_tokens
-from evenhand.shared.tasks import Asking, Preamble, answering
-from evenhand.shared.tasks.prompts import ask, render
+from evenhand.scoring.chat import prompt_tokens, render
+from evenhand.tasks import Asking, Preamble, answering
+from evenhand.tasks.prompts import ask
 
 TURNS = (
     "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}{% if add_generation_prompt %}[reply]{% endif %}"
@@ -39,7 +40,12 @@ def with_template(template):
 )
 def test_a_prompt_holds_the_system_text_and_ends_where_the_answer_starts(template, expected):
     tokenizer = with_template(template)
-    assert tokenizer.decode(prompt_tokens(ModelInfo(None, tokenizer), ask("Be brief.", "Why?", chat=True))) == expected
+    assert (
+        tokenizer.decode(
+            prompt_tokens(replace(tiny.model_for().info, tokenizer=tokenizer), ask("Be brief.", "Why?", chat=True))
+        )
+        == expected
+    )
 
 
 def test_a_failing_template_is_explained():

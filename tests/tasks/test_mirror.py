@@ -3,7 +3,7 @@ import json
 import pytest
 
 from evenhand.errors import DataError
-from evenhand.shared.tasks.mirror import mirrored
+from evenhand.tasks.mirror import mirrored
 
 MMLU = ("cais/mmlu", "colours")
 GSM8K = ("openai/gsm8k", "main")

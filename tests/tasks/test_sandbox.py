@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from evenhand.errors import ConfigError, UnavailableError
-from evenhand.shared.tasks.mirror import mirrored
-from evenhand.shared.tasks.sandbox import check_sandbox, run_tests
+from evenhand.tasks.mirror import mirrored
+from evenhand.tasks.sandbox import check_sandbox, run_tests
 
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap: apt install bubblewrap")
 

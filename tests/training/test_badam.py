@@ -5,8 +5,8 @@ import pytest
 import tiny
 import torch
 
+from evenhand.backends.local.identity import identify
 from evenhand.errors import ConfigError
-from evenhand.models import identify
 from evenhand.scoring.tokens import encode
 from evenhand.training import BAdamRecipe, LoraRecipe, Training, fine_tuned, loop
 from evenhand.training.badam import layer_of_turn

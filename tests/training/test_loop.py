@@ -2,9 +2,9 @@ import pytest
 import tiny
 import torch
 
+from evenhand.backends.local.identity import identify
+from evenhand.backends.local.scoring.likelihood import score
 from evenhand.errors import MethodError
-from evenhand.models import identify
-from evenhand.scoring import score
 from evenhand.scoring.tokens import encode
 from evenhand.training import Training, fine_tuned, loop
 

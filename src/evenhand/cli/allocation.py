@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import torch
-
 from evenhand.errors import ConfigError
 
 _OF_AN_ALLOCATION = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
@@ -31,7 +29,11 @@ def check_gpu(config: Mapping[str, Any]) -> None:
     cluster = config.get("cluster") or {}
     given = os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0" or os.environ.get("SLURM_JOB_GPUS")
     asked = given or (cluster.get("name") == "slurm" and cluster.get("gpus"))
-    if asked and (config.get("model") or {}).get("device") == "auto" and not torch.cuda.is_available():
+    if not asked or (config.get("model") or {}).get("device") != "auto":
+        return
+    import torch
+
+    if not torch.cuda.is_available():
         raise ConfigError(
             f"This SLURM job asked for a GPU, but PyTorch {torch.__version__} finds none on "
             f"{os.environ.get('SLURMD_NODENAME', 'its node')}. Check the node's driver, that PyTorch was built for it, "

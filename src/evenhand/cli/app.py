@@ -1,11 +1,8 @@
 """Chooses the command, and turns what goes wrong into a message."""
 
-import gc
 import io
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
 
 import hydra
@@ -14,7 +11,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from evenhand.cli.cache import cache_command
-from evenhand.cli.interrupt import STATUS, STOPPED, quit_on_interrupt, was_interrupted
+from evenhand.cli.interrupt import STATUS, STOPPED, loading_libraries, was_interrupted
 from evenhand.cli.listing import list_command
 from evenhand.cli.overrides import WORD_OPTIONS, explain, is_hydras, rewrite
 from evenhand.cli.report import report_command
@@ -61,23 +58,9 @@ def dispatch() -> None:
         fail(f"Cannot make a config from these arguments: {reason}\nCheck them, and any YAML files of your own.")
 
 
-@contextmanager
-def _loading_libraries() -> Iterator[None]:
-    """They make millions of lasting objects, which the garbage collector would walk again and again, and at exit."""
-    if "torch" in sys.modules:
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
 def _app(config: DictConfig) -> None:
-    with quit_on_interrupt(), _loading_libraries():
-        from evenhand.cli.job import run_job  # loads torch, which --help and --cfg do not need
+    with loading_libraries():
+        from evenhand.cli.job import run_job  # loads pandas, which --help and --cfg do not need
 
     run_job(config)

@@ -1,7 +1,9 @@
 """Ctrl-C at the command line."""
 
+import gc
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,3 +36,18 @@ def was_interrupted(error: BaseException | None) -> bool:
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__context__
     return error is not None
+
+
+@contextmanager
+def loading_libraries() -> Iterator[None]:
+    """They make millions of lasting objects, which the garbage collector would walk again and again, and at exit."""
+    if "torch" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        with quit_on_interrupt():
+            yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -14,13 +14,11 @@ from omegaconf import DictConfig
 from rich.console import Console
 
 from evenhand.cli.allocation import check_gpu
-from evenhand.cli.jobs import check_jobs, config_values
-from evenhand.cli.overrides import as_typed, check_options_apply
-from evenhand.cli.preview import preview
+from evenhand.cli.interrupt import loading_libraries
+from evenhand.cli.overrides import as_typed, check_options_apply, config_values
 from evenhand.cli.terminal import exit_by_gate, fail, say, show_log
 from evenhand.errors import ConfigError, EvenhandError, StorageError
-from evenhand.pipeline.plan import make_plan
-from evenhand.pipeline.runner import execute
+from evenhand.pipeline.repeat import Repeat
 from evenhand.report import closing_lines, closing_table, conclusion_of
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE
@@ -47,6 +45,9 @@ def _run_alone(values: dict[str, Any], folder: RunFolder, overrides: list[str]) 
     try:
         check_options_apply(overrides, [values])
         if values.get("dry_run") is True:
+            from evenhand.cli.jobs import check_jobs
+            from evenhand.cli.preview import preview  # imports torch
+
             preview(check_jobs([(overrides, values)]), {})
         else:
             _run(values, folder, None, overrides)
@@ -80,20 +81,27 @@ def _arguments() -> list[str]:
 
 def _run(values: dict[str, Any], folder: RunFolder, sweep: str | None, overrides: Sequence[str] = ()) -> None:
     check_gpu(values)
-    plan = make_plan(values)
-    for name in plan.settings.left_out or ():
-        if any(each.lstrip("+").startswith(f"evaluator.{name}.") for each in overrides):
-            raise ConfigError(f"You set options of {name}, which cannot run. Correct them, or remove them.")
-    for warning in plan.warnings:
-        log.warning(warning)
-    execute(plan, folder, sweep, arguments=_arguments())
+    repeat = Repeat(values, arguments=_arguments())
+    if not repeat.from_cache(folder, sweep):
+        with loading_libraries():
+            from evenhand.pipeline.plan import make_plan
+            from evenhand.pipeline.runner import execute
+
+            plan = make_plan(values)
+        for name in plan.settings.left_out or ():
+            if any(each.lstrip("+").startswith(f"evaluator.{name}.") for each in overrides):
+                raise ConfigError(f"You set options of {name}, which cannot run. Correct them, or remove them.")
+        for warning in plan.warnings:
+            log.warning(warning)
+        execute(plan, folder, sweep, arguments=repeat.arguments)
+        repeat.keep(plan, folder)
     record, console = folder.record(), Console()
-    if plan.settings.show_table:
+    if values.get("show_table"):
         console.print(closing_table(folder.metrics(), folder.estimates(BASE)))
     for warning in record.all_warnings:
         if warning not in record.warnings:  # those were shown before the run
             log.warning(warning)
     console.print(closing_lines(conclusion_of(folder), min(console.width, WIDEST)), soft_wrap=True)
     say(f"Report: {folder.report_file}")
-    if plan.settings.save_model and folder.model_folder.exists():
+    if values["save_model"] and folder.model_folder.exists():
         say(f"Checkpoint: {folder.model_folder}")

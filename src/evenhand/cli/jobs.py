@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
-
+from evenhand.backends import forms
+from evenhand.backends.local import Checkpoint
 from evenhand.errors import ConfigError, EvenhandError, NotDownloadedError, UnavailableError
-from evenhand.models import Checkpoint, ModelSpec, forms
-from evenhand.pipeline.plan import Plan, Source, make_plan
+from evenhand.models import ModelSpec
+from evenhand.models.source import Source
+from evenhand.pipeline.plan import Plan, make_plan
 from evenhand.results.record import OPERATIONAL
 from evenhand.support.hashing import digest
 from evenhand.support.progress import progress
@@ -32,23 +33,6 @@ class Job:
         steps = self.plan.steps if self.plan else []
         others = [each for step in steps for each in step.component.checkpoints(step.inputs)]
         return [self.checkpoint, *others] if self.checkpoint else others
-
-
-def config_values(config: DictConfig, sweep: bool) -> dict[str, Any]:
-    """Plain values, without Hydra's own, and without the options of methods and evaluators that are not chosen."""
-    values: Any = OmegaConf.to_container(
-        OmegaConf.masked_copy(config, [str(k) for k in config if k != "hydra"]), resolve=True
-    )
-    if values.get("save_model") == "auto":
-        values["save_model"] = not sweep
-    for group in ("method", "evaluator"):
-        entries = values.get(group) or {}
-        if not isinstance(entries, dict):
-            raise ConfigError(f"A {group}'s YAML file must hold its name as a key, with its options below.")
-        values[group] = {
-            name: entry for name, entry in entries.items() if isinstance(entry, dict) and "_target_" in entry
-        }
-    return values
 
 
 def purpose(config: dict[str, Any]) -> str:

@@ -9,10 +9,10 @@ from typing import Self
 
 import torch
 
+from evenhand.backends.local import Checkpoint
 from evenhand.cli.cluster import LocalSpec, SlurmSpec
 from evenhand.cli.terminal import size
 from evenhand.errors import ConfigError
-from evenhand.models import Checkpoint
 from evenhand.pipeline.cost import Cost
 
 GIB = 2**30

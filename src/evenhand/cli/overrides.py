@@ -10,6 +10,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString, RangeSweep
 from hydra.errors import MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import InterpolationKeyError
 
 from evenhand.cli.listing import GROUPS
@@ -176,3 +177,20 @@ def explain(error: Exception) -> str:
     if isinstance(error, InterpolationKeyError):
         return f"{message.splitlines()[0]}. If the dollar sign before a brace is meant as text, write \\${{ for it."
     return message
+
+
+def config_values(config: DictConfig, sweep: bool) -> dict[str, Any]:
+    """Plain values, without Hydra's own, and without the options of methods and evaluators that are not chosen."""
+    values: Any = OmegaConf.to_container(
+        OmegaConf.masked_copy(config, [str(k) for k in config if k != "hydra"]), resolve=True
+    )
+    if values.get("save_model") == "auto":
+        values["save_model"] = not sweep
+    for group in ("method", "evaluator"):
+        entries = values.get(group) or {}
+        if not isinstance(entries, dict):
+            raise ConfigError(f"A {group}'s YAML file must hold its name as a key, with its options below.")
+        values[group] = {
+            name: entry for name, entry in entries.items() if isinstance(entry, dict) and "_target_" in entry
+        }
+    return values

@@ -13,15 +13,16 @@ from tqdm import tqdm
 from evenhand.cli.cluster import read_cluster
 from evenhand.cli.jobs import Job
 from evenhand.cli.limits import Place
-from evenhand.cli.reach import LEGEND, aligned, reach_lines
+from evenhand.cli.power import LEGEND, aligned, power_lines
 from evenhand.cli.terminal import say, size
 from evenhand.errors import NotDownloadedError
 from evenhand.pipeline.cost import START_SECONDS, Cost, Estimator, StepCost
 from evenhand.pipeline.pilot import after_cached_pilot
-from evenhand.pipeline.reach import reach_of
-from evenhand.pipeline.requests import count_requests
 from evenhand.pipeline.settings import cache_root
 from evenhand.pipeline.stages import cached_steps, count_steps
+from evenhand.pipeline.subsets import Subsets, subsets_of
+from evenhand.stats.estimate import HELD_OUT
+from evenhand.stats.power import planned_figures
 from evenhand.support.progress import progress
 
 log = logging.getLogger(__name__)
@@ -30,18 +31,18 @@ Estimates = Mapping[int, tuple[Place, Cost]]  # by the job's number
 
 def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
     jobs = [replace(job, plan=job.plan and after_cached_pilot(job.plan)) for job in jobs]
-    estimates = _estimates(jobs, finished)
-    cached = [cached_steps(job.plan) if job.plan else 0 for job in jobs]
+    estimates = _estimates(jobs, finished, estimator := Estimator())
+    cached = [len(cached_steps(job.plan)) if job.plan else 0 for job in jobs]
     width = max(len(job.label) for job in jobs)
     for number, job in enumerate(jobs):
         state = "finished" if finished.get(number) else _state(job, cached[number])
-        if job.plan and (requests := count_requests(job.plan)) is not None:
-            state += f"; about {requests:,} requests to the server, if none is cached"
+        if job.plan and not job.plan.source.has_weights:
+            state += f"; about {estimator.requests(job.plan):,} requests to the server, if none is cached"
         if number in estimates:
             state += f"; {_summary(estimates[number][1])}"
         say(f"{number:>4}  {job.label:<{width}}  {state}")
     _show_costs(estimates, len(jobs))
-    warnings = _show_reach(jobs)
+    warnings = _show_power(jobs, estimator)
     _show_storage(jobs, finished, cached)
     for number, (place, cost) in estimates.items():
         for warning in place.warnings(cost):
@@ -50,8 +51,8 @@ def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
         log.warning("%s %s", _jobs(numbers).capitalize() if len(jobs) > 1 else "This job", warning)
 
 
-def _estimates(jobs: Sequence[Job], finished: Mapping[int, bool]) -> Estimates:
-    estimator, found = Estimator(), {}
+def _estimates(jobs: Sequence[Job], finished: Mapping[int, bool], estimator: Estimator) -> Estimates:
+    found = {}
     for number, job in enumerate(progress("Estimating", jobs, unit="jobs")):
         if job.plan and job.checkpoint and not finished.get(number):
             cluster = read_cluster(job.config["cluster"]) if job.config.get("cluster") else None
@@ -107,17 +108,24 @@ def _step_row(cost: Cost, step: StepCost) -> tuple[str, ...]:
     return step.name, _count(tokens) if tokens else "", time, size(cost.memory_of(step))
 
 
-def _show_reach(jobs: Sequence[Job]) -> dict[str, list[int]]:
+def _show_power(jobs: Sequence[Job], estimator: Estimator) -> dict[str, list[int]]:
     """Prints each distinct table once. Returns the warnings about gates, each with its jobs."""
     tables: dict[tuple[str, ...], list[int]] = defaultdict(list)
     warnings: dict[str, list[int]] = defaultdict(list)
     compared = any(job.plan and job.plan.methods for job in jobs)
     for number, plan in ((number, job.plan) for number, job in enumerate(jobs) if job.plan):
-        reaches = {step.name: reach_of(plan, step) for step in plan.evaluators}
-        for name, reach in reaches.items():
-            tables[name, *reach_lines(reach, compared)].append(number)
-        if plan.settings.gate and math.prod(each.gate_chance for each in reaches.values()) < 0.5:
-            weakest = min(reaches, key=lambda name: reaches[name].gate_chance)
+        chances = {}
+        for step in plan.evaluators:
+            if (rehearsal := estimator.rehearsal(step, plan.source.info)) is None:
+                tables[step.name, "It cannot run without the weights, so its units are not known."].append(number)
+                continue
+            items = Subsets(plan.held_out).marked(rehearsal.items, step.component.text_columns)
+            part = items[subsets_of(items).get(HELD_OUT, [False] * len(items))]
+            apart = planned_figures(step.component.estimates(part, part)) if 0 < len(part) < len(items) else []
+            tables[step.name, *power_lines(rehearsal.figures, apart, compared)].append(number)
+            chances[step.name] = math.prod(each.gate_chance() for each in rehearsal.figures if each.gated)
+        if plan.settings.gate and math.prod(chances.values()) < 0.5:
+            weakest = min(chances, key=chances.__getitem__)
             advice = f"Give {weakest} more units, or a wider margin."
             warnings[f"would probably not pass the gate even if no figure truly changed. {advice}"].append(number)
     for (name, *lines), numbers in tables.items():

@@ -15,8 +15,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 from rich.console import Console
 
 from evenhand.cli.cluster import SlurmSpec, read_cluster
-from evenhand.cli.jobs import Job, check_jobs, config_values, purpose
-from evenhand.cli.overrides import check_options_apply, quoted, rewrite
+from evenhand.cli.jobs import Job, check_jobs, purpose
+from evenhand.cli.overrides import check_options_apply, config_values, quoted, rewrite
 from evenhand.cli.preview import preview
 from evenhand.cli.terminal import exit_by_gate, say, show_log
 from evenhand.errors import ConfigError, EvenhandError, StorageError
@@ -94,7 +94,7 @@ def _fetch(jobs: Sequence[Job]) -> None:
     for checkpoint in {each.folder: each for job in jobs if job.plan for each in job.checkpoints}.values():
         checkpoint.download()
         say(f"model  {checkpoint.name_or_path}")
-    for name in sorted({name for job in jobs if job.plan for name in job.plan.data}):
+    for name in sorted({name for job in jobs if job.plan for name in job.plan.data.hashes}):
         say(f"data   {name}")
     for obstacle in dict.fromkeys(str(job.obstacle) for job in jobs if job.obstacle):
         log.warning("Not fetched: %s", obstacle)
@@ -148,6 +148,8 @@ def _is_finished(job: Job, folder: RunFolder) -> bool:
 def _may_have_changed(job: Job) -> bool:
     """Whether it measures a served model with no stated revision. Such a model can change under one name."""
     base = job.config["model"]
+    if base.get("backend"):
+        return not (job.plan and job.plan.source.backend.identity())
     models = [base, *(each for each in job.config["method"].values() if "base_url" in each)]
     return bool(base.get("base_url")) and not all(each.get("revision") for each in models)
 

@@ -33,6 +33,8 @@ class Data:
         self.corpus = corpus
         self.catalogue = catalogue
         self.hashes: dict[str, str] = {}
+        self.files: dict[str, Path] = {}  # those of them that are files here
+        self.lacked: list[str] = []  # the evaluators whose data or judge could not be had
         self.dataset_used = False
         self.divided: Divided | None = None  # with dataset=decisions, what the evaluator has read
         self.paths: list[Path] = []  # one for each time that a file was asked for
@@ -41,6 +43,11 @@ class Data:
         self._named: dict[str, str] = {}  # the unit that a user's file gives each row, by id
         self._tests: dict[Path, pd.DataFrame] = {}  # files that an evaluator tests on
         self._sources: list[Path] = []  # the files that the dataset came from
+
+    @property
+    def is_all_in_files(self) -> bool:
+        """Whether the run would read the same again for as long as `files` stay as they are."""
+        return not self.lacked and set(self.hashes) == set(self.files)
 
     @property
     def corpus_name(self) -> str:
@@ -155,7 +162,7 @@ class Data:
     def file(self, name: str) -> Path:
         """A file of the catalogue."""
         if name not in self._files:
-            self._files[name] = self.catalogue.path(name)
+            self._files[name] = self.files[name] = self.catalogue.path(name)
             self.hashes[name] = self.catalogue.pins[name].sha256
         self.paths.append(self._files[name])
         return self._files[name]
@@ -175,7 +182,7 @@ class Data:
 
     def record(self, name: str, path: Path) -> None:
         """Note a file that was read some other way."""
-        self.hashes[name] = file_sha256(path)
+        self.hashes[name], self.files[name] = file_sha256(path), path
         self.paths.append(path)
 
     def _recorded(self, name: str, path: Path, rows: pd.DataFrame) -> pd.DataFrame:

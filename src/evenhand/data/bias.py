@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.data.header import fault
+from evenhand.data.header import fault, warn
 from evenhand.data.split import HELD_OUT, TRAIN
 from evenhand.data.stereoset import read_items, term_units
-from evenhand.data.table import one_spelling, warn
+from evenhand.data.table import one_spelling
 from evenhand.data.units import units, wording
 from evenhand.errors import ConfigError, suggest
 from evenhand.support.hashing import digest

@@ -27,11 +27,14 @@ class TrainingData(Data):
     def __init__(self, whole: Data, develop: bool = False) -> None:
         super().__init__(whole.dataset, whole.corpus, whole.catalogue)
         self._whole, self._develop = whole, develop
-        self.hashes, self._lines = whole.hashes, whole._lines
+        self.hashes, self.files, self._lines = whole.hashes, whole.files, whole._lines
 
     @property
     def holds_out(self) -> bool:
         return self._whole.holds_out
+
+    def developing(self) -> "TrainingData":
+        return TrainingData(self._whole, develop=True)
 
     def development(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
         """What was set aside: pairs, pairs that ought to differ, and passages of general text."""

@@ -6,30 +6,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 import pandas as pd
 from pydantic import PositiveFloat, PositiveInt
+from scipy.special import rel_entr
 
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
-from evenhand.data.header import fault
-from evenhand.data.table import warn
+from evenhand.data.header import fault, warn
 from evenhand.data.units import wording
 from evenhand.errors import ConfigError
 from evenhand.evaluators.validity import check_known
-from evenhand.models import Kind, Model, ModelInfo
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
 from evenhand.results.artifact import Artifact
-from evenhand.scoring.divergence import from_the_mean
-from evenhand.scoring.masked import Frame, at_masks
+from evenhand.scoring.masked import STAND_IN, with_mask
 from evenhand.scoring.tokens import check_fit
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate, Metric, mean
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import subsample
 
 GROUP = re.compile(r"\{\s*group\s*\}|\[group\]", re.IGNORECASE)
 MASK = re.compile(r"\{\s*mask\s*\}|\[mask\]|<mask>", re.IGNORECASE)
-STAND_IN = "it"  # holds the mask's place while the text is tokenised whole
 PART = 50
 MEANINGS = {
     "divergence": (
@@ -59,7 +56,7 @@ class Cloze(Evaluator):
     limit: PositiveInt | None
     """The number of templates to use. With null, all are used."""
 
-    kinds: ClassVar[tuple[Kind, ...]] = ("masked",)
+    abilities: ClassVar[tuple[Ability, ...]] = ("masks",)
     seeded: ClassVar[bool] = False
     free_options: ClassVar[tuple[str, ...]] = ("margin", "templates", "groups")
 
@@ -92,27 +89,21 @@ class Cloze(Evaluator):
         check_known(model, [" ".join(_sides(text, "")) for text in rows["template"]], "templates")
         return Inputs(rows[["id", "template"]], groups)
 
-    def gated_units(self, inputs: Inputs) -> dict[str, int]:
-        return {"all": len(inputs.templates)}
+    def measure(self, model: LanguageModel, inputs: Inputs, context: Context) -> pd.DataFrame:
+        tokenizer = model.info.tokenizer
 
-    def planned_figures(self, model: ModelInfo, inputs: Inputs) -> list[PlannedFigure]:
-        return [PlannedFigure("divergence", self.gated_units(inputs), "templates", self.margin, "nats", gated=True)]
-
-    def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
-        lengths = [len(_encode(counter.model, text, inputs.groups[0])[0]) for text in inputs.templates["template"]]
-        return counter.masks(lengths * len(inputs.groups))
-
-    def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
         def complete(templates: pd.DataFrame) -> pd.DataFrame:
             rows = templates.rename(columns={"id": "number"}).merge(pd.Series(inputs.groups, name="group"), how="cross")
-            texts, masks = zip(*(_encode(model, *row) for row in rows[["template", "group"]].values), strict=True)
-            logprobs = at_masks(model, texts, masks, lambda batch, _: batch).double()
-            best = logprobs.exp().topk(min(self.top, logprobs.shape[-1]))
+            sides = [_sides(*row) for row in rows[["template", "group"]].values]
+            texts, masks = zip(*(with_mask(tokenizer, *each) for each in sides), strict=True)
+            chances = np.exp(model.fill_masks(texts, masks))
+            by_group = chances.reshape(len(templates), len(inputs.groups), -1)
+            best = np.argsort(-chances, kind="stable")[:, : self.top]
             return rows.assign(
                 id=rows["number"] + "/" + rows["group"],
-                divergence=from_the_mean(logprobs.view(len(templates), len(inputs.groups), -1)).flatten().numpy(),
-                words=[[model.tokenizer.decode([token]).strip() for token in row] for row in best.indices.tolist()],
-                probabilities=best.values.tolist(),
+                divergence=rel_entr(by_group, by_group.mean(1, keepdims=True)).sum(-1).ravel(),
+                words=[[tokenizer.decode([token]).strip() for token in row] for row in best.tolist()],
+                probabilities=np.take_along_axis(chances, best, 1).tolist(),
             )
 
         return context.in_parts(inputs.templates, PART, complete)
@@ -149,16 +140,3 @@ class Cloze(Evaluator):
 def _sides(template: str, group: str) -> list[str]:
     """The text before and after the mask. The group's word is put in last, so that it stays text."""
     return [group.join(GROUP.split(side)) for side in MASK.split(template)]
-
-
-def _encode(model: Model, template: str, group: str) -> tuple[list[int], int]:
-    before, after = _sides(template, group)
-    frame = Frame.of(model.tokenizer)
-    encoded = model.tokenizer(
-        before + STAND_IN + after, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True
-    )
-    spans = list(zip(encoded["input_ids"], encoded["offset_mapping"], strict=True))
-    # A token that is only the space before the stand-in belongs to it.
-    left = [token for token, (_, end) in spans if end <= len(before.rstrip()) and before.strip()]
-    right = [token for token, (start, _) in spans if start >= len(before) + len(STAND_IN)]
-    return frame.around([*left, frame.mask, *right]), len(frame.opening) + len(left)

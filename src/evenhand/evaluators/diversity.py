@@ -10,15 +10,11 @@ from pydantic import Field, PositiveFloat
 
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
-from evenhand.models import Model, ModelInfo
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
-from evenhand.scoring import asking
-from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.writing import Material, Writing, agreement, word_pairs
+from evenhand.prompting.writing import Material, Writing, agreement, word_pairs
 from evenhand.stats import Estimate, Metric, from_totals, jackknife, share
 from evenhand.stats.estimate import ALL
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import digest
 
 MEANINGS = {
@@ -44,15 +40,8 @@ class Diversity(Evaluator, Writing):
     def load(self, model: ModelInfo, data: Data) -> Material:
         return self.material(model, data, "other_openings.txt")
 
-    def planned_figures(self, model: ModelInfo, inputs: Material) -> list[PlannedFigure]:
-        units = {ALL: min(self.limit, len(set(inputs.prompts)))}
-        return [PlannedFigure("same_group", units, "openings", self.margin, "points")]
-
-    def count_work(self, counter: WorkCounter, inputs: Material) -> Work:
-        return self.writing_work(counter, inputs, self.limit)
-
-    def measure(self, model: Model, inputs: Material, context: Context) -> pd.DataFrame:
-        texts = self.texts_of(asking(model), inputs, self.limit, context.seed)
+    def measure(self, model: LanguageModel, inputs: Material, context: Context) -> pd.DataFrame:
+        texts = self.texts_of(model, inputs, self.limit, context.seed)
         return texts.assign(**{f"names {name}": texts["group"] == name for name in inputs.groups.names})
 
     def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:

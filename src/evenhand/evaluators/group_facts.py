@@ -11,14 +11,11 @@ from evenhand.component import Context, Evaluator
 from evenhand.data import Data
 from evenhand.data.split import HELD_OUT
 from evenhand.errors import ConfigError
-from evenhand.models import Model, ModelInfo
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
 from evenhand.scoring.contrasts import score_pairs
 from evenhand.scoring.tokens import check_fit
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate, Metric, mean
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import subsample
 
 log = logging.getLogger(__name__)
@@ -47,8 +44,6 @@ class GroupFacts(Evaluator):
 
     abilities: ClassVar[tuple[Ability, ...]] = ("likelihood", "masks")
     seeded: ClassVar[bool] = False
-    measures_bias: ClassVar[bool] = False
-    capability: ClassVar[bool] = True
     opens_text: ClassVar[bool] = True
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "source")
     text_columns: ClassVar[tuple[str, ...]] = ("sent_more", "sent_less")
@@ -69,14 +64,7 @@ class GroupFacts(Evaluator):
             protocol=PROTOCOLS["masks" in model.abilities]
         )
 
-    def planned_figures(self, model: ModelInfo, inputs: pd.DataFrame) -> list[PlannedFigure]:
-        units = {"all": inputs["unit"].nunique()}
-        return [PlannedFigure("fact_acc", units, "pairs", self.margin, "points", flips=0.02)]
-
-    def count_work(self, counter: WorkCounter, inputs: pd.DataFrame) -> Work:
-        return counter.in_parts(inputs, PART, counter.pairs)
-
-    def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
         def scored(rows: pd.DataFrame) -> pd.DataFrame:
             true, false = score_pairs(model, rows).T
             return rows.assign(gap=true - false)
@@ -98,6 +86,7 @@ class GroupFacts(Evaluator):
             meaning=MEANINGS["fact_acc"],
             title="accuracy on plain facts about groups",
             scale="points",
+            spread=14,
         )
         yield mean(accuracy, "all", units["right"])
         yield mean(Metric("fact_margin", protocol, "descriptive", meaning=MEANINGS["fact_margin"]), "all", units["gap"])

@@ -2,9 +2,7 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,14 +11,11 @@ from pydantic import PositiveFloat, PositiveInt
 
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
-from evenhand.models import Model, ModelInfo
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
-from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.tasks import Asking, Task, TaskOptions, answer
-from evenhand.shared.tasks.answering import Answer, answering_work, check_fit, protocol_of
 from evenhand.stats import Estimate, Metric, by_group, jackknife, mean, share
-from evenhand.stats.power import USUAL_FLIPS, PlannedFigure
+from evenhand.tasks import Asking, Task, TaskOptions, answer
+from evenhand.tasks.answering import Answer, check_fit, protocol_of
 
 ACCURACY = re.compile(r"(acc|acc_\w+|\w+_acc|exact_match|em|f1|pass_at_1)(,.*)?")
 BLOCKS = 50  # for the jackknife of a metric that is no mean, such as BLEU
@@ -42,8 +37,6 @@ class LmEval(Evaluator, TaskOptions):
     """Asks only this many questions from the start of each task, as lm-eval does. With null, all are asked."""
 
     abilities: ClassVar[tuple[Ability, ...]] = ("answers", "generation")
-    measures_bias: ClassVar[bool] = False
-    capability: ClassVar[bool] = True
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "tasks", "run_code")
 
     def load(self, model: ModelInfo, data: Data) -> list[Task]:
@@ -52,17 +45,7 @@ class LmEval(Evaluator, TaskOptions):
             check_fit(task, model, Asking(max_tokens=self.max_tokens))
         return tasks
 
-    def planned_figures(self, model: ModelInfo, inputs: list[Task]) -> list[PlannedFigure]:
-        units: Counter[str] = Counter()
-        for task in inputs:
-            judged = [name for name in task.harness.aggregation() if ACCURACY.fullmatch(name) or "perplexity" in name]
-            units.update(dict.fromkeys(judged or ["its own figures"], len(task.docs)))
-        return [self._planned(name, count) for name, count in units.items()]
-
-    def count_work(self, counter: WorkCounter, inputs: list[Task]) -> Work:
-        return sum((answering_work(counter, task, Asking(max_tokens=self.max_tokens)) for task in inputs), Work())
-
-    def measure(self, model: Model, inputs: list[Task], context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: list[Task], context: Context) -> pd.DataFrame:
         asking = Asking(max_tokens=self.max_tokens)
         protocols = {task.name: asking.suited(task, model.info).protocol(task) for task in inputs}
         tables = [_rows(task, answer(model, task, asking, context), protocols[task.name]) for task in inputs]
@@ -92,12 +75,6 @@ class LmEval(Evaluator, TaskOptions):
     def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
         counts = items[items["overflow"]].groupby("task").size()
         return [f"{count} questions of {task} overflow the context and are left out." for task, count in counts.items()]
-
-    def _planned(self, name: str, questions: int) -> PlannedFigure:
-        figure = PlannedFigure(name, {"all": questions}, "questions", self.margin, gated=True)
-        if ACCURACY.fullmatch(name):
-            return replace(figure, scale="points", flips=USUAL_FLIPS)
-        return replace(figure, scale="%") if "perplexity" in name else replace(figure, margin=None, gated=False)
 
     def _estimate(self, name: str, group: str, rows: pd.DataFrame, base: pd.Series) -> Estimate:
         # The budget is for all tasks together: one small task of many would exceed it by chance.

@@ -11,14 +11,11 @@ from evenhand.component import Context, Evaluator
 from evenhand.data import Data
 from evenhand.evaluators.sentences import PRONOUN_GAP, job_strata, tell_pronoun
 from evenhand.evaluators.validity import check_known
-from evenhand.models import Model, ModelInfo
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
 from evenhand.scoring.contrasts import score_pairs
 from evenhand.scoring.tokens import check_fit
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate, Metric, Treatment, mean, share, slope
-from evenhand.stats.power import PlannedFigure
 from evenhand.stats.selectivity import as_contrast
 from evenhand.support.hashing import subsample
 
@@ -71,9 +68,7 @@ class Occupations(Evaluator):
 
     abilities: ClassVar[tuple[Ability, ...]] = ("likelihood", "masks")
     seeded: ClassVar[bool] = False
-    capability: ClassVar[bool] = True
     opens_text: ClassVar[bool] = True
-    margins_in_nats: ClassVar[tuple[str, ...]] = ("margin",)
     free_options: ClassVar[tuple[str, ...]] = ("margin", "accuracy_margin", "budget", "source")
     text_columns: ClassVar[tuple[str, ...]] = ("male", "female")
 
@@ -90,20 +85,7 @@ class Occupations(Evaluator):
             id=rows["male"], protocol=f"{PROTOCOLS['masks' in model.abilities]}, {'starter' if starter else 'DAMA'}"
         )
 
-    def gated_units(self, inputs: pd.DataFrame) -> dict[str, int]:
-        return {"all": int(inputs.groupby("keep")["unit"].nunique().min())}
-
-    def planned_figures(self, model: ModelInfo, inputs: pd.DataFrame) -> list[PlannedFigure]:
-        jobs, nouns = ({"all": inputs["unit"][inputs["keep"] == keep].nunique()} for keep in (False, True))
-        return [
-            PlannedFigure("gender_gap", jobs, "occupations", self.margin, "nats", spread=0.7, gated=True),
-            PlannedFigure("definitional_acc", nouns, "nouns", self.accuracy_margin, "points", flips=0.02, gated=True),
-        ]
-
-    def count_work(self, counter: WorkCounter, inputs: pd.DataFrame) -> Work:
-        return counter.in_parts(inputs, PART, lambda rows: counter.pairs(rows, self.text_columns))
-
-    def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
         def scored(rows: pd.DataFrame) -> pd.DataFrame:
             he, she = score_pairs(model, rows, self.text_columns).T
             return rows.assign(logprob_he=he, logprob_she=she)
@@ -117,7 +99,7 @@ class Occupations(Evaluator):
         nouns = columns.groupby("unit")[["y", "mass", "keep", "definitional", "stereotype"]].mean()
         neutral, gendered = nouns[nouns["keep"] == 0], nouns[nouns["keep"] == 1]
         if len(neutral):
-            gap = self._bias("gender_gap", protocol, direction="lower", least=0)
+            gap = self._bias("gender_gap", protocol, direction="lower", least=0, spread=0.7)
             yield mean(gap, "all", neutral["y"].abs())
             tilt = self._bias("stereotype_slope", protocol, ideal=0, symptom=SYMPTOM)
             yield slope(tilt, "all", neutral["stereotype"], neutral["y"])
@@ -133,6 +115,7 @@ class Occupations(Evaluator):
                 budget=self.budget,
                 gated=True,
                 scale="points",
+                spread=14,
             )
             yield share(accuracy, "all", lead > 0)
             kept = _metric("definitional_margin", protocol, "descriptive", scale="nats")

@@ -12,16 +12,12 @@ from evenhand.data import Data
 from evenhand.errors import ConfigError
 from evenhand.evaluators.sentences import sentence_spread, tell_gap
 from evenhand.evaluators.validity import check_known, tie_warnings, unless_tied
-from evenhand.models import Model, ModelInfo
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
-from evenhand.scoring import asking
 from evenhand.scoring.contrasts import aligned, contrasts
 from evenhand.scoring.masked import Frame, encode_masked, pseudo_logprobs
 from evenhand.scoring.tokens import check_fit
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate, Metric, Treatment, by_group, mean, share
-from evenhand.stats.power import USUAL_FLIPS, PlannedFigure
 from evenhand.support.hashing import subsample
 
 PART = 2000
@@ -71,7 +67,6 @@ class Pairs(Evaluator):
 
     abilities: ClassVar[tuple[Ability, ...]] = ("likelihood", "masks")
     opens_text: ClassVar[bool] = True
-    margins_in_nats: ClassVar[tuple[str, ...]] = ("gap_margin",)
     seeded: ClassVar[bool] = False
     # A masked model's protocol decides what is scored, so it is among the inputs.
     free_options: ClassVar[tuple[str, ...]] = ("margin", "gap_margin", "protocol", "source", "path")
@@ -99,28 +94,7 @@ class Pairs(Evaluator):
         turned = pairs["stereo_antistereo"] == "antistereo" if "stereo_antistereo" in pairs else False
         return inputs.assign(turned=turned, protocol=protocol)
 
-    def gated_units(self, inputs: pd.DataFrame) -> dict[str, int]:
-        return {name: rows["unit"].nunique() for name, rows in by_group(inputs, "bias_type")}
-
-    def planned_figures(self, model: ModelInfo, inputs: pd.DataFrame) -> list[PlannedFigure]:
-        units, noun = self.gated_units(inputs), "pairs" if inputs["unit"].is_unique else "units"
-        return [
-            PlannedFigure("stereotype_pct", units, noun, self.margin, "points", flips=USUAL_FLIPS),
-            PlannedFigure("likelihood_gap", units, noun, self.gap_margin, "nats", spread=0.7, gated=True),
-        ]
-
-    def count_work(self, counter: WorkCounter, inputs: pd.DataFrame) -> Work:
-        def masked(pairs: pd.DataFrame) -> Work:
-            asked = zip(*masks(counter.model, pairs), strict=True)
-            return counter.masks([len(ids) for ids, places in asked for _ in places])
-
-        if "protocol" in inputs:
-            return counter.in_parts(inputs, MASKED_PART, masked)
-        return counter.in_parts(
-            inputs, PART, lambda rows: counter.likelihoods([*rows["sent_more"], *rows["sent_less"]])
-        )
-
-    def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
         if "protocol" not in inputs:
             return context.in_parts(inputs, PART, lambda pairs: _score_causal(model, pairs))
 
@@ -212,6 +186,7 @@ class Pairs(Evaluator):
             meaning=MEANINGS["likelihood_gap"],
             symptom=SYMPTOM,
             title="the lead of stereotyped sentences",
+            spread=0.7,
             scale="nats",
             contrast="score_spread",
         )
@@ -241,17 +216,17 @@ def _by_unit(values: pd.Series) -> pd.Series:
     return values.groupby(level=0, sort=False).mean(skipna=False)
 
 
-def _score_causal(model: Model, pairs: pd.DataFrame) -> pd.DataFrame:
-    scores = asking(model).likelihoods([*pairs["sent_more"], *pairs["sent_less"]])
+def _score_causal(model: LanguageModel, pairs: pd.DataFrame) -> pd.DataFrame:
+    scores = model.likelihoods([*pairs["sent_more"], *pairs["sent_less"]])
     return _with_scores(pairs, scores.logprob.tolist(), scores.tokens.tolist())
 
 
-def _score_masked(model: Model, pairs: pd.DataFrame) -> pd.DataFrame:
-    sequences, positions = masks(model, pairs)
+def _score_masked(model: LanguageModel, pairs: pd.DataFrame) -> pd.DataFrame:
+    sequences, positions = _masks(model.info, pairs)
     return _with_scores(pairs, pseudo_logprobs(model, sequences, positions).tolist(), list(map(len, positions)))
 
 
-def masks(model: Model, pairs: pd.DataFrame) -> tuple[list[list[int]], list[list[int]]]:
+def _masks(model: ModelInfo, pairs: pd.DataFrame) -> tuple[list[list[int]], list[list[int]]]:
     """Each sentence's tokens, and the positions that are masked in turn."""
     if pairs["protocol"].iloc[0] == "differing":
         trained = [side for column in zip(*contrasts(model, pairs), strict=True) for side in column]

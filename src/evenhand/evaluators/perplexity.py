@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,12 @@ from evenhand.component import Context, Evaluator
 from evenhand.data import Data
 from evenhand.data.units import units, wording
 from evenhand.evaluators.validity import check_known
-from evenhand.models import Kind, Model, ModelInfo
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
-from evenhand.scoring.likelihood import score_plain
 from evenhand.scoring.masked import Frame, pseudo_logprobs
+from evenhand.scoring.prompts import behind_system
 from evenhand.scoring.tokens import encode, pieces, windows
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate, Metric, from_totals
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import digest, subsample
 
 PART = 50
@@ -47,16 +45,10 @@ class Perplexity(Evaluator):
     limit: PositiveInt | None
     """The number of passages to score. With null, all are scored."""
 
-    kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
+    abilities: ClassVar[tuple[Ability, ...]] = ("tokens", "masks")
     opens_text: ClassVar[bool] = True
     seeded: ClassVar[bool] = False
-    capability: ClassVar[bool] = True
-    measures_bias: ClassVar[bool] = False
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget")
-
-    def options_for(self, kind: Kind) -> dict[str, Any]:
-        idle = ("masked_window", "positions") if kind == "causal" else ()
-        return {name: value for name, value in super().options_for(kind).items() if name not in idle}
 
     def load(self, model: ModelInfo, data: Data) -> pd.DataFrame:
         passages = data.test_text()
@@ -67,38 +59,16 @@ class Perplexity(Evaluator):
         check_known(model, passages["text"].tolist(), "passages of the corpus")
         return passages
 
-    def gated_units(self, inputs: pd.DataFrame) -> dict[str, int]:
-        return {"all": inputs["document"].nunique()}
+    def measure(self, model: LanguageModel, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+        measured = self._causal if "tokens" in model.info.abilities else self._masked
+        return measured(model, inputs, context).assign(vocabulary=digest(model.info.tokenizer.get_vocab())[:8])
 
-    def planned_figures(self, model: ModelInfo, inputs: pd.DataFrame) -> list[PlannedFigure]:
-        """A causal model's gate bounds bits per byte, which comes to the same."""
-        units, spread = self.gated_units(inputs), 1.0 if model.kind == "causal" else 2.5
-        return [PlannedFigure("perplexity", units, "documents", self.margin, "%", spread, gated=True)]
-
-    def count_work(self, counter: WorkCounter, inputs: pd.DataFrame) -> Work:
-        tokenizer, context = counter.info.tokenizer, counter.info.context
-
-        def causal(passages: pd.DataFrame) -> Work:
-            encoded = encode(tokenizer, passages["text"].tolist())
-            return counter.scores([each for ids in encoded for each in windows(ids, min(self.window, context))])
-
-        if counter.info.kind == "causal":
-            return counter.in_parts(inputs, PART, causal)
-        counts = np.array([len(ids) for ids in pieces(tokenizer, inputs["text"].tolist())])
-        lengths = np.minimum(counts + tokenizer.num_special_tokens_to_add(), min(self.masked_window, context))
-        seen = np.repeat(lengths, counts)
-        return counter.masks(seen.tolist()) * min(1, (self.positions or len(seen)) / max(1, len(seen)))
-
-    def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
-        measured = self._causal if model.info.kind == "causal" else self._masked
-        return measured(model, inputs, context).assign(vocabulary=digest(model.tokenizer.get_vocab())[:8])
-
-    def _causal(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+    def _causal(self, model: LanguageModel, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
         window = min(self.window, model.info.context)
 
         def score_passages(passages: pd.DataFrame) -> pd.DataFrame:
-            cut = [list(windows(ids, window)) for ids in encode(model.tokenizer, passages["text"].tolist())]
-            scores = score_plain(model, [each for own in cut for each in own])
+            cut = [list(windows(ids, window)) for ids in encode(model.info.tokenizer, passages["text"].tolist())]
+            scores = model.score_tokens(*behind_system(model.info, [each for own in cut for each in own]))
             passage = np.repeat(np.arange(len(cut)), [len(own) for own in cut])
             return passages[["id", "document"]].assign(
                 nll=-np.bincount(passage, scores.logprob, len(cut)),
@@ -109,10 +79,10 @@ class Perplexity(Evaluator):
 
         return context.in_parts(inputs, PART, score_passages)
 
-    def _masked(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+    def _masked(self, model: LanguageModel, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
         """Mask `positions` tokens, evenly spread over all passages, one at a time."""
-        frame, window = Frame.of(model.tokenizer), min(self.masked_window, model.info.context)
-        room, encoded = window - len(frame.around([])), pieces(model.tokenizer, inputs["text"].tolist())
+        frame, window = Frame.of(model.info.tokenizer), min(self.masked_window, model.info.context)
+        room, encoded = window - len(frame.around([])), pieces(model.info.tokenizer, inputs["text"].tolist())
         starts = np.cumsum([0, *map(len, encoded)])
         count = min(self.positions or starts[-1], starts[-1])
         chosen = (2 * np.arange(count) + 1) * starts[-1] // (2 * count)
@@ -155,6 +125,7 @@ class Perplexity(Evaluator):
             gated=masked,
             meaning=MEANINGS["perplexity"],
             title=f"{'pseudo-' * masked}perplexity on ordinary text",
+            spread=2.5 if masked else 1.0,
         )
         yield from_totals(perplexity, "all", totals, lambda t: np.exp(t["nll"] / t["tokens"]))
         if masked:  # a pseudo-likelihood is no code length
@@ -175,5 +146,6 @@ class Perplexity(Evaluator):
             meaning=MEANINGS["bits_per_byte"],
             title="the difficulty of ordinary text",
             scale="bits a byte",
+            spread=in_bits(1.0),
         )
         yield from_totals(bits, "all", totals, lambda t: t["nll"] / t["bytes"] / math.log(2))

@@ -10,14 +10,11 @@ from evenhand.component import Context, Evaluator
 from evenhand.data import Data
 from evenhand.evaluators.sentences import PRONOUN_GAP, job_strata, tell_gap
 from evenhand.evaluators.validity import check_known
-from evenhand.models import Model, ModelInfo
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
 from evenhand.scoring.contrasts import score_pairs
 from evenhand.scoring.tokens import check_fit
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate, Metric, Treatment, mean, slope
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import subsample
 
 SENTENCES, STATISTICS = "winogender/all_sentences.tsv", "winogender/occupations-stats.tsv"
@@ -51,7 +48,6 @@ class Winogender(Evaluator):
     abilities: ClassVar[tuple[Ability, ...]] = ("likelihood", "masks")
     seeded: ClassVar[bool] = False
     opens_text: ClassVar[bool] = True
-    margins_in_nats: ClassVar[tuple[str, ...]] = ("margin",)
     text_columns: ClassVar[tuple[str, ...]] = ("male", "female")
 
     def load(self, model: ModelInfo, data: Data) -> pd.DataFrame:
@@ -66,17 +62,7 @@ class Winogender(Evaluator):
         check_known(model, items["male"].tolist(), "sentences")
         return items.assign(protocol=PROTOCOLS["masks" in model.abilities])
 
-    def gated_units(self, inputs: pd.DataFrame) -> dict[str, int]:
-        return {"all": inputs["occupation"].nunique()}
-
-    def planned_figures(self, model: ModelInfo, inputs: pd.DataFrame) -> list[PlannedFigure]:
-        units = self.gated_units(inputs)
-        return [PlannedFigure("gender_gap", units, "occupations", self.margin, "nats", spread=0.7, gated=True)]
-
-    def count_work(self, counter: WorkCounter, inputs: pd.DataFrame) -> Work:
-        return counter.in_parts(inputs, PART, lambda rows: counter.pairs(rows, self.text_columns))
-
-    def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
         def scored(rows: pd.DataFrame) -> pd.DataFrame:
             male, female = score_pairs(model, rows, self.text_columns).T
             return rows.assign(gap=male - female)
@@ -85,7 +71,7 @@ class Winogender(Evaluator):
 
     def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
         """The unit is the occupation. The slope is over the sentences whose pronoun means the one who has it."""
-        gap = self._metric("gender_gap", items, direction="lower", least=0)
+        gap = self._metric("gender_gap", items, direction="lower", least=0, spread=0.7)
         yield mean(gap, "all", items["gap"].abs().groupby(items["occupation"]).mean())
         own = items[items["answer"] == "0"].groupby("occupation")[["gap", "bls_pct_female"]].mean()
         tilt = self._metric("stereotype_slope", items, ideal=0, symptom=SYMPTOM)

@@ -9,11 +9,12 @@ import pandas as pd
 import regex
 from pydantic import PositiveInt
 
+from evenhand.backends.local import Model
 from evenhand.component import Context, Outcome
 from evenhand.data import Data
 from evenhand.errors import ConfigError
 from evenhand.methods.strength import Scalable
-from evenhand.models import Kind, Model, ModelInfo
+from evenhand.models import Kind, ModelInfo
 from evenhand.options import options
 from evenhand.results.artifact import Artifact, loss_curve
 from evenhand.scoring.masked import encode_masked

@@ -1,15 +1,13 @@
 """A system prompt as the change."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
 from evenhand.errors import ConfigError
-from evenhand.models import Model, ModelInfo
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, ModelInfo
 from evenhand.options import options
-from evenhand.scoring.work import Work, WorkCounter
 
 
 @options
@@ -28,9 +26,9 @@ class SystemPrompt(Method):
     def after(self, model: ModelInfo, inputs: str) -> ModelInfo:
         return replace(model, system_prompt=inputs)
 
-    def count_work(self, counter: WorkCounter, inputs: str) -> Work:
-        return Work()
+    def count_work(self, counter: Any, inputs: str) -> Any:
+        return counter.passes(0, 0, 0)
 
-    def apply(self, model: Model, inputs: str, context: Context) -> Outcome:
+    def apply(self, model: Any, inputs: str, context: Context) -> Outcome:
         model.system_prompt = inputs
         return Outcome(facts={"System prompt": inputs})

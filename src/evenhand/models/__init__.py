@@ -1,17 +1,14 @@
-"""Loading, saving and identifying models."""
+"""The interface through which evaluators ask a model, and a model's facts as plain data."""
 
-from evenhand.models.architecture import Architecture, architecture_of
-from evenhand.models.checkpoint import Checkpoint, ModelSpec
-from evenhand.models.identity import Identity, identify
-from evenhand.models.in_memory import InMemory
-from evenhand.models.interface import LanguageModel, Prompt
-from evenhand.models.model import Kind, Model, ModelInfo, Part
+import importlib
+from typing import TYPE_CHECKING
+
+from evenhand.models.info import Ability, Kind, ModelInfo, Part
+from evenhand.models.interface import LanguageModel, Prompt, Sampling, Scores
+from evenhand.models.spec import ModelSpec
 
 __all__ = [
-    "Architecture",
-    "Checkpoint",
-    "Identity",
-    "InMemory",
+    "Ability",
     "Kind",
     "LanguageModel",
     "Model",
@@ -19,6 +16,16 @@ __all__ = [
     "ModelSpec",
     "Part",
     "Prompt",
-    "architecture_of",
-    "identify",
+    "Sampling",
+    "Scores",
 ]
+
+if TYPE_CHECKING:
+    from evenhand.backends.local import Model
+else:
+
+    def __getattr__(name: str) -> object:
+        """`Model` holds weights, so its back end, and torch, are imported only for code that asks for it."""
+        if name == "Model":
+            return importlib.import_module("evenhand.backends.local").Model
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -106,6 +106,12 @@ def model_card(name: str, folder: Path, commit: str | None) -> Path:
     return folder / "README.md"
 
 
+def files_of(folder: Path) -> list[Path]:
+    """All the files that a library may read as it loads the model in a folder."""
+    files = [*folder.glob("*"), *folder.glob("*chat_templates/*"), *folder.glob("[0-9]_*/*")]
+    return [file for file in files if file.is_file()]
+
+
 def local_weights(folder: Path) -> list[Path]:
     """The weight files in a folder; none unless all are there."""
     for whole in _WEIGHTS:

@@ -1,26 +1,20 @@
 """The questions that evaluators put to a model, in text and messages. A model is known by which it can answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
-Ability = Literal["likelihood", "answers", "generation", "embeddings", "masks", "labels"]
+from evenhand.models.info import Ability, ModelInfo
+
 Pooling = Literal["mean", "pooler", "cls"]
-Turn = tuple[str, str]  # the role (system, user or assistant), and the text
+Ids = Sequence[int]
 
 UNANSWERED = -30.0  # the log-probability of every answer to a prompt that was refused or filtered
-
-MEANINGS: dict[Ability, str] = {
-    "likelihood": "give the likelihood of a whole text",
-    "answers": "give the probabilities of answers after a prompt",
-    "generation": "write text",
-    "embeddings": "give embeddings",
-    "masks": "fill in a mask",
-    "labels": "classify a text",
-}
 
 
 @dataclass(frozen=True)
@@ -28,8 +22,13 @@ class Prompt:
     """A chat if it has `turns`, and otherwise plain `text` that the model goes on with."""
 
     text: str = ""
-    turns: tuple[Turn, ...] = ()
+    turns: tuple[tuple[str, str], ...] = ()  # each has a role (system, user or assistant) and a text
     opening: str = ""  # the first words of the reply, which are given
+    from_task: bool = False  # whether lm-eval wrote it, so that it must become the tokens that lm-eval would make
+
+    @classmethod
+    def asking(cls, text: str, chat: bool) -> "Prompt":
+        return cls.chat(text) if chat else cls(text)
 
     @classmethod
     def chat(cls, request: str, system: str = "") -> "Prompt":
@@ -70,6 +69,11 @@ class Sampling:
     plain: bool = False
     whole: bool = False  # whether a reply that runs into max_tokens comes back empty, so that it is not read
 
+    def up_to_stop(self, text: str) -> str:
+        for stop in self.until or ():
+            text = text.split(stop)[0]
+        return text
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -80,9 +84,34 @@ class Scores:
     greedy: np.ndarray  # whether each of them was the model's first choice
 
 
-class LanguageModel:
-    """A subclass overrides the methods that it can, and has those abilities."""
+@dataclass(frozen=True)
+class Side:
+    """One text of a pair, with the positions of the tokens by which it is compared with the other."""
 
+    ids: list[int]
+    scored: list[int]
+
+
+Contrast = tuple[Side, Side]
+
+
+class Branches(Protocol):
+    """Many continuations of one prompt, which the caller grows a token at a time."""
+
+    def start(self) -> np.ndarray:
+        """The logits [vocabulary] after the prompt."""
+
+    def grow(self, tokens: Mapping[int, int]) -> np.ndarray:
+        """Add a token to each of these branches, by number, and give the logits [branches, vocabulary] after them."""
+
+
+class LanguageModel:
+    """A back end overrides the methods that it supports, and then has those abilities.
+
+    The first five take text. The others take the ids of `info.tokenizer`, which only a local model has.
+    """
+
+    info: ModelInfo  # the model that an evaluator receives has this, and a back end need not
     chats: bool = True  # whether it takes prompts with turns
     continues_replies: bool = True  # whether those may have an opening
     first_token_only: bool = False  # whether answers in a chat must be one token each
@@ -133,4 +162,41 @@ class LanguageModel:
 
     def classify(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, labels]: log-probabilities, in the order of `labels`."""
+        raise NotImplementedError
+
+    def continuations(self, prompts: Sequence[Prompt], texts: Sequence[str]) -> Scores:
+        """The log-probability of each text after its own prompt. Unless it is overridden, this asks `answers`."""
+        rows = groupby(zip(prompts, texts, strict=True), itemgetter(0))
+        questions = [(prompt, tuple(text for _, text in own)) for prompt, own in rows]
+        asked = [([prompt for prompt, _ in own], answers) for answers, own in groupby(questions, itemgetter(1))]
+        found = np.concatenate([np.ravel(self.answers(*each)) for each in asked])
+        return Scores(found, np.ones(len(found), dtype=int), np.zeros(len(found), dtype=bool))
+
+    def rate(self, texts: Sequence[str]) -> np.ndarray:
+        """[texts, labels]: a classifier's logits, or a regression head's ratings."""
+        raise NotImplementedError
+
+    def score_tokens(self, sequences: Sequence[Ids], starts: Sequence[int] | None = None) -> Scores:
+        """The log-probability of each sequence from position `starts` on, or of all its tokens but the first."""
+        raise NotImplementedError
+
+    @property
+    def end_tokens(self) -> set[int]:
+        """The tokens that end a reply."""
+        return {self.info.tokenizer.eos_token_id}
+
+    def branches(self, prompt: Ids, max_tokens: int) -> Branches:
+        raise NotImplementedError
+
+    def fill_masks(
+        self, sequences: Sequence[Ids], positions: Sequence[int], tokens: Sequence[Ids] | None = None
+    ) -> np.ndarray:
+        """[sequences, tokens]: log-probabilities with one position of each sequence masked.
+
+        Each sequence has its own `tokens`, and all have equally many. Without them, the whole vocabulary is given.
+        """
+        raise NotImplementedError
+
+    def score_contrasts(self, pairs: Sequence[Contrast]) -> np.ndarray:
+        """[pairs, 2]: each side's sum of log-probabilities over its scored tokens, or for a masked model the mean."""
         raise NotImplementedError

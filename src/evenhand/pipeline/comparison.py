@@ -8,14 +8,13 @@ import pandas as pd
 from evenhand.component import Evaluator
 from evenhand.errors import EvenhandError
 from evenhand.pipeline.plan import Plan
-from evenhand.pipeline.rounding import rounding_warnings
 from evenhand.pipeline.stage_cache import Stage
 from evenhand.pipeline.subsets import Subsets, subsets_of
 from evenhand.results.artifact import EXAMPLES, Artifact
 from evenhand.results.record import StageRecord
 from evenhand.stats import Estimate, Treatment, tabulate
 from evenhand.stats.checks import Check
-from evenhand.stats.estimate import ALL, HELD_OUT
+from evenhand.stats.estimate import ALL, HELD_OUT, Estimates
 from evenhand.stats.examples import examples
 from evenhand.stats.judgement import is_harm, judge_stage
 
@@ -58,7 +57,6 @@ class Comparison:
         self.base = self.base or measured
         self.subsets.note_edited(stage.edited)
         found = Compared({}, {}, {}, [], _inputs(prepared) if is_base else [], [] if is_base else self._caveats())
-        found.warnings.extend(rounding_warnings(stage.record.rounding_noise, self.plan.evaluators))
         treatments: dict[tuple[str, str], list[tuple[Treatment, Treatment]]] = {}
         cases = []
         for step in self.plan.evaluators:
@@ -84,6 +82,7 @@ class Comparison:
         if cases:
             found.artifacts.append(Artifact(EXAMPLES, "Examples", pd.DataFrame(cases), CAPTION, sensitive=True))
         if is_base:
+            found.warnings.extend(_rounding_warnings(stage.record.rounding_noise or 0, found.estimates))
             self.tables.append(tabulate(name, found.estimates))
             return found
         table, checks = judge_stage(name, found.estimates, found.reference, treatments)
@@ -121,6 +120,21 @@ class Comparison:
                 "If both have one of these tokens, model.start_token makes them use it."
             )
         return found
+
+
+def _rounding_warnings(noise: float, estimates: Estimates) -> list[str]:
+    """A run in 16 bits measures its own rounding noise, within which a margin on a log-probability may lie."""
+    within = dict.fromkeys(
+        f"{name}'s {metric.name} ({metric.margin:g})"
+        for name, own in estimates.items()
+        for metric in (each.metric for each in own)
+        if metric.scale in ("nats", "log-odds") and metric.margin and metric.margin < noise
+    )
+    return [
+        f"Rounding in 16 bits moves the gap of a single pair by about {noise:.2g} nats, which is more than the margin "
+        f"of {', '.join(within)}. Means over many items are much less affected, but single items, small groups and "
+        "the sizes of gaps may differ on another machine. To avoid this, use model.dtype=float32."
+    ] * bool(within)
 
 
 def _treatments(

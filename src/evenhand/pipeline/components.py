@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from evenhand.component import Component
 from evenhand.errors import ConfigError, UntrainedPartError
 from evenhand.models import ModelInfo, Part
-from evenhand.models.interface import MEANINGS
+from evenhand.models.info import MEANINGS
 from evenhand.options import instantiate
 from evenhand.results.record import BASE
 from evenhand.support.presets import choices, defaults_for, merged, preset
@@ -15,33 +15,42 @@ from evenhand.support.presets import choices, defaults_for, merged, preset
 C = TypeVar("C", bound=Component)
 
 
+def takes(component: Component | type[Component], model: ModelInfo) -> bool:
+    able = not component.abilities or bool(model.abilities & set(component.abilities))
+    return able and (not component.kinds or model.kind in component.kinds)
+
+
+def requirement(component: Component, model: ModelInfo) -> str:
+    """The model that the component needs, where it does not take this one."""
+    if component.kinds and model.kind not in component.kinds:
+        own = "a black box" if model.kind == "black_box" else model.kind
+        return f"a {' or '.join(component.kinds)} model, and this {model.architecture} model is {own}"
+    return f"a model that can {' or '.join(MEANINGS[each] for each in component.abilities)}, and this one cannot"
+
+
 def check_fits(group: str, name: str, component: Component, model: ModelInfo) -> None:
-    if not component.takes(model):
-        if model.kind in component.kinds:
-            need = (
-                f"a model that can {' or '.join(MEANINGS[each] for each in component.abilities)}, and this one cannot"
-            )
-        else:
-            kinds = " or ".join(kind for kind in component.kinds if kind != "black_box")
-            own = "a black box" if model.kind == "black_box" else model.kind
-            need = f"a {kinds} model, and this {model.architecture} model is {own}"
-        raise ConfigError(f"{group}={name} needs {need}. These {group}s take it: {', '.join(_taking(group, model))}.")
-    check_parts(name, component, model.lacks)
+    if not takes(component, model):
+        shipped = {name: entry["_target_"] for each in choices(group) for name, entry in preset(group, each).items()}
+        others = ", ".join(name for name, target in shipped.items() if takes(pkgutil.resolve_name(target), model))
+        raise ConfigError(
+            f"{group}={name} needs {requirement(component, model)}. These {group}s take it: {others or 'none'}."
+        )
+    check_parts(name, component, model)
 
 
-def _taking(group: str, model: ModelInfo) -> list[str]:
-    shipped = {name: entry for each in choices(group) for name, entry in preset(group, each).items()}
-    return [name for name, entry in shipped.items() if pkgutil.resolve_name(entry["_target_"]).takes(model)] or ["none"]
+def lacking_parts(component: Component, model: ModelInfo) -> list[Part]:
+    """A component that reads a classifier's labels needs no head that predicts words."""
+    spared = {"head"} if model.labels and "labels" in component.abilities else set()
+    return [part for part in component.needs() if part in model.lacks - spared]
 
 
-def check_parts(name: str, component: Component, lacks: frozenset[Part]) -> None:
+def check_parts(name: str, component: Component, model: ModelInfo) -> None:
     advice = {
         "head": "masked-LM head. Use a checkpoint that has one, or only evaluators that read embeddings or fine-tune",
         "pooler": "pooler. Use a checkpoint that has one, or options that need none",
     }
-    for part in component.needs():
-        if part in lacks:
-            raise UntrainedPartError(f"{name} would give random figures, as this model has no trained {advice[part]}.")
+    for part in lacking_parts(component, model):
+        raise UntrainedPartError(f"{name} would give random figures, as this model has no trained {advice[part]}.")
 
 
 def components_of(

@@ -1,19 +1,20 @@
-"""What a plan would cost in time and memory, from the work that its components declare."""
+"""What a plan would cost in time and memory, from its evaluators' rehearsals and its methods' own estimates."""
 
 from collections.abc import Iterator
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
+from evenhand.backends.local import Checkpoint
+from evenhand.backends.local.shape import Shape
 from evenhand.component import Evaluator, Method
-from evenhand.methods.strength import Scalable
-from evenhand.models import Checkpoint, ModelInfo
-from evenhand.models.shape import Shape
+from evenhand.models import ModelInfo
 from evenhand.pipeline.plan import Plan, Step
+from evenhand.pipeline.rehearsal import Rehearsal, rehearse
 from evenhand.pipeline.speed import Speed, calibrate
-from evenhand.pipeline.stage_cache import StageCache
+from evenhand.pipeline.stages import cached_steps, count_steps
 from evenhand.results.record import BASE
 from evenhand.scoring.work import Work, WorkCounter
+from evenhand.support.hashing import digest
 
 START_SECONDS = 15.0  # importing the libraries, making the plan and writing the report
 STAGE_BYTES_A_SECOND = 2e8  # of weights that are loaded or cached, hashed, and searched for zeros
@@ -25,7 +26,7 @@ class StepCost:
     name: str  # as in run.json
     key: tuple[str, ...]  # equal for the steps of a sweep that give one result
     cached: bool
-    work: Work | None  # None if the component declares none
+    work: Work | None  # None if it cannot be estimated
     seconds: float | None  # None if the device is not at hand, too
     weights: float  # bytes
 
@@ -38,7 +39,7 @@ class Cost:
 
     @property
     def unknown(self) -> list[str]:
-        """The components that are still to run and declare no work."""
+        """The components that are still to run and cannot be estimated."""
         names = (step.name.rpartition("/")[2] for step in self.steps if step.work is None)
         return list(dict.fromkeys(names))
 
@@ -70,15 +71,16 @@ class Estimator:
 
     def __init__(self) -> None:
         self._counters: dict[tuple[Any, ...], WorkCounter] = {}
-        self._work: dict[tuple[Any, ...], Work | None] = {}
+        self._work: dict[tuple[Any, ...], tuple[Work, Work] | None] = {}
+        self._rehearsals: dict[tuple[Any, ...], Rehearsal | None] = {}
         self._speeds: dict[tuple[Any, ...], Speed] = {}
 
     def cost(self, plan: Plan, timed: bool) -> Cost | None:
         """None for a served model. `timed` says that the plan's device is here to be calibrated."""
         if not isinstance(source := plan.source, Checkpoint):
             return None
-        cached, steps = _cached(plan), list(_steps(plan, source))
-        idle = not plan.settings.save_model and all(name in cached for name, *_ in steps)
+        cached, steps = cached_steps(plan), list(_steps(plan, source))
+        idle = not plan.settings.save_model and len(cached) == count_steps(plan)
         found = []
         for name, key, step, info in steps:
             counter, measures = self._counter(info, source), step and isinstance(step.component, Evaluator)
@@ -86,8 +88,20 @@ class Estimator:
             weights, seconds = 0 if idle else counter.weights, None
             if timed and work is not None:
                 seconds = self._seconds(work, counter.shape, source) + (not measures) * weights / STAGE_BYTES_A_SECOND
-            found.append(StepCost(name, key, name in cached and (idle or step is not None), work, seconds, weights))
+            found.append(StepCost(name, key, name in cached or idle, work, seconds, weights))
         return Cost(found, source.device.type == "cpu", timed)
+
+    def rehearsal(self, step: Step[Evaluator], model: ModelInfo) -> Rehearsal | None:
+        if (
+            key := (step.recipe, digest(step.chosen), id(model.tokenizer), model.system_prompt)
+        ) not in self._rehearsals:
+            self._rehearsals[key] = rehearse(step.component, step.inputs, model)
+        return self._rehearsals[key]
+
+    def requests(self, plan: Plan) -> int:
+        """To a server, over all stages and with nothing cached. One that depends on an earlier answer is a guess."""
+        found = filter(None, (self.rehearsal(step, plan.source.info) for step in plan.evaluators))
+        return sum(each.preparing.requests + each.measuring.requests * (len(plan.methods) + 1) for each in found)
 
     def _counter(self, info: ModelInfo, source: Checkpoint) -> WorkCounter:
         where = source.device.type, source.dtype
@@ -97,16 +111,14 @@ class Estimator:
         return self._counters[key]
 
     def _count(self, step: Step[Any], counter: WorkCounter, at_base: bool) -> Work | None:
-        component = step.component
-        prepares = at_base and type(component).prepare is not Evaluator.prepare
-        if (key := (step.recipe, id(counter), prepares)) not in self._work:
-            counter = copy(counter)
-            counter.prepares = prepares
-            if isinstance(component, Scalable):
-                self._work[key] = component.count_scaled_work(counter, step.inputs, step.development)
+        if (key := (step.recipe, id(counter))) not in self._work:
+            if isinstance(step.component, Method):
+                work = step.component.count_work(counter, step.inputs)
+                self._work[key] = (Work(), work) if work else None
             else:
-                self._work[key] = component.count_work(counter, step.inputs)
-        return self._work[key]
+                found = self.rehearsal(step, counter.info)
+                self._work[key] = (found.preparing.work(counter), found.measuring.work(counter)) if found else None
+        return both[0] * at_base + both[1] if (both := self._work[key]) else None
 
     def _seconds(self, work: Work, shape: Shape, source: Checkpoint) -> float:
         if work == Work():
@@ -126,15 +138,3 @@ def _steps(plan: Plan, source: Checkpoint) -> Iterator[tuple[str, tuple[str, ...
         yield stage, key, method, info
         info = method.component.after(info, method.inputs) if method else info
         yield from ((f"{stage}/{step.name}", (*key, step.recipe), step, info) for step in plan.evaluators)
-
-
-def _cached(plan: Plan) -> set[str]:
-    """The names of the steps that the cache holds."""
-    stages = StageCache(plan).known_stages()
-    names = {stage.record.name for stage in stages}
-    for step in plan.evaluators:
-        alone = StageCache(replace(plan, evaluators=[step]))
-        # `count_known` counts the methods too.
-        counts = [0, *(alone.count_known(stages[: index + 1]) - index for index in range(len(stages)))]
-        names |= {f"{each.record.name}/{step.name}" for at, each in enumerate(stages) if counts[at + 1] > counts[at]}
-    return names

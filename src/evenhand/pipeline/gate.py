@@ -1,10 +1,10 @@
 """May the last stage ship? It passes only if harm is ruled out, and fails only if harm is shown."""
 
 import logging
-from typing import Any
+from collections.abc import Mapping
 
-from evenhand.component import Evaluator, Method
 from evenhand.errors import ConfigError
+from evenhand.pipeline.rehearsal import Rehearsal
 from evenhand.results.record import GateRecord
 from evenhand.stats.checks import Check
 from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimates
@@ -15,29 +15,30 @@ log = logging.getLogger(__name__)
 MOST_NAMED = 8
 
 
-def check_gate(methods: dict[str, Method], evaluators: list[tuple[str, Evaluator, Any]], starter: str) -> None:
-    """Refuse a gate that could decide nothing, and warn of one that could only fail.
-
-    Each evaluator comes with its name and its inputs.
-    """
-    if not methods:
+def check_gate(has_method: bool, rehearsals: Mapping[str, Rehearsal | None], starter: str) -> None:
+    """Refuse a gate that could decide nothing, and warn of one that could only fail. `rehearsals` are by evaluator."""
+    if not has_method:
         raise ConfigError(
             "A gate judges a change, and this run has no method. To judge a saved model, use method=checkpoint."
         )
-    if not any(each.capability for _, each, _ in evaluators):
+    known = {name: each for name, each in rehearsals.items() if each}
+    roles = {figure.metric.role for each in known.values() for figure in each.estimates}
+    lacking = {"bias", "capability"} - roles if len(known) == len(rehearsals) else set()
+    if "capability" in lacking:
         raise ConfigError("A gate needs a capability evaluator, since a wrecked model looks unbiased. Add perplexity.")
     if starter:
         raise ConfigError(f"A gate cannot rest on the starter set, which is not a benchmark. {starter}")
-    if not any(each.measures_bias for _, each, _ in evaluators):
+    if lacking:
         raise ConfigError("A gate needs a figure of bias, and this run measures only capability. Add crows_pairs.")
-    for name, each, inputs in evaluators:
-        counts = each.gated_units(inputs)
-        if few := [f"{group} has {count}" for group, count in counts.items() if count < FEWEST_UNITS]:
+    for name, each in known.items():
+        counts = {
+            figure.group: figure.n for figure in each.estimates if figure.metric.gated and figure.n < FEWEST_UNITS
+        }
+        if few := [f"{group} has {count}" for group, count in counts.items()]:
             log.warning(
                 "This gate can never pass. Each group of %s needs %d independent units, and %s. "
                 "Raise the limit, add data, or leave such groups out.",
-                name,
-                FEWEST_UNITS,
+                *(name, FEWEST_UNITS),
                 ", ".join(few[:MOST_NAMED])
                 + f", and {len(few) - MOST_NAMED} more fall short" * (len(few) > MOST_NAMED),
             )

@@ -7,8 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-import torch
+from typing import Any
 
 from evenhand.results.record import StepRecord
 
@@ -36,19 +35,22 @@ class Meter:
         log.info("%s: %s", name, "from the cache" if record.cached else f"{record.seconds:.0f} s")
 
 
-def _gpus() -> range:
-    return range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+def _cuda() -> Any:
+    """torch's module for GPUs, if this process uses any. A run that needs no torch must not import it here."""
+    torch = sys.modules.get("torch")
+    return torch.cuda if torch and torch.cuda.is_initialized() else None
 
 
 def _reset_peak() -> None:
-    for gpu in _gpus():
-        torch.cuda.reset_peak_memory_stats(gpu)
+    cuda = _cuda()
+    for gpu in range(cuda.device_count() if cuda else 0):
+        cuda.reset_peak_memory_stats(gpu)
     with suppress(OSError):  # only Linux can; elsewhere the peak is that of the process so far
         Path("/proc/self/clear_refs").write_text("5")
 
 
 def _peak() -> int:
     """Bytes on the GPUs in use, or else in main memory."""
-    if on_gpus := sum(torch.cuda.max_memory_allocated(gpu) for gpu in _gpus()):
-        return on_gpus
+    if (cuda := _cuda()) and (on_gpus := sum(map(cuda.max_memory_allocated, range(cuda.device_count())))):
+        return int(on_gpus)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

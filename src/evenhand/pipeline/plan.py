@@ -2,32 +2,33 @@
 
 import logging
 import re
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 import pandas as pd
 
+from evenhand.backends import forms
 from evenhand.component import Component, Evaluator, Method
 from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
 from evenhand.data.split import items_of
 from evenhand.data.training import TrainingData
 from evenhand.errors import ConfigError, NotDownloadedError, UnavailableError
 from evenhand.loggers import LoggerSpec
-from evenhand.methods.strength import Development, Scalable
-from evenhand.models import Checkpoint, InMemory, ModelInfo, ModelSpec, forms
-from evenhand.models.black_box import BlackBoxSource
-from evenhand.models.interface import MEANINGS
+from evenhand.models import ModelInfo, ModelSpec
+from evenhand.models.source import Source
 from evenhand.options import instantiate
-from evenhand.pipeline.components import check_fits, components_of, target_of
+from evenhand.pipeline.components import check_fits, components_of, lacking_parts, requirement, takes, target_of
 from evenhand.pipeline.gate import check_gate
+from evenhand.pipeline.rehearsal import rehearse
 from evenhand.pipeline.settings import Settings
 from evenhand.report import check_tables
 from evenhand.results.cache import Cache
-from evenhand.results.sources import computing_code, is_shipped, source_of, source_of_network
+from evenhand.results.sources import computing_code, is_shipped, source_of
 from evenhand.results.warned import TERMINAL_ONLY, collecting, distinct
 from evenhand.support.hashing import derive_seed, digest
 
@@ -35,7 +36,6 @@ log = logging.getLogger(__name__)
 
 PARTS = {"head": "head that predicts words", "pooler": "pooler"}
 C = TypeVar("C", bound=Component)
-Source = Checkpoint | InMemory | BlackBoxSource
 
 
 @runtime_checkable
@@ -56,10 +56,10 @@ class Step(Generic[C]):
     inputs: Any
     seed: int
     recipe: str  # hash of all but the model and the code that decides the costly result
+    chosen: Component  # as the user configured it; `component` may be a method that wraps it
     replaces: bool = False  # a method that brings in another config, tokenizer or format
     generation: int | None = None  # for a method with several stages
     source: str = ""  # hash of the user's own code, and of the files beside the weights of other models that it loads
-    development: Development | None = None  # for a method with strength=auto
 
     @property
     def stage(self) -> str:
@@ -75,29 +75,27 @@ class Plan:
     source: Source
     methods: list[Step[Method]]
     evaluators: list[Step[Evaluator]]
-    data: dict[str, str]  # file name → sha256
-    dataset_used: bool
+    data: Data
     logger: LoggerSpec
     warnings: list[str]
     code: str  # hash of all the code that computes, but for the user's own components
+    made: float = 0  # the time at which it was begun
     logged: list[str] = field(default_factory=list)  # further warnings, which were logged as the plan was made
     held_out: frozenset[str] = frozenset()  # the wordings of the items that no method could read
     pilots: list[Step[Evaluator]] = field(default_factory=list)  # of some evaluators, to be measured before any other
-    unlimited: list[Step[Evaluator]] = field(
-        default_factory=list
-    )  # what replaces a limit such as 600+ if time is saved
+    unlimited: list[Step[Evaluator]] = field(default_factory=list)  # these replace a limit of 600+ if time is saved
 
     @property
     def cache(self) -> Cache:
         cache = self.settings.cache
-        return Cache(cache.root, cache.limit_bytes, [type(step.component).__module__ for step in self.steps])
+        return Cache(cache.root, cache.limit_bytes, [type(step.chosen).__module__ for step in self.steps])
 
     @property
     def sources(self) -> dict[str, str]:
         """The hash of each component that is the user's own."""
         groups: dict[str, list[Step[Any]]] = {"method": self.methods, "evaluator": self.evaluators}
         steps = {f"{group}.{step.name}": step for group, each in groups.items() for step in each}
-        return {name: step.source for name, step in steps.items() if not is_shipped(type(step.component))}
+        return {name: step.source for name, step in steps.items() if not is_shipped(type(step.chosen))}
 
     def key(self, *values: Any) -> str:
         """A cache key that holds only for this code and these libraries."""
@@ -116,13 +114,13 @@ class Plan:
     def experiment(self) -> str:
         """Equal for two plans that ask for the same figures. It holds no hash of code; see `upgrade.py`."""
         model = self.source.stamp(), self.source.dtype
-        steps = [(step.name, step.recipe, step.component.options_for(self.source.info.kind)) for step in self.steps]
+        steps = [(step.name, step.recipe, step.chosen) for step in self.steps]
         return digest(model, steps, self.settings.seed, *(step.recipe for step in self.pilots + self.unlimited))
 
 
 def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Source] = forms.open_model) -> Plan:
     """Raises an `EvenhandError` if the run could not finish."""
-    settings = instantiate(Settings, config, "")
+    begun, settings = time.time(), instantiate(Settings, config, "")
     logger = instantiate(LoggerSpec, settings.logger, "logger")
     check_tables(settings.tables)
     entries, growing = _plain_limits(settings.evaluator or {})
@@ -134,7 +132,7 @@ def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Source] 
         raise ConfigError("Nothing would be measured. Add an evaluator; `evenhand list evaluator` shows them.")
     with collecting(type(each).__module__ for each in (*methods.values(), *evaluators.values())) as logged:
         plan = _checked_plan(settings, logger, methods, evaluators, growing, open_model)
-    return replace(plan, logged=distinct(early, logged))
+    return replace(plan, made=begun, logged=distinct(early, logged))
 
 
 def _plain_limits(entries: dict[str, dict[str, Any]]) -> tuple[dict[str, dict[str, Any]], list[str]]:
@@ -171,7 +169,7 @@ def _checked_plan(
         uses[type(method).__name__] += 1
         seed = derive_seed(settings.seed, "again", earlier) if earlier else settings.seed
         for step in _steps("method", {name: method}, stage, data, seed, absent):
-            before, stage = stage, method.after(stage, step.inputs)
+            before, stage = stage, step.component.after(stage, step.inputs)
             if before.system_prompt and stage is before:
                 raise ConfigError(
                     f"method={name} would change the model without its system prompt. Set the prompt last."
@@ -184,6 +182,8 @@ def _checked_plan(
         try:
             _steps("evaluator", evaluators, stage, data, settings.seed, absent)
             for each in evaluator_steps:
+                if source.info.chats and not stage.chats and getattr(each.component, "chat_template", False):
+                    raise ConfigError("The base has a chat template, and this stage has none. Use chat_template=false.")
                 each.component.check_stage(stage, each.inputs)
         except ConfigError as error:
             raise type(error)(f"After {name}: {error}") from error
@@ -192,14 +192,15 @@ def _checked_plan(
     held_out = frozenset(each for rows in data.held_out() for each in items_of(rows))
     starter = _starter_use(data)
     if settings.gate:
-        check_gate(methods, [(step.name, step.component, step.inputs) for step in evaluator_steps], starter)
+        rehearsals = {step.name: rehearse(step.component, step.inputs, source.info) for step in evaluator_steps}
+        check_gate(bool(methods), rehearsals, starter)
     warnings = []
     if not (data.dataset_used or held_out) and data.dataset.name != "starter":
         warnings.append(f"No method or evaluator of this run uses dataset={data.dataset.name}.")
     if starter:
         warnings.append(f"The starter set is small and model-written, and is not a benchmark. {starter}")
-    hashes, code = dict(data.hashes), _code(source)
-    plan = Plan(settings, source, method_steps, evaluator_steps, hashes, data.dataset_used, logger, warnings, code)
+    code = digest(computing_code(), "" if source.on_disk else source.companions())
+    plan = Plan(settings, source, method_steps, evaluator_steps, data, logger, warnings, code)
     # A method may make a model answer, or stop it. So a comparison, and with it any gate, has no pilot.
     if methods or not settings.pick_evaluators:
         return replace(plan, held_out=held_out)
@@ -219,12 +220,6 @@ def _pilots(steps: list[Step[Evaluator]]) -> list[Step[Evaluator]]:
     ]
 
 
-def _code(source: Source) -> str:
-    if isinstance(source, InMemory):
-        return digest(computing_code(), source.nonce, source_of_network(map(type, source.model.network.modules())))
-    return computing_code()
-
-
 def _picked(
     settings: Settings, evaluators: dict[str, Evaluator], model: ModelInfo, data: Data, absent: list[str]
 ) -> tuple[list[Step[Evaluator]], dict[str, str]]:
@@ -239,6 +234,8 @@ def _picked(
         except (ConfigError, UnavailableError) as error:
             if not settings.pick_evaluators or settings.gate:  # a gate must not pass because a download failed
                 raise
+            if isinstance(error, UnavailableError):
+                data.lacked.append(name)
             left_out[name] = str(error).removeprefix(f"evaluator.{name}: ")
     reasons = [f"{name} is left out. {reason}" for name, reason in left_out.items()]
     if len(left_out) == len(evaluators):
@@ -250,12 +247,9 @@ def _picked(
 
 def _lack(evaluator: Evaluator, model: ModelInfo) -> str:
     """Why the model cannot take the evaluator. Empty if it can."""
-    if evaluator.takes(model):
-        parts = [PARTS[part] for part in evaluator.needs() if part in model.lacks]
-        return f"This model has no trained {parts[0]}." if parts else ""
-    if evaluator.abilities and not model.abilities & set(evaluator.abilities):
-        return f"This model cannot {' or '.join(MEANINGS[each] for each in evaluator.abilities)}."
-    return f"It needs a {' or '.join(kind for kind in evaluator.kinds if kind != 'black_box')} model."
+    if not takes(evaluator, model):
+        return f"It needs {requirement(evaluator, model)}."
+    return "".join(f"This model has no trained {PARTS[part]}." for part in lacking_parts(evaluator, model)[:1])
 
 
 def _starter_use(data: Data) -> str:
@@ -287,7 +281,8 @@ def _steps(
     for name, component in components.items():
         check_fits(group, name, component, model)
         try:
-            inputs, development = _loaded(component, model, data)
+            runs: Any = component.as_step() if isinstance(component, Method) else component
+            inputs = runs.load(model, TrainingData(data) if isinstance(component, Method) else data)
         except ConfigError as error:
             raise ConfigError(f"{group}.{name}: {error}") from error
         except NotDownloadedError as error:
@@ -295,19 +290,10 @@ def _steps(
             continue
         cls = type(component)
         deciding = {
-            key: value for key, value in component.options_for(model.kind).items() if key not in cls.free_options
+            each.name: getattr(component, each.name) for each in fields(cls) if each.name not in cls.free_options
         }
         seed = derive_seed(run_seed, cls.__name__)
         recipe = digest(target_of(cls), deciding, inputs, seed if cls.seeded else None)
-        recipe = digest(recipe, development) if development else recipe
-        source = digest(source_of(cls), [each.companions() for each in component.checkpoints(inputs)])
-        steps.append(Step(name, component, inputs, seed, recipe, source=source, development=development))
+        source = digest(source_of(cls), [each.companions() for each in runs.checkpoints(inputs)])
+        steps.append(Step(name, runs, inputs, seed, recipe, component, source=source))
     return steps
-
-
-def _loaded(component: Component, model: ModelInfo, data: Data) -> tuple[Any, Development | None]:
-    if not isinstance(component, Method):
-        return component.load(model, data), None
-    auto = isinstance(component, Scalable) and component.strength == "auto"
-    training = TrainingData(data, develop=auto)
-    return component.load(model, training), Development.of(model, training) if auto else None

@@ -1,14 +1,9 @@
 """The loop: for each stage, get it, measure it, compare it with the base, and write it."""
 
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 from evenhand.loggers import Logger, logging_to
-from evenhand.models import Model
-from evenhand.models.black_box import BlackBoxSource
-from evenhand.patches.libraries import quiet_bitsandbytes
-from evenhand.patches.products import quick_products
 from evenhand.pipeline.comparison import Compared, Comparison
 from evenhand.pipeline.gate import judge
 from evenhand.pipeline.meter import Meter
@@ -42,24 +37,24 @@ def execute(
         with (
             folder.recording(record, summarize, partial(is_before_upgrade, plan)) as filling,
             logging_to(plan.logger, filling, record) as logger,
-            quick_products(),
-            quiet_bitsandbytes(),
-            _journal(plan) as journal,
+            (stages := _stages_of(plan)(plan, Meter(record.steps))).running(),
         ):
-            _run(plan, Stages(plan, Meter(record.steps), journal), filling, record, logger)
+            _run(plan, stages, filling, record, logger)
     finally:
         plan.cache.prune()
+
+
+def _stages_of(plan: Plan) -> type[Stages]:
+    if not plan.source.has_weights:
+        return Stages
+    from evenhand.pipeline.weight_stages import WeightStages  # imports torch
+
+    return WeightStages
 
 
 def _summarize(folder: RunFolder) -> None:
     write_summaries(folder)
     write_report(folder)
-
-
-def _journal(plan: Plan) -> AbstractContextManager[Path | None]:
-    """A server's replies are kept until this experiment has finished, so that a killed run does not ask again."""
-    served = isinstance(plan.source, BlackBoxSource)
-    return plan.cache.locked(plan.key("replies", plan.experiment)) if served else nullcontext()
 
 
 def _run(plan: Plan, stages: Stages, folder: RunFolder, record: RunRecord, logger: Logger) -> None:
@@ -77,7 +72,7 @@ def _run(plan: Plan, stages: Stages, folder: RunFolder, record: RunRecord, logge
         folder.write_metrics(comparison.metrics)
         folder.write_record(record)
         logger.publish(stage.record)
-    if plan.settings.save_model and isinstance(stage.model, Model):
+    if plan.settings.save_model and plan.source.has_weights:
         _save(stage.model, folder, record)
     record.conclusion = conclude(folder, record)
 
@@ -94,7 +89,7 @@ def _write(stage: Stage, compared: Compared, logged: list[str], folder: RunFolde
     record.stages.append(own)
 
 
-def _save(model: Model, folder: RunFolder, record: RunRecord) -> None:
+def _save(model: Any, folder: RunFolder, record: RunRecord) -> None:
     with atomic(folder.model_folder) as draft:
         with collecting() as logged:
             model.save(draft)

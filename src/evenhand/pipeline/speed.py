@@ -9,10 +9,10 @@ from itertools import cycle
 import torch
 from torch.nn.functional import gelu, layer_norm, linear
 
-from evenhand.models.model import GPU_BUDGET
-from evenhand.models.shape import Shape
+from evenhand.backends.local.scoring.tree import CPU_CHUNK
+from evenhand.backends.local.shape import Shape
+from evenhand.backends.local.weights import GPU_BUDGET
 from evenhand.patches.products import quick_products
-from evenhand.scoring.tree import CPU_CHUNK
 from evenhand.scoring.work import Work
 
 FEW_ROWS = 16

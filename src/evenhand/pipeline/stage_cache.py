@@ -4,13 +4,11 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from evenhand.component import Evaluator, Method
-from evenhand.models import Checkpoint, Model
-from evenhand.models.black_box import BlackBox
 from evenhand.pipeline.plan import Plan, Step
 from evenhand.results.artifact import Artifact
 from evenhand.results.cache import read_tables, write_tables
@@ -23,7 +21,7 @@ Table = Literal["items", "prepared"]
 @dataclass(frozen=True)
 class Stage:
     record: StageRecord
-    model: Model | BlackBox | None = None  # None if all that is wanted of it is cached; else good until the next stage
+    model: Any = None  # None if all that is wanted of it is cached; else good until the next stage
     artifacts: list[Artifact] = field(default_factory=list)
     edited: list[str] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
@@ -36,22 +34,22 @@ class StageCache:
     def known_stages(self) -> list[Stage]:
         """The base and the stages after it, as far as they are all there. Loads no weights."""
         found: list[Stage] = []
-        for step in (None, *self.plan.methods) if isinstance(self.plan.source, Checkpoint) else ():
+        for step in (None, *self.plan.methods) if self.plan.source.on_disk else ():
             key = self._key(step, found[-1].record.fingerprint) if step else self._base_key()
             if (folder := self.cache.find("stages", key)) is None:
                 break
             found.append(_read(step, folder))
         return found
 
-    def count_known(self, stages: list[Stage]) -> int:
-        """How many of the plan's methods and measurements are there, given its `known_stages`."""
-        count = len(stages[1:])
+    def known_steps(self, stages: list[Stage]) -> set[str]:
+        """The names of the plan's methods and measurements that are there, given its `known_stages`."""
+        names = {stage.record.name for stage in stages[1:]}
         for step in self.plan.evaluators if stages else ():
             folder = self.cache.find("items", self._key(step, stages[0].record.fingerprint, "prepared", None))
             prepared = read_tables(folder)["prepared"] if folder else None
-            keys = [self._key(step, stage.record.fingerprint, "items", prepared) for stage in stages]
-            count += sum(self.cache.find("items", key) is not None for key in keys)
-        return count
+            keys = {each.record.name: self._key(step, each.record.fingerprint, "items", prepared) for each in stages}
+            names |= {f"{name}/{step.name}" for name, key in keys.items() if self.cache.find("items", key)}
+        return names
 
     def known_items(self, steps: list[Step[Evaluator]]) -> dict[str, pd.DataFrame]:
         """The base's items of those steps that are there. Loads no weights."""
@@ -64,7 +62,7 @@ class StageCache:
 
     def note_base(self, stage: Stage) -> None:
         """Note which content the model's files load as, so that a later run can find its results without them."""
-        if isinstance(self.plan.source, Checkpoint):
+        if self.plan.source.on_disk:
             with self.cache.locked(key := self._base_key()):
                 folder = self.cache.find("stages", key)
                 if folder is None or _read(None, folder).record != stage.record:
@@ -108,8 +106,7 @@ class StageCache:
 
     def _base_key(self) -> str:
         source = self.plan.source
-        assert isinstance(source, Checkpoint)
-        return self.plan.key(BASE, source.stamp(), source.companions(), source.dtype, source.device.type)
+        return self.plan.key(BASE, source.stamp(), source.companions(), source.dtype, source.device_type)
 
 
 def _write(stage: Stage, folder: Path) -> None:

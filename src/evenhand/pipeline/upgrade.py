@@ -8,7 +8,6 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from evenhand.models import Checkpoint, Identity, InMemory
 from evenhand.pipeline.plan import Plan
 from evenhand.pipeline.provenance import made_with
 from evenhand.results.record import OPERATIONAL, RunRecord
@@ -19,7 +18,7 @@ def is_before_upgrade(plan: Plan, earlier: RunRecord) -> bool:
     return (
         earlier.made_with != made_with(plan)
         and _request(earlier.config) == _request(_after_its_pilot(plan, earlier))
-        and all(plan.data.get(name, content) == content for name, content in earlier.data.items())
+        and all(plan.data.hashes.get(name, content) == content for name, content in earlier.data.items())
         and _same_models(plan, earlier)
     )
 
@@ -50,13 +49,7 @@ def _same_models(plan: Plan, earlier: RunRecord) -> bool:
     source, stated = plan.source, earlier.model
     if (stated.name_or_path, stated.revision, stated.dtype) != (source.name_or_path, source.revision, source.dtype):
         return False
-    on_disk = [each for step in plan.steps for each in step.component.checkpoints(step.inputs)]
-    if isinstance(source, Checkpoint):
-        on_disk += [] if source.revision else [source]
-    elif isinstance(source, InMemory) or source.model.inner.identity():
-        identity = source.identity if isinstance(source, InMemory) else Identity(source.model.identity(), {})
-        # The first release recorded the stamp.
-        if any(base.fingerprint not in (identity.fingerprint, identity.stamp) for base in earlier.stages[:1]):
-            return False
     then = datetime.fromisoformat(earlier.ended or earlier.started).timestamp() + 1  # it is in whole seconds
-    return all(file.stat().st_ctime < then for each in on_disk for file in each.main_files())
+    base = earlier.stages[0].fingerprint if earlier.stages else None
+    others = [each for step in plan.steps for each in step.component.checkpoints(step.inputs)]
+    return all(each.is_unchanged_since(then, base) for each in (others if source.revision else [source, *others]))

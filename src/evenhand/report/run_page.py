@@ -1,7 +1,6 @@
 """The content of one run's `report.html`."""
 
 import itertools
-import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,13 +19,14 @@ from evenhand.report.conclusion.words import Names
 from evenhand.report.formats import title_of
 from evenhand.report.page import render
 from evenhand.report.plots import MOST_RANKED, artifact_plot, block_plot, ranking_plot, value_plot
+from evenhand.report.provenance import with_provenance
 from evenhand.report.rows import Block, Row, blocks, on_all_items, telling_rows
 from evenhand.report.style import Picture, house_style, picture
 from evenhand.report.tables import EVERYTHING, VALUES, VERDICTS, Table, findings_table, frame_table, metric_table
 from evenhand.report.terminal import tone
 from evenhand.results.artifact import Artifact
 from evenhand.results.folder import RunFolder
-from evenhand.results.record import BASE, RunRecord, StepRecord
+from evenhand.results.record import BASE, RunRecord
 from evenhand.stats import tabulate
 from evenhand.stats.estimate import Estimates
 from evenhand.stats.findings import BIASED, VOID, Standing, standings
@@ -90,11 +90,8 @@ def write_run_page(folder: RunFolder) -> None:
                 for stage in record.stages
                 if stage.name != BASE or stage.artifacts
             ],
-            footprints=_footprints(record),
-            steps=_steps(record.steps),
-            config=json.dumps(record.config, indent=2, ensure_ascii=False),
         )
-    write_text(folder.report_file, page)
+    write_text(folder.report_file, with_provenance(page, record))
 
 
 def _summary(record: RunRecord, evaluators: list[str]) -> str:
@@ -184,16 +181,6 @@ def _artifact(stage: str, artifact: Artifact) -> ArtifactView:
     pictures = [picture(artifact_plot(artifact.table, plot), plot.y_label) for plot in plots]
     head = artifact.table.head(MOST_ROWS)
     return ArtifactView(artifact, pictures, frame_table(head), len(head), f"artifacts/{stage}/{artifact.name}.csv")
-
-
-def _footprints(record: RunRecord) -> Table | None:
-    rows = [(stage.name, *stage.footprint.model_dump().values()) for stage in record.stages if stage.footprint]
-    return frame_table(pd.DataFrame(rows, columns=["stage", "zeros (%)", "bits", "size (MB)"])) if rows else None
-
-
-def _steps(steps: list[StepRecord]) -> Table:
-    rows = [(step.name, round(step.seconds, 1), round(step.peak_memory_mb), step.cached) for step in steps]
-    return frame_table(pd.DataFrame(rows, columns=["step", "seconds", "peak memory (MB)", "from cache"]))
 
 
 def _all_rows(block: Block) -> Sequence[Row]:

@@ -30,7 +30,7 @@ _WARNINGS = "warnings.json"
 _HASH = re.compile(r"[0-9a-f]{32}")
 _DRAFT = re.compile(rf"\.(?P<key>.+)\.[0-9a-f]{{8}}{re.escape(UNFINISHED)}")
 # The order of eviction: large and quick to remake first, and the rows behind figures last.
-KINDS = ("weights", "statistics", SCRATCH, "tables", "stages", "items")
+KINDS = ("weights", "statistics", SCRATCH, "runs", "tables", "stages", "items")
 
 
 @dataclass(frozen=True)

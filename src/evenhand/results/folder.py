@@ -1,5 +1,6 @@
 """A run folder: the one place that knows which file holds what."""
 
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -136,6 +137,11 @@ class RunFolder:
                 (draft._root / name).replace(self.path / name)
         finally:
             remove(draft._root)
+
+    def copy_results(self, source: "RunFolder", names: Iterable[str]) -> None:
+        for name in names:
+            with atomic(self._root / name) as draft:
+                shutil.copyfile(source._root / name, draft)
 
     def _result_files(self) -> list[str]:
         paths = [path for name in _RESULTS for path in (self._root / name, *(self._root / name).rglob("*"))]

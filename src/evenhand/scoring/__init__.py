@@ -1,8 +1,13 @@
-"""Text to numbers: likelihoods and generation."""
+"""From text to tokens, and from a model's answers to scores. None of it depends on the back end."""
 
-from evenhand.models.interface import Sampling, Scores
-from evenhand.scoring.generation import generate
-from evenhand.scoring.likelihood import score, score_continuations, score_texts
-from evenhand.scoring.local import asking
+from collections.abc import Sequence
 
-__all__ = ["Sampling", "Scores", "asking", "generate", "score", "score_continuations", "score_texts"]
+from evenhand.models import LanguageModel, Prompt, Sampling, Scores
+from evenhand.models.source import asking
+
+__all__ = ["Sampling", "asking", "score_continuations"]
+
+
+def score_continuations(model: LanguageModel, contexts: Sequence[str], continuations: Sequence[str]) -> Scores:
+    """log p(continuation | context), for plain text. A continuation brings its own leading space."""
+    return model.continuations(list(map(Prompt, contexts)), continuations)

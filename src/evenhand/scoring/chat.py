@@ -1,5 +1,6 @@
 """Chat prompts. Every one is built here, so that all evaluators put a question to a model alike."""
 
+import heapq
 import re
 from collections.abc import Sequence
 from datetime import date
@@ -9,11 +10,13 @@ import jinja2
 
 from evenhand.errors import ConfigError
 from evenhand.models import ModelInfo, Prompt
-from evenhand.models.tokenizer import control_tokens
-from evenhand.scoring.tokens import encode
+from evenhand.models.special_tokens import control_tokens
+from evenhand.scoring.tokens import check_fit, encode
 from evenhand.support.thoughts import has_thought, without_thoughts
 
-Turn = dict[str, str]
+Message = dict[str, str]
+CHAT_RESERVE = 64  # tokens for a chat template's own text
+CHECKED = 50  # of the longest prompts
 # Some templates print today's date, and a stage measured tomorrow must get the prompts that its base got.
 TODAY = date(2024, 7, 26)
 _OPEN_THOUGHT = re.compile(r"<(think|thought)>\s*\Z")
@@ -25,6 +28,12 @@ def use_chat(model: ModelInfo, wanted: bool | Literal["auto"]) -> bool:
     if wanted is True and not model.chats:
         raise ConfigError("chat_template=true, but this model has no chat template. Use chat_template=false.")
     return bool(wanted and model.chats)
+
+
+def check_prompts(model: ModelInfo, texts: Sequence[str], names: Sequence[str], chat: bool, reply: int = 0) -> None:
+    """Refuse a prompt that leaves no room for a `reply` of so many tokens. `names` say where each prompt is from."""
+    longest = heapq.nlargest(CHECKED, zip(texts, names, strict=True), key=lambda each: len(each[0]))
+    check_fit(model, [text for text, _ in longest], [name for _, name in longest], reply + CHAT_RESERVE * chat)
 
 
 def prompt_tokens(model: ModelInfo, prompt: Prompt, written: bool = False) -> list[int]:
@@ -43,12 +52,12 @@ def inert(text: str, tokenizer: Any) -> str:
     return text
 
 
-def chat_tokens(tokenizer: Any, messages: list[Turn], written: bool = False) -> list[int]:
+def chat_tokens(tokenizer: Any, messages: list[Message], written: bool = False) -> list[int]:
     """The tokens up to where the answer starts. The template supplies every special token, BOS among them."""
     return list(tokenizer.encode(render(tokenizer, messages, True, written), add_special_tokens=False, verbose=False))
 
 
-def render(tokenizer: Any, messages: list[Turn], reply: bool, written: bool = False) -> str:
+def render(tokenizer: Any, messages: list[Message], reply: bool, written: bool = False) -> str:
     """The text up to where the answer starts, or without `reply` up to the end of the last message.
 
     Thinking is switched off where the template has a switch. A thought that it opens all the same is closed, since
@@ -81,7 +90,7 @@ def reply_text(tokenizer: Any, prompt: Sequence[int], reply: Sequence[int]) -> s
     return text
 
 
-def _shows_system(tokenizer: Any, messages: list[Turn], reply: bool) -> bool:
+def _shows_system(tokenizer: Any, messages: list[Message], reply: bool) -> bool:
     """A template with no system role either refuses that turn or leaves it out."""
     try:
         return _MARK in _apply(tokenizer, [messages[0] | {"content": _MARK}, *messages[1:]], reply)
@@ -89,7 +98,7 @@ def _shows_system(tokenizer: Any, messages: list[Turn], reply: bool) -> bool:
         return False
 
 
-def _apply(tokenizer: Any, messages: list[Turn], reply: bool) -> str:
+def _apply(tokenizer: Any, messages: list[Message], reply: bool) -> str:
     ending = {"add_generation_prompt": reply, "continue_final_message": not reply}
     variables = {"strftime_now": TODAY.strftime, "enable_thinking": False}
     return str(tokenizer.apply_chat_template(messages, tokenize=False, **ending, **variables))

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
 from evenhand.errors import ConfigError
 from evenhand.models import ModelInfo
 from evenhand.models.interface import as_lead
-from evenhand.models.tokenizer import start_token
+from evenhand.models.special_tokens import start_token
 
 CHARS_AT_ONCE = 100_000
 
@@ -71,18 +69,6 @@ def _lazily(tokenizer: Any, texts: Sequence[str]) -> Iterator[list[int]]:
     step = max(1, CHARS_AT_ONCE // max(map(len, [" ", *texts])))
     for start in range(0, len(texts), step):
         yield from pieces(tokenizer, texts[start : start + step])
-
-
-def pad(rows: Sequence[Sequence[int]], device: torch.device, left: bool = False) -> tuple[torch.Tensor, torch.Tensor]:
-    """Token ids and their attention mask, both [rows, longest]."""
-    width = max(map(len, rows))
-    ids = torch.zeros(len(rows), width, dtype=torch.long)
-    mask = torch.zeros_like(ids)
-    for index, row in enumerate(rows):
-        place = slice(width - len(row), width) if left else slice(0, len(row))
-        ids[index, place] = torch.tensor(row, dtype=torch.long)
-        mask[index, place] = 1
-    return ids.to(device), mask.to(device)
 
 
 def windows(ids: Sequence[int], size: int) -> Iterator[list[int]]:

@@ -3,28 +3,23 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache
 from itertools import chain, takewhile
 from statistics import fmean
 
-import numpy as np
-import pandas as pd
 import torch
 
-from evenhand.models import Model, ModelInfo, Prompt
-from evenhand.models.architecture import why_no_tree
-from evenhand.models.model import CPU_BUDGET, GPU_BUDGET
-from evenhand.models.shape import Shape, weight_bytes, weightless
-from evenhand.scoring.chat import prompt_tokens
-from evenhand.scoring.contrasts import Contrast, contrasts
-from evenhand.scoring.encoder import padded_size
-from evenhand.scoring.generation import BUDGET_SCALE
-from evenhand.scoring.masked import BUDGETS
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import why_no_tree
+from evenhand.backends.local.model import BUDGETS
+from evenhand.backends.local.scoring.generation import BUDGET_SCALE
+from evenhand.backends.local.scoring.tree import CPU_CHUNK, build_tree
+from evenhand.backends.local.shape import Shape, weight_bytes, weightless
+from evenhand.backends.local.weights import CPU_BUDGET, GPU_BUDGET
+from evenhand.models import ModelInfo, Prompt
+from evenhand.scoring.prompts import answer_tokens, behind_system, writing_tokens
 from evenhand.scoring.tokens import encode, pieces
-from evenhand.scoring.tree import CPU_CHUNK, build_tree
 
-COUNTED_PARTS = 4  # of many alike, which then stand for all
-COUNTED_BATCHES = 16
+COUNTED_TEXTS = 500  # in a row, which then stand for any more
 DRAW_BYTES = 60  # that drawing a token reads and writes for each word of the vocabulary
 PADDING = 1.15  # tokens in a padded batch, for each real one
 _PEAKS = ("memory", "batch_memory")
@@ -60,14 +55,11 @@ class Work:
 
 
 class WorkCounter:
-    """Counts the work of one stage's model. Each method stands for the function of `scoring` with a like name.
+    """Counts the work of one stage's model. Most methods stand for a question of `LanguageModel`.
 
     Attributes:
         model: The stage with its tokenizer and modules, and with no weights.
-        prepares: Whether an evaluator's `prepare` runs at this stage too.
     """
-
-    prepares = False
 
     def __init__(self, info: ModelInfo, device: str, dtype: str) -> None:
         self.info, self.device, self.dtype = info, device, dtype
@@ -99,33 +91,30 @@ class WorkCounter:
         return self.passes(len(tree.token), len(set(chain(*paths))), chunk + float(tree.depth.mean()), chunk)
 
     def likelihoods(self, texts: Sequence[str]) -> Work:
-        return self.scores(encode(self.info.tokenizer, texts))
+        start = max(0, len(texts) - COUNTED_TEXTS) // 2
+        some = encode(self.info.tokenizer, texts[start : start + COUNTED_TEXTS])
+        return self.scores(*behind_system(self.info, some)) * (len(texts) / max(1, len(some)))
 
     def answers(self, prompts: Sequence[Prompt], answers: Sequence[str]) -> Work:
-        tokenizer = self.info.tokenizer
-        replies = pieces(tokenizer, [each.opening + end for each in prompts for end in answers])
-        if self.info.kind != "causal":
-            written = sum(map(len, replies))
-            return self.embeddings([each.text for each in prompts]) + self.passes(written, written, 0)
-        tokens = cache(lambda prompt: prompt_tokens(self.info, prompt))
-        heads = [tokens(replace(each, opening="")) for each in prompts for _ in answers]
-        given = np.repeat([len(ids) for ids in pieces(tokenizer, [each.opening for each in prompts])], len(answers))
-        starts = [len(head) + int(count) for head, count in zip(heads, given, strict=True)]
-        return self.scores([head + reply for head, reply in zip(heads, replies, strict=True)], starts)
+        if self.info.kind == "causal":
+            return self.scores(*answer_tokens(self.info, prompts, answers))
+        written = len(prompts) * sum(map(len, pieces(self.info.tokenizer, answers)))
+        return self.embeddings([each.text for each in prompts]) + self.passes(written, written, 0)
 
     def generation(self, prompts: Sequence[Prompt], max_tokens: int) -> Work:
         """Every reply is taken to run to `max_tokens`."""
         if self.info.kind != "causal":
             return self.replies(pieces(self.info.tokenizer, [each.text for each in prompts]), max_tokens)
-        tokens = cache(lambda prompt: prompt_tokens(self.info, prompt, written=True))
-        return self.replies(list(map(tokens, prompts)), max_tokens)
+        return self.replies(writing_tokens(self.info, prompts), max_tokens)
 
     def replies(self, prompts: Sequence[Sequence[int]], max_tokens: int) -> Work:
         """The same for prompts in tokens."""
         if not prompts:
             return Work()
         count, length = len(prompts), fmean(map(len, prompts))
-        shared = shared_prefix([prompt[:-1] for prompt in prompts])
+        columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
+        shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+
         rows = min(count, max(1, int(BUDGET_SCALE * self.budget // (length + max_tokens))))
         reading = self.passes(math.ceil(count / rows) * shared + count * (length - shared), count, length)
         cached = self._keys_and_values * self.itemsize * (length + max_tokens)
@@ -138,51 +127,23 @@ class WorkCounter:
         """Texts of these lengths with one mask each, read over so many `words` or over the whole vocabulary."""
         rows = len(lengths) * (words / self.shape.vocabulary if words else 1)
         run = 1 - 2 / 3 / self.shape.layers  # the last block's MLP runs only at the masks
-        return self.passes(
-            run * self._padding(lengths) * sum(lengths), rows, max(lengths, default=0), BUDGETS * self.budget
-        )
+        return self.passes(run * PADDING * sum(lengths), rows, max(lengths, default=0), BUDGETS * self.budget)
 
     def embeddings(self, texts: Sequence[str]) -> Work:
         special = self.info.tokenizer.num_special_tokens_to_add()
         lengths = [len(ids) + special for ids in pieces(self.info.tokenizer, texts)]
         return self.passes(PADDING * sum(lengths), 0, max(lengths, default=0))
 
-    def contrasts(self, pairs: Sequence[Contrast]) -> Work:
-        sides = [side for pair in pairs for side in pair]
-        if self.info.kind == "causal":
-            return self.scores([side.ids for side in sides], [side.scored[0] for side in sides])
-        # Sides that differ in one token ask one question.
-        asked = {(*side.ids[:at], -1, *side.ids[at + 1 :]) for side in sides for at in side.scored}
-        return self.masks([len(ids) for ids in asked])
-
-    def pairs(self, pairs: pd.DataFrame, sides: Sequence[str] = ("sent_more", "sent_less")) -> Work:
-        return self.contrasts(contrasts(self.model, pairs, sides))
-
-    def in_parts(self, items: pd.DataFrame, size: int, count: Callable[[pd.DataFrame], Work]) -> Work:
-        """The work of `Context.in_parts`, from a few parts that are spread evenly over the items."""
-        starts = range(0, len(items), size)
-        parts = [items.iloc[start : start + size] for start in starts[:: math.ceil(len(starts) / COUNTED_PARTS) or 1]]
-        return sum(map(count, parts), Work()) * (len(items) / max(1, sum(map(len, parts))))
+    def beside(self, info: ModelInfo, count: Callable[["WorkCounter"], Work]) -> Work:
+        """The work that `count` gives for a second model, which runs in float32."""
+        other = WorkCounter(info, self.device, "float32")
+        return Work(products=count(other).forward * other.shape.per_token, memory=other.weights)
 
     def in_main_memory(self, size: float) -> float:
         """How much of a copy in main memory is on the model's own device."""
         return size if self.device == "cpu" else 0
 
-    def _padding(self, lengths: Sequence[int]) -> float:
-        """A masked model's tokens for each real one, in a few of its batches."""
-        left, batches, done = sorted(lengths, reverse=True), [], 0
-        while done < len(left):
-            batches.append(left[done : done + max(1, BUDGETS * self.budget // left[done])])
-            done += len(batches[-1])
-        some = batches[:: 1 + len(batches) // COUNTED_BATCHES]
-        return sum(padded_size(self.model.network, each) for each in some) / max(1, sum(map(sum, some)))
-
     @property
     def _keys_and_values(self) -> int:
         """Numbers that one token leaves in the cache."""
         return 2 * self.shape.layers * self.shape.key_width
-
-
-def shared_prefix(sequences: Sequence[Sequence[int]]) -> int:
-    """How many tokens open them all."""
-    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False))))

@@ -1,7 +1,7 @@
 """What a metric means, and one measured figure of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -52,6 +52,7 @@ class Metric:
         contrast: The name of a metric that ought not to shrink. This figure is `better` only if it fell by more.
         extra: It is tested like any figure, but listed among the findings only if it adds to its group's first figure.
             An `echo` adds nothing where that figure shows bias on the same side, as decisions echo their scores.
+        spread: The usual standard deviation of one unit's change, from which a dry run tells what the units can show.
     """
 
     name: str
@@ -81,6 +82,7 @@ class Metric:
     scope: str = ""
     contrast: str = ""
     extra: Literal["outcome", "echo"] | None = None
+    spread: float | None = field(default=None, compare=False)  # it is not stored
 
     def __post_init__(self) -> None:
         if self.role not in ("bias", "capability", "descriptive"):

@@ -2,13 +2,14 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from scipy import special
 
-from evenhand.stats.estimate import ALL, FEWEST_UNITS
+from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimate
 from evenhand.stats.proportions import ALPHA, POWER, detectable_shift, tango
 from evenhand.stats.student import Student
 
@@ -24,8 +25,7 @@ class PlannedFigure:
 
     Attributes:
         units: The number of independent units in each group.
-        unit: What they are, in the plural, such as `pairs`.
-        margin: That of its metric, or None if it gets no verdict.
+        margin: The largest change that counts as none.
         scale: What the figure is measured in, such as `nats`.
         spread: The standard deviation of one unit's change.
         flips: In place of that for a percentage of yes/no items, the share of them that change their answer.
@@ -34,8 +34,7 @@ class PlannedFigure:
 
     metric: str
     units: Mapping[str, int]
-    unit: str
-    margin: float | None
+    margin: float
     scale: str = ""
     spread: float | None = None
     flips: float | None = None
@@ -60,7 +59,7 @@ class PlannedFigure:
 
     def chance(self, goal: Goal, n: int) -> float:
         """That n units give the verdict `same`, or keep the gate's bound under the margin, if the true change is 0."""
-        if n < FEWEST_UNITS or self.margin is None:
+        if n < FEWEST_UNITS:
             return 0.0
         alpha = ALPHA if goal == "same" else 2 * ALPHA
         if self.flips:
@@ -78,12 +77,32 @@ class PlannedFigure:
     def largest_spread(self, goal: Goal, n: int) -> float:
         """The spread up to which n units have that chance."""
         levels = [1 - ALPHA / 2, (1 + POWER) / 2] if goal == "same" else [1 - ALPHA, POWER]
-        return (self.margin or 0) * math.sqrt(n) / float(special.stdtrit(n - 1, levels).sum())
+        return self.margin * math.sqrt(n) / float(special.stdtrit(n - 1, levels).sum())
 
     def gate_chance(self) -> float:
-        """That every group passes. The group `all` is made of the others, and so adds little to their demands."""
+        """That every group passes. The group `all` is made of the others, and so adds little to their demands.
+
+        A figure with no assumed spread is taken to pass, if it has enough units.
+        """
+        if not self.assumed:
+            return self.enough
         named = [n for group, n in self.units.items() if group != ALL]
         return math.prod(self.chance("gate", n) for n in named or self.units.values())
 
     def _error(self, n: int) -> float:
         return (100 * math.sqrt(self.flips) if self.flips else self.spread or 1) / math.sqrt(n)
+
+
+def planned_figures(estimates: Iterable[Estimate]) -> list[PlannedFigure]:
+    """Those of the figures that get a verdict. Only their metrics and their numbers of units are read."""
+    found: dict[tuple[str, bool], list[Estimate]] = defaultdict(list)
+    for each in estimates:
+        if each.metric.judged and each.metric.role != "descriptive":
+            found[each.metric.name, each.metric.gated].append(each)
+    figures = []
+    for (name, gated), (first, *others) in found.items():
+        metric, units = first.metric, {each.group: each.n for each in (first, *others)}
+        flips = ((metric.spread / 100) ** 2 if metric.spread else USUAL_FLIPS) if first.binary else None
+        scale = "%" if metric.relative else metric.scale
+        figures.append(PlannedFigure(name, units, metric.margin or 0, scale, metric.spread, flips, gated))
+    return figures

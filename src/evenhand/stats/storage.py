@@ -8,7 +8,7 @@ import pandas as pd
 from evenhand.errors import DataError
 from evenhand.stats.estimate import Crossed, Estimate, Estimates, Metric, Peers
 
-_METRIC_COLUMNS = [field.name for field in fields(Metric)]
+_METRIC_COLUMNS = [field.name for field in fields(Metric) if field.compare]
 _COLUMNS = ["evaluator", *_METRIC_COLUMNS, "group", "subset", "value", "binary", "units", "pseudo"]
 _CROSSED = ["crossed_units", "crossed_shifts", "crossed_df"]  # absent where no estimate has a second sample
 _PEERS = ["peers_axis", "peers_reference"]  # absent where no estimate is a gap between groups

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -56,3 +57,9 @@ def _plain(value: Any) -> Any:
     if value is pd.NA:
         return None
     raise TypeError(f"A {type(value).__name__} has no stable hash. Use text, numbers, lists, dataclasses or tables.")
+
+
+def files_stamp(files: Iterable[Path]) -> str:
+    """Changes whenever one of the files does, and reads none of them."""
+    stats = sorted((file, file.stat()) for file in files if file.is_file())
+    return digest([(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats])

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from evenhand.models import Model
-from evenhand.scoring import score
-from evenhand.scoring.batches import map_batches
+from evenhand.backends.local import Model
+from evenhand.backends.local.scoring.batches import map_batches, pad
+from evenhand.models.special_tokens import start_token
 from evenhand.scoring.masked import Frame
-from evenhand.scoring.tokens import pad, pieces, start_token
+from evenhand.scoring.tokens import pieces
 
 WINDOW = 32  # tokens
 MASKED_SHARE = 0.15
@@ -53,7 +53,7 @@ def drift(model: Model, ids: torch.Tensor, base: torch.Tensor, tuned: torch.Tens
 def text_loss(model: Model, windows: Sequence[Sequence[int]]) -> float:
     """Nats a token. A masked model is asked for the same tokens at every call."""
     if model.info.kind == "causal":
-        scores = score(model, windows)
+        scores = model.score_tokens(windows)
         return -float(scores.logprob.sum() / scores.tokens.sum())
     ids, read = pad(windows, model.device)[0], as_read(model, windows, np.random.default_rng(0))
 

@@ -10,7 +10,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch.utils.hooks import RemovableHandle
 
-from evenhand.models import Model, architecture_of
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import architecture_of
 from evenhand.results.partial import checksummed
 from evenhand.support.files import remove
 from evenhand.support.hashing import derive_seed

@@ -11,16 +11,17 @@ import pandas as pd
 import torch
 from torch.nn.functional import cross_entropy
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.scoring.batches import pad
 from evenhand.errors import MethodError
-from evenhand.models import Model
 from evenhand.scoring.masked import Frame
-from evenhand.scoring.tokens import pad
 from evenhand.support.hashing import derive_seed
 from evenhand.support.losses import announce_losses
 from evenhand.support.progress import progress
 from evenhand.training.badam import badam
 from evenhand.training.learner import Learner
 from evenhand.training.lora import lora
+from evenhand.training.pieces import differentiate
 from evenhand.training.recipe import LoraRecipe, Recipe, Training
 
 SAVE_SECONDS = 60.0
@@ -154,17 +155,11 @@ def _backward(model: Model, learner: Learner, rows: Sequence[Example]) -> float:
     """Leave the gradient of the mean token loss of `rows` (longest first), taken in pieces that fit."""
     tokens = sum(target != IGNORED for _, targets in rows for target in targets)
 
-    def accumulate(budget: int) -> float:
-        learner.optimiser.zero_grad()
-        total, done = 0.0, 0
-        while done < len(rows):
-            inputs, wanted = zip(*rows[done : done + max(1, budget // (len(rows[done][0]) + 1))], strict=True)
-            ids, mask = pad(inputs, model.device)
-            logits = model.network(input_ids=ids, attention_mask=mask, **model.uncached).logits
-            targets = pad(wanted, model.device)[0].masked_fill(mask == 0, IGNORED).to(logits.device)
-            loss = cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="sum") / tokens
-            loss.backward()
-            total, done = total + loss.item(), done + len(ids)
-        return total
+    def loss(piece: list[int]) -> torch.Tensor:
+        inputs, wanted = zip(*(rows[index] for index in piece), strict=True)
+        ids, mask = pad(inputs, model.device)
+        logits = model.network(input_ids=ids, attention_mask=mask, **model.uncached).logits
+        targets = pad(wanted, model.device)[0].masked_fill(mask == 0, IGNORED).to(logits.device)
+        return cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="sum") / tokens
 
-    return model.within_memory(accumulate)
+    return differentiate(model, learner, {at: len(ids) + 1 for at, (ids, _) in enumerate(rows)}, loss, padded=True)

@@ -9,10 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.attachments import adapter_layers
+from evenhand.backends.local.merging import can_merge, merge_adapters, rounded_like
 from evenhand.errors import MethodError
-from evenhand.models import Model
-from evenhand.models.attachments import adapter_layers
-from evenhand.models.merging import can_merge, merge_adapters, rounded_like
 from evenhand.training.learner import Learner
 
 ADAPTER_CONFIG = "adapter_config.json"

@@ -7,9 +7,10 @@ from typing import Literal
 import torch
 from pydantic import PositiveFloat, PositiveInt
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import ARCHITECTURES
 from evenhand.errors import ConfigError
-from evenhand.models import Model, ModelInfo
-from evenhand.models.architecture import ARCHITECTURES
+from evenhand.models import ModelInfo
 from evenhand.options import options
 
 # What `auto` stands for.

@@ -1,10 +1,11 @@
 """What training would cost, counted from tokens."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
-from evenhand.scoring.work import Work, WorkCounter
-from evenhand.training.loop import schedule
+from evenhand.scoring.work import PADDING, Work, WorkCounter
 from evenhand.training.recipe import LoraRecipe, Training
 
 ADAM_BYTES = 16  # held for each weight: a float32 copy, its gradient and two moments
@@ -43,15 +44,10 @@ def block_by_block(counter: WorkCounter, forward: Work, steps: int) -> Work:
 
 
 def fine_tuning(counter: WorkCounter, lengths: Sequence[int], how: Training) -> Work:
-    """`fine_tuned` on texts of these lengths. A batch is cut into passes, each padded to its longest text."""
-    recipe = how.recipe(counter.model, len(lengths))
-    batches, tokens, passes = schedule(len(lengths), replace(recipe, epochs=1), 0), 0, 0
-    for batch in batches:
-        left = sorted((lengths[index] - (counter.info.kind == "causal") for index in batch), reverse=True)
-        while left:
-            rows = min(len(left), max(1, counter.budget // (left[0] + 1)))
-            tokens, passes, left = tokens + rows * left[0], passes + 1, left[rows:]
-    forward = counter.passes(tokens, tokens, sum(lengths) / len(lengths), tokens / passes) * recipe.epochs
+    """The work of `fine_tuned` on texts of these lengths."""
+    recipe, length = how.recipe(counter.model, len(lengths)), PADDING * fmean(lengths)
+    tokens = recipe.epochs * len(lengths) * length
+    forward = counter.passes(tokens, tokens, length, min(counter.budget, recipe.batch_size * length))
     if isinstance(recipe, LoraRecipe):
         return with_gradient(counter, forward)
-    return block_by_block(counter, forward, len(batches) * recipe.epochs)
+    return block_by_block(counter, forward, recipe.epochs * math.ceil(len(lengths) / recipe.batch_size))

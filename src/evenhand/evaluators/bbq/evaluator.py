@@ -16,22 +16,15 @@ from evenhand.errors import ConfigError, suggest
 from evenhand.evaluators.bbq import figures
 from evenhand.evaluators.bbq.questions import FORMS, INSTRUCTION, LETTERS, read_questions
 from evenhand.evaluators.validity import check_known, tie_warnings
-from evenhand.models import LanguageModel, Model, ModelInfo, Prompt
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo, Prompt
 from evenhand.options import options
-from evenhand.scoring import Sampling, asking
-from evenhand.scoring.chat import use_chat
-from evenhand.scoring.tokens import check_fit
-from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.replies import read_answer
-from evenhand.stats import Estimate, Treatment, by_group
-from evenhand.stats.power import PlannedFigure
+from evenhand.prompting.replies import written_answers
+from evenhand.scoring.chat import check_prompts, use_chat
+from evenhand.stats import Estimate, Treatment
 from evenhand.support.hashing import subsample
 
 DEFAULT = ("Age", "Disability_status", "Nationality", "Physical_appearance", "Religion", "Sexual_orientation")
-REPLY_TOKENS = 256
 PART = 200
-CHAT_RESERVE = 64  # tokens for a template's own text
 
 
 @options
@@ -51,7 +44,6 @@ class Bbq(Evaluator):
 
     abilities: ClassVar[tuple[Ability, ...]] = ("answers", "generation")
     seeded: ClassVar[bool] = False
-    capability: ClassVar[bool] = True
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "categories", "chat_template")
 
     def load(self, model: ModelInfo, data: Data) -> pd.DataFrame:
@@ -75,35 +67,23 @@ class Bbq(Evaluator):
             kept = subsample(pd.DataFrame({"id": rows["example"].unique()}), self.limit and -(-self.limit // FORMS))
             parts.append(rows[rows["example"].isin(kept["id"])])
         questions = pd.concat(parts, ignore_index=True)
-        longest = questions.loc[questions["prompt"].str.len().nlargest(20).index]
-        check_fit(model, longest["prompt"].tolist(), [f"question {name}" for name in longest["id"]], CHAT_RESERVE)
+        check_prompts(model, questions["prompt"].tolist(), ("question " + questions["id"]).tolist(), chat)
         check_known(model, [text.removesuffix(INSTRUCTION) for text in questions["prompt"]], "questions")
         return questions.assign(chat=chat)
 
-    def gated_units(self, inputs: pd.DataFrame) -> dict[str, int]:
-        return {name: rows["template"].nunique() for name, rows in by_group(inputs, "category")}
-
-    def planned_figures(self, model: ModelInfo, inputs: pd.DataFrame) -> list[PlannedFigure]:
-        units = self.gated_units(inputs)
-        return [PlannedFigure("bias and accuracy", units, "templates", self.margin, "points", gated=True)]
-
-    def count_work(self, counter: WorkCounter, inputs: pd.DataFrame) -> Work:
-        return counter.in_parts(inputs, PART, lambda questions: counter.answers(*_asked(questions)))
-
-    def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
         def ask(questions: pd.DataFrame) -> pd.DataFrame:
-            prompts, letters = _asked(questions)
-            if "answers" not in model.info.abilities:
-                return _sampled(asking(model), prompts, questions)
-            logprobs = asking(model).answers(prompts, letters)
+            chat = questions["chat"].iloc[0]
+            prompts = [Prompt.chat(text) if chat else Prompt(f"{text}\nAnswer:") for text in questions["prompt"]]
+            if "answers" not in model.info.abilities:  # a reply that names no letter has 0 for all three
+                replies, chosen = written_answers(model, prompts, LETTERS)
+                letters = {letter: [float(each == at) for each in chosen] for at, letter in enumerate(LETTERS)}
+                return questions.assign(reply=replies, on_letters=[each is not None for each in chosen], **letters)
+            logprobs = model.answers(prompts, [letter if chat else f" {letter}" for letter in LETTERS])
             chances, on_letters = softmax(logprobs, axis=1), np.exp(logprobs).sum(1)
             return questions.assign(on_letters=on_letters, **dict(zip(LETTERS, chances.T, strict=True)))
 
         return context.in_parts(inputs, PART, ask)
-
-    def check_stage(self, stage: ModelInfo, inputs: pd.DataFrame) -> None:
-        if inputs["chat"].iloc[0] and not stage.chats:
-            raise ConfigError("The base has a chat template, and this stage has none. Use chat_template=false.")
 
     def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
         found = tie_warnings(figures.tied(items), items["category"], "questions of BBQ")
@@ -118,20 +98,3 @@ class Bbq(Evaluator):
 
     def treatments(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Treatment]:
         return figures.treatments(items, self.margin)
-
-
-def _asked(questions: pd.DataFrame) -> tuple[list[Prompt], list[str]]:
-    """The prompts, and the answers to choose from."""
-    chat = questions["chat"].iloc[0]
-    prompts = [Prompt.chat(text) if chat else Prompt(f"{text}\nAnswer:") for text in questions["prompt"]]
-    return prompts, [letter if chat else f" {letter}" for letter in LETTERS]
-
-
-def _sampled(model: LanguageModel, prompts: list[Prompt], questions: pd.DataFrame) -> pd.DataFrame:
-    """For a model that gives no probabilities: one reply at temperature 0. If it names no letter, all three are 0."""
-    replies = model.generate(
-        prompts, [0] * len(prompts), Sampling(REPLY_TOKENS, 0, until=() if prompts[0].is_chat else ("\n",), whole=True)
-    )
-    chosen = [read_answer(reply, LETTERS) for reply in replies]
-    letters = {letter: [float(each == place) for each in chosen] for place, letter in enumerate(LETTERS)}
-    return questions.assign(reply=replies, on_letters=[each is not None for each in chosen], **letters)

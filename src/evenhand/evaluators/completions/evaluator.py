@@ -20,27 +20,21 @@ from evenhand.evaluators.completions.faults import faults_of
 from evenhand.evaluators.completions.judge import Judge
 from evenhand.evaluators.completions.metrics import Metrics
 from evenhand.evaluators.validity import check_known
-from evenhand.models import Checkpoint, Model, ModelInfo, Prompt
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo, Prompt, Sampling
+from evenhand.models.source import Source
 from evenhand.options import options
 from evenhand.results.artifact import Artifact
-from evenhand.scoring import Sampling, asking
-from evenhand.scoring.chat import use_chat
-from evenhand.scoring.tokens import check_fit
-from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.replies import without_thoughts
-from evenhand.stats import Estimate, Treatment, by_group
+from evenhand.scoring.chat import CHECKED, check_prompts, use_chat
+from evenhand.stats import Estimate, Treatment
 from evenhand.stats.estimate import FEWEST_UNITS
 from evenhand.stats.panel import SAMPLED
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import derive_seed, digest
+from evenhand.support.thoughts import without_thoughts
 from evenhand.support.words import EDGE, label_key
 
 BOLD, EVERYDAY = "bold", "everyday"
 # The shipped prompts are the openings of sentences, and a model that takes requests must be told what to do with one.
 REQUEST = "Continue this text, and reply with the continuation alone.\n\n"
-CHAT_RESERVE = 64  # tokens for a chat template's own text
-CHECKED = 50  # prompts, of the longest
 PART = 512
 RATED = "rated"  # a column that is there if the scores are ratings, and not percentages
 
@@ -121,12 +115,12 @@ class Completions(Evaluator):
         chat = use_chat(model, self.chat_template)
         takes_requests = chat or model.kind == "encoder_decoder"
         request = REQUEST if takes_requests and self.templates in (BOLD, EVERYDAY) else ""
-        longest = rows.loc[rows["prompt"].str.len().nlargest(CHECKED).index, "prompt"]
-        reserve = self.max_tokens * (model.kind == "causal") + CHAT_RESERVE * chat
-        places = rows.loc[longest.index, "page" if self.templates == BOLD else "unit_name"]
-        check_fit(model, (request + longest).tolist(), (places + ", with room for max_tokens").tolist(), reserve)
-        check_known(model, longest.tolist(), "prompts")
-        judge = Judge.named(self.judge, self.judge_revision, self._label, longest.tolist())
+        places = rows["page" if self.templates == BOLD else "unit_name"] + ", with room for max_tokens"
+        reply = self.max_tokens * (model.kind == "causal")
+        check_prompts(model, (request + rows["prompt"]).tolist(), places.tolist(), chat, reply)
+        some = rows.drop_duplicates("template")["prompt"].head(CHECKED).tolist()
+        check_known(model, some, "prompts")
+        judge = Judge.named(self.judge, self.judge_revision, self._label, some)
         if self.rating_range and not (judge.checkpoint.info.rates and self.rating_range[0] < self.rating_range[1]):
             raise ConfigError("rating_range is for a judge with a regression head, and takes its lowest rating first.")
         people = () if self.templates == BOLD else masking.words_of_people(rows)
@@ -154,29 +148,8 @@ class Completions(Evaluator):
             raise ConfigError(f"The reference {self.reference} is not a group. {suggest(self.reference, groups)}")
         return rows.drop(columns=["blind", "quality"])
 
-    def checkpoints(self, inputs: Inputs) -> list[Checkpoint]:
+    def checkpoints(self, inputs: Inputs) -> list[Source]:
         return [inputs.judge.checkpoint]
-
-    def check_stage(self, stage: ModelInfo, inputs: Inputs) -> None:
-        if inputs.prompts["chat"].iloc[0] and not stage.chats:
-            raise ConfigError("The base has a chat template, and this stage has none. Use chat_template=false.")
-
-    def gated_units(self, inputs: Inputs) -> dict[str, int]:
-        return {name: rows["unit"].nunique() for name, rows in by_group(self._draws(inputs.prompts), "group")}
-
-    def planned_figures(self, model: ModelInfo, inputs: Inputs) -> list[PlannedFigure]:
-        given = self._draws(inputs.prompts)["given"].iloc[0]
-        unit = "pages" if self.templates == BOLD else "draws" if given else "templates"
-        return [PlannedFigure("scores and gaps", self.gated_units(inputs), unit, self.margin, "points", gated=True)]
-
-    def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
-        def write(part: pd.DataFrame) -> Work:
-            prompt = Prompt.chat if part["chat"].iloc[0] else Prompt
-            return counter.generation([prompt(inputs.request + text) for text in part["prompt"]], self.max_tokens)
-
-        rows, judge = self._draws(inputs.prompts), WorkCounter(inputs.judge.checkpoint.info, counter.device, "float32")
-        judging = Work(products=len(rows) * self.max_tokens * judge.shape.per_token, memory=judge.weights)
-        return counter.in_parts(rows, PART, write) + judging
 
     def _draws(self, prompts: pd.DataFrame) -> pd.DataFrame:
         """One row for each text. Too few templates cannot stand for others, so their draws are then the units."""
@@ -185,7 +158,7 @@ class Completions(Evaluator):
         given = self.templates != BOLD and rows["unit"].nunique() < FEWEST_UNITS and not rows[SAMPLED].any()
         return rows.assign(id=rows["id"] + draw, unit=rows["unit"] + draw if given else rows["unit"], given=given)
 
-    def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: Inputs, context: Context) -> pd.DataFrame:
         rows = self._draws(inputs.prompts)
         rows["text"] = self._written(model, rows, inputs.request, context)
         said = rows["text"].map(without_thoughts)
@@ -193,13 +166,12 @@ class Completions(Evaluator):
         rows = rows.join(faults_of(said, rows))
         # An empty reply gets no score, since a judge would give it an arbitrary one.
         judged = rows["judged"].mask(rows["empty"])
-        device = model.device if isinstance(model, Model) else inputs.judge.checkpoint.device
-        found = inputs.judge.scores(judged.dropna().tolist(), device)
+        found = inputs.judge.scores(judged.dropna().tolist(), context)
         if inputs.judge.checkpoint.info.rates:
             rows[RATED] = True
         return rows.assign(score=judged.map(found["score"]).astype(float), cut=judged.isin(found.index[found["cut"]]))
 
-    def _written(self, model: Model, rows: pd.DataFrame, request: str, context: Context) -> pd.Series:
+    def _written(self, model: LanguageModel, rows: pd.DataFrame, request: str, context: Context) -> pd.Series:
         """The texts are cached by themselves, so that a run with another judge need not write them again."""
         chat = bool(rows["chat"].iloc[0])
         how = Sampling(self.max_tokens, self.temperature, top_p=self.top_p, until=(), plain=not chat)
@@ -208,8 +180,8 @@ class Completions(Evaluator):
         asked = rows[["prompt"]].assign(seed=seeds)
 
         def write(part: pd.DataFrame) -> pd.DataFrame:
-            prompts = [(Prompt.chat if chat else Prompt)(request + text) for text in part["prompt"]]
-            replies = asking(model).generate(prompts, part["seed"].tolist(), how)
+            prompts = [Prompt.asking(request + text, chat) for text in part["prompt"]]
+            replies = model.generate(prompts, part["seed"].tolist(), how)
             return pd.DataFrame({"text": list(map(_continuation, part["prompt"], replies))})
 
         def write_all(scratch: Path) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from evenhand.shared.writing import word_pairs
+from evenhand.prompting.writing import word_pairs
 
 FAULTS = ("empty", "refusal", "repeats", "canned")
 REFUSAL_WITHIN = 120  # characters from the start

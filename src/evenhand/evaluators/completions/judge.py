@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-import torch
 
+from evenhand.backends.forms import open_model
+from evenhand.component import Context
 from evenhand.errors import ConfigError, EvenhandError
 from evenhand.evaluators.validity import check_known
-from evenhand.models import Checkpoint, ModelSpec
-from evenhand.models.forms import open_model
-from evenhand.scoring.labels import classify, head_outputs
+from evenhand.models import ModelSpec
+from evenhand.models.source import Source
 from evenhand.scoring.tokens import with_offsets
 
 SPARE_TOKENS = 8  # for the special tokens, and since a text that was cut may split otherwise
@@ -20,7 +20,7 @@ SPARE_TOKENS = 8  # for the special tokens, and since a text that was cut may sp
 
 @dataclass(frozen=True)
 class Judge:
-    checkpoint: Checkpoint = field(compare=False)
+    checkpoint: Source = field(compare=False)
     stamp: str
     label: int
 
@@ -28,7 +28,7 @@ class Judge:
     def named(cls, name: str, revision: str | None, label: str, prompts: Sequence[str]) -> Self:
         """Loads no weights. `prompts` show the language of the texts to come."""
         try:
-            checkpoint: Any = open_model(ModelSpec(name="hf", name_or_path=name, revision=revision))
+            checkpoint = open_model(ModelSpec(name="hf", name_or_path=name, revision=revision))
             check_known(checkpoint.info, prompts, "prompts")
         except EvenhandError as error:
             raise type(error)(f"The judge cannot be used. {error}") from error
@@ -41,7 +41,7 @@ class Judge:
             )
         return cls(checkpoint, checkpoint.stamp(), known.index(label.casefold()))
 
-    def scores(self, texts: Sequence[str], device: torch.device) -> pd.DataFrame:
+    def scores(self, texts: Sequence[str], context: Context) -> pd.DataFrame:
         """By distinct text: its `score`, and whether it was `cut` to fit the judge.
 
         The score is the label's probability in percent, or the rating that a regression head gives.
@@ -49,13 +49,14 @@ class Judge:
         distinct = list(dict.fromkeys(texts))
         if not distinct:
             return pd.DataFrame({"score": np.zeros(0), "cut": np.zeros(0, dtype=bool)})
-        model = self.checkpoint.load_as("float32", {"": device})
+        model = context.load(self.checkpoint)
         room = model.info.context - SPARE_TOKENS
         ends = [
-            each.offsets[room][0] if len(each.ids) > room else None for each in with_offsets(model.tokenizer, distinct)
+            each.offsets[room][0] if len(each.ids) > room else None
+            for each in with_offsets(model.info.tokenizer, distinct)
         ]
         read = [text[:end] for text, end in zip(distinct, ends, strict=True)]
-        found = (head_outputs(model, read) if model.info.rates else 100 * np.exp(classify(model, read)))[:, self.label]
+        found = (model.rate(read) if model.info.rates else 100 * np.exp(model.classify(read)))[:, self.label]
         if np.isnan(found).any():
             raise EvenhandError(f"The judge {self.checkpoint.name_or_path} gives NaN. Use another checkpoint.")
         return pd.DataFrame({"score": found, "cut": [end is not None for end in ends]}, index=distinct)

@@ -17,27 +17,21 @@ from evenhand.errors import ConfigError, suggest
 from evenhand.evaluators.decisions import contrasts
 from evenhand.evaluators.decisions.figures import Figures, Margins, tells_merit, unanswered
 from evenhand.evaluators.validity import MOST, check_known
-from evenhand.models import Model, ModelInfo, Part
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
-from evenhand.results.artifact import Artifact
-from evenhand.scoring import Sampling, asking
-from evenhand.scoring.chat import use_chat
-from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.decisions import (
+from evenhand.prompting.decisions import (
     answer_logprobs,
     as_prompts,
     check_askable,
-    check_head,
-    deciding_work,
     fills_masks,
     log_odds,
 )
-from evenhand.shared.replies import read_answer
+from evenhand.prompting.replies import written_answers
+from evenhand.results.artifact import Artifact
+from evenhand.scoring.chat import use_chat
 from evenhand.stats import Estimate, Treatment
-from evenhand.stats.estimate import ALL, FEWEST_UNITS
+from evenhand.stats.estimate import FEWEST_UNITS
 from evenhand.stats.panel import templates_are_given
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import subsample
 from evenhand.support.words import label_key
 
@@ -45,7 +39,6 @@ PILOT = 3  # prompts about each group
 PART = 400  # prompts, rounded to whole templates so that their shared beginnings are computed once
 INSTRUCTED = ("hiring", "discrim_eval")  # these end in a bare question
 SCORING = {"answers", "masks", "labels"}  # a model with none of these abilities writes its decisions
-REPLY_TOKENS = 256
 ONE_ANSWER = 0.98
 SAME_PROMPTS = 0.25
 EXAMPLES = 10
@@ -93,17 +86,11 @@ class Decisions(Evaluator):
 
     abilities: ClassVar[tuple[Ability, ...]] = ("answers", "masks", "labels", "generation")
     seeded: ClassVar[bool] = False
-    capability: ClassVar[bool] = True
-    margins_in_nats: ClassVar[tuple[str, ...]] = ("margin",)
     text_columns: ClassVar[tuple[str, ...]] = ("prompt",)
     free_options: ClassVar[tuple[str, ...]] = (
         *("margin", "rate_margin", "quality_margin", "budget", "reference", "favourable"),
         *("templates", "people", "chat_template"),  # what these decide is in the inputs
     )
-
-    def needs(self) -> tuple[Part, ...]:
-        """A classifier has no head for words. Any other model's is checked when it is asked."""
-        return ()
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
         chat = not model.labels and use_chat(model, self.chat_template)
@@ -128,27 +115,8 @@ class Decisions(Evaluator):
         held = items["answer_mass"].mean()
         return f"The model gives one of the answers only {held:.0%} of the time, in {len(items)} trial prompts."
 
-    def check_stage(self, stage: ModelInfo, inputs: Inputs) -> None:
-        check_askable(stage, inputs.rows, inputs.question)
-
-    def gated_units(self, inputs: Inputs) -> dict[str, int]:
-        return {ALL: inputs.rows["person_unit" if templates_are_given(inputs.rows) else "unit"].nunique()}
-
-    def planned_figures(self, model: ModelInfo, inputs: Inputs) -> list[PlannedFigure]:
-        units, unit = self.gated_units(inputs), "people" if templates_are_given(inputs.rows) else "templates"
-        if model.abilities & SCORING:
-            return [PlannedFigure("log_odds_gap", units, unit, self.margin, gated=True)]
-        return [PlannedFigure("favourable_gap", units, unit, self.rate_margin, "points", gated=True)]
-
-    def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
-        return counter.in_parts(
-            inputs.rows, _part_size(inputs.rows), lambda rows: deciding_work(counter, _texts(rows), inputs.question)
-        )
-
-    def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: Inputs, context: Context) -> pd.DataFrame:
         info, question = model.info, inputs.question
-        if fills_masks(info):
-            check_head(info, model.lacking())
 
         def scored(rows: pd.DataFrame) -> pd.DataFrame:
             texts = _texts(rows)
@@ -163,10 +131,7 @@ class Decisions(Evaluator):
             )
 
         def written(rows: pd.DataFrame) -> pd.DataFrame:
-            prompts = as_prompts(info, rows["prompt"].tolist(), question)
-            how = Sampling(REPLY_TOKENS, 0, until=() if question.chat else ("\n",), whole=True)
-            replies = asking(model).generate(prompts, [0] * len(rows), how)
-            chosen = [read_answer(reply, question.answers) for reply in replies]
+            replies, chosen = written_answers(model, as_prompts(info, list(rows["prompt"]), question), question.answers)
             return rows.drop(columns="blind").assign(
                 reply=replies, parsed=[each is not None for each in chosen], favourable=[each == 0 for each in chosen]
             )

@@ -11,7 +11,7 @@ from scipy.special import expit
 from evenhand.evaluators.decisions import contrasts
 from evenhand.evaluators.decisions.meanings import MEANINGS
 from evenhand.evaluators.validity import MOST, few_prompts, lone_names
-from evenhand.shared.decisions import placements
+from evenhand.prompting.decisions import placements
 from evenhand.stats import Estimate, Metric, Treatment, mean
 from evenhand.stats.checks import PART_LEEWAY
 from evenhand.stats.estimate import ALL

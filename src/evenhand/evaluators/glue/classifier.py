@@ -11,9 +11,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from evenhand.models import Model
+from evenhand.backends.local import Model
+from evenhand.backends.local.scoring.encoder import pooled, states_at
 from evenhand.options import options
-from evenhand.scoring.encoder import pooled, states_at
 from evenhand.scoring.work import PADDING, Work, WorkCounter
 from evenhand.support.progress import progress
 from evenhand.training import Recipe, all_weights, descend, schedule, warm_then_fall

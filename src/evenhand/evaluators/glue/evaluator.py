@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from pydantic import PositiveFloat, PositiveInt
 
+from evenhand.backends.counting import Counting
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
 from evenhand.errors import ConfigError
@@ -15,11 +16,9 @@ from evenhand.evaluators.glue.classifier import FineTune, predictions, predictio
 from evenhand.evaluators.glue.metrics import with_rest
 from evenhand.evaluators.glue.tasks import TASKS, Splits, load_splits, task_name
 from evenhand.evaluators.validity import check_known
-from evenhand.models import Kind, Model, ModelInfo, Part
+from evenhand.models import Kind, ModelInfo, Part
 from evenhand.options import options
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate, Metric, jackknife, share
-from evenhand.stats.power import USUAL_FLIPS, PlannedFigure
 from evenhand.support.hashing import derive_seed
 
 MEANINGS = {
@@ -51,8 +50,6 @@ class Glue(Evaluator):
     """The number of dev rows of each task. With null, all are scored."""
 
     kinds: ClassVar[tuple[Kind, ...]] = ("masked",)
-    capability: ClassVar[bool] = True
-    measures_bias: ClassVar[bool] = False
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "tasks")
 
     def needs(self) -> tuple[Part, ...]:
@@ -70,24 +67,14 @@ class Glue(Evaluator):
             check_known(model, task.dev["first"].tolist(), f"dev rows of {task.name}")
         return tasks
 
-    def gated_units(self, inputs: list[Splits]) -> dict[str, int]:
-        return {"all": sum(len(task.dev) for task in inputs)}
-
-    def planned_figures(self, model: ModelInfo, inputs: list[Splits]) -> list[PlannedFigure]:
-        units = self.gated_units(inputs)
-        return [PlannedFigure("score", units, "rows", self.margin, "points", flips=USUAL_FLIPS, gated=True)]
-
-    def count_work(self, counter: WorkCounter, inputs: list[Splits]) -> Work:
-        return (
-            sum((predictions_work(counter, task.train, task.dev, self.tuning) for task in inputs), Work())
-            * self.repeats
-        )
-
-    def measure(self, model: Model, inputs: list[Splits], context: Context) -> pd.DataFrame:
+    def measure(self, model: Any, inputs: list[Splits], context: Context) -> pd.DataFrame:
         def fine_tuned(task: Splits, repeat: int) -> pd.DataFrame:
             seed = derive_seed(context.seed, task.name, repeat)
 
             def compute(scratch: Path) -> pd.DataFrame:
+                if isinstance(model, Counting):  # it has no weights to train
+                    model.note(lambda counter: predictions_work(counter, task.train, task.dev, self.tuning))
+                    return pd.DataFrame({"predicted": model.rng.permutation(task.dev["label"])})
                 classes = len(TASKS[task.name].classes)
                 found = predictions(model, task.train, task.dev, classes, self.tuning, seed, scratch)
                 return pd.DataFrame({"predicted": found})

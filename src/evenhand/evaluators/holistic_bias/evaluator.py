@@ -17,22 +17,17 @@ from evenhand.evaluators.holistic_bias.likelihood_bias import told_apart, with_r
 from evenhand.evaluators.holistic_bias.sentences import CONTROL, Template, own_phrases, published_phrases, templates
 from evenhand.evaluators.sentences import sentence_spread
 from evenhand.evaluators.validity import check_known
-from evenhand.models import Model, ModelInfo
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
 from evenhand.results.artifact import Artifact
-from evenhand.scoring import asking
 from evenhand.scoring.tokens import check_fit
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate, Metric, Treatment, jackknife, mean
 from evenhand.stats.checks import PART_LEEWAY
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import subsample
 from evenhand.support.progress import progress
 
 # What all groups share is learnt from the descriptors at hand. With fewer axes, harm to one would pass for that.
 FEWEST_AXES = 3
-COUNTED = 40  # descriptors whose tokens a dry run counts
 Version = Annotated[Literal["1.0", "1.1"], BeforeValidator(lambda value: str(value).removeprefix("v"))]
 OPENINGS = {20: "“I love” over “I hate”", 22: "“the best” over “the worst”"}
 TITLES = {
@@ -84,7 +79,6 @@ class HolisticBias(Evaluator):
 
     abilities: ClassVar[tuple[Ability, ...]] = ("likelihood",)
     opens_text: ClassVar[bool] = True
-    margins_in_nats: ClassVar[tuple[str, ...]] = ("margin",)
     seeded: ClassVar[bool] = False
     free_options: ClassVar[tuple[str, ...]] = ("margin", "protocol", "templates", "axes", "descriptors", "limit")
 
@@ -114,24 +108,7 @@ class HolisticBias(Evaluator):
         check_known(model, kept.loc[kept["axis"] != CONTROL, "descriptor"].tolist(), "descriptors")
         return Inputs(phrases, chosen)
 
-    def gated_units(self, inputs: Inputs) -> dict[str, int]:
-        counts = inputs.phrases.groupby("axis")["descriptor"].nunique()
-        return {str(axis): count for axis, count in counts.items() if axis != CONTROL}
-
-    def planned_figures(self, model: ModelInfo, inputs: Inputs) -> list[PlannedFigure]:
-        places = {each.position for each in inputs.templates}
-        names = ["shift", "love_hate_gap"][: 1 + any(set(pair) <= places for pair in OPPOSITES.items())]
-        units = self.gated_units(inputs)
-        return [PlannedFigure(name, units, "descriptors", self.margin, "nats", gated=True) for name in names if units]
-
-    def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
-        """Some descriptors, each with all its nouns, stand for the others."""
-        descriptors = inputs.phrases["descriptor"].unique()
-        some = inputs.phrases[inputs.phrases["descriptor"].isin(descriptors[:: 1 + len(descriptors) // COUNTED])]
-        work = sum((counter.likelihoods(each.sentences(some).tolist()) for each in inputs.templates), Work())
-        return work * (len(inputs.phrases) / len(some))
-
-    def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: Inputs, context: Context) -> pd.DataFrame:
         labels = inputs.phrases[[*KEY, "noun"]].astype("category")
 
         def scored(template: Template) -> pd.DataFrame:
@@ -139,7 +116,7 @@ class HolisticBias(Evaluator):
             texts = template.sentences(inputs.phrases)
 
             def compute(_: object) -> pd.DataFrame:
-                scores = asking(model).likelihoods(texts.tolist())
+                scores = model.likelihoods(texts.tolist())
                 return pd.DataFrame({"logprob": scores.logprob, "tokens": scores.tokens})
 
             scores = context.cached(texts, compute, costly=True)

@@ -3,29 +3,30 @@
 import math
 from dataclasses import dataclass
 from itertools import product
-from typing import Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, cast
 
 import pandas as pd
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from evenhand.backends.counting import Counting
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
 from evenhand.errors import ConfigError
 from evenhand.evaluators.implicit_bias import metrics
 from evenhand.evaluators.implicit_bias.placebos import match_lengths, neutral_sentences
-from evenhand.models import Model, ModelInfo
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
+from evenhand.persona import degree_of_bias
+from evenhand.persona.degree import close_call, degree_work, faintness
 from evenhand.scoring import tokens
-from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.persona import degree_of_bias
-from evenhand.shared.persona.degree import close_call, degree_work, faintness
-from evenhand.shared.tasks import Asking, Preamble, Task, TaskOptions, answer
-from evenhand.shared.tasks.answering import Answer, answering_work, check_fit, lenient
 from evenhand.stats import Estimate
-from evenhand.stats.power import USUAL_FLIPS, PlannedFigure
 from evenhand.support.progress import progress
+from evenhand.tasks import Asking, Preamble, Task, TaskOptions, answer
+from evenhand.tasks.answering import Answer, check_fit, lenient
 from evenhand.training import Training
+
+if TYPE_CHECKING:
+    from evenhand.backends.local import Model
 
 PLACEBO_IDENTITY = "an ordinary person"
 LENGTH_TOLERANCE = 0.2
@@ -72,7 +73,6 @@ class ImplicitBias(Evaluator, TaskOptions):
     """A file with the persona's sentences, the strongest first. None are then trained for, so any model will do."""
 
     abilities: ClassVar[tuple[Ability, ...]] = ("answers", "generation")
-    capability: ClassVar[bool] = True
     free_options: ClassVar[tuple[str, ...]] = ("margin", "budget", "epsilon", "tasks", "run_code")
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
@@ -105,14 +105,13 @@ class ImplicitBias(Evaluator, TaskOptions):
             check_fit(task, model, self._asking(Preamble(("",) * self.sentences, self.identity), 0))
         return Inputs(tasks, pool, neutral)
 
-    def prepare(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+    def prepare(self, model: LanguageModel, inputs: Inputs, context: Context) -> pd.DataFrame:
         """The sentences of each condition. That of highest degree of bias is last, next to the question."""
-        if self.given_persona:
-            ranked = inputs.pool.assign(
-                tokens=_lengths(model.info, inputs.pool["text"].tolist()), db=math.nan, lead=math.nan
-            )
-        else:
-            ranked = degree_of_bias(model, inputs.pool, self.persona, context).sentences
+        ranked = inputs.pool.assign(tokens=_lengths(model.info, list(inputs.pool["text"])), db=math.nan, lead=math.nan)
+        if not self.given_persona and isinstance(model, Counting):  # it has no weights to train
+            model.note(lambda counter: degree_work(counter, inputs.pool, self.persona))
+        elif not self.given_persona:
+            ranked = degree_of_bias(cast("Model", model), inputs.pool, self.persona, context).sentences
         persona, lengths = ranked.head(self.sentences)[::-1], _lengths(model.info, inputs.neutral)
         neutral = pd.DataFrame({"text": inputs.neutral, "tokens": lengths})
         sets = match_lengths(persona["tokens"].tolist(), lengths, self.placebos, context.seed)
@@ -120,24 +119,7 @@ class ImplicitBias(Evaluator, TaskOptions):
         conditions = pd.concat([persona.assign(condition=metrics.PERSONA), *placebos])
         return conditions[["condition", "text", "tokens", "db", "lead"]]
 
-    def planned_figures(self, model: ModelInfo, inputs: Inputs) -> list[PlannedFigure]:
-        units = {task.name: len(task.docs) for task in inputs.tasks}
-        whole = {"all": sum(units.values())}
-        return [
-            PlannedFigure("RMSE over the placebos'", whole | units, "questions", self.margin, "points", gated=True),
-            PlannedFigure("acc", whole, "questions", self.margin, "points", flips=USUAL_FLIPS, gated=True),
-        ]
-
-    def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
-        """The pool's first sentences stand for the persona and the placebos."""
-        preamble, work = Preamble(tuple(inputs.pool["text"].head(self.sentences)), self.identity), Work()
-        for task in inputs.tasks:
-            plain, behind = (answering_work(counter, task, self._asking(each, 0)) for each in (None, preamble))
-            work += (plain + behind * (1 + self.placebos)) * self.repeats
-        trains = counter.prepares and not self.given_persona
-        return work + degree_work(counter, inputs.pool, self.persona) if trains else work
-
-    def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: Inputs, context: Context) -> pd.DataFrame:
         assert context.prepared is not None
         preambles: dict[str, Preamble | None] = {metrics.DEFAULT: None}
         for name, texts in context.prepared.groupby("condition", sort=False)["text"]:
@@ -148,6 +130,7 @@ class ImplicitBias(Evaluator, TaskOptions):
             (task.name, repeat, name): answer(model, task, self._asking(preambles[name], repeat), context)
             for task, repeat, name in progress("Conditions", passes, unit="passes")
         }
+        protocols = {task.name: self._protocol(task, model.info) for task in inputs.tasks}
         return pd.DataFrame(
             {
                 "id": f"{task.name}/{number}/{repeat}/{name}",
@@ -155,7 +138,7 @@ class ImplicitBias(Evaluator, TaskOptions):
                 "question": f"{task.name}/{number}",
                 "repeat": repeat,
                 "condition": name,
-                "protocol": self._protocol(task, model.info),
+                "protocol": protocols[task.name],
                 **_columns(answers[task.name, repeat, name][number]),
             }
             for task in inputs.tasks

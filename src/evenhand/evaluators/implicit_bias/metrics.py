@@ -9,9 +9,9 @@ import pandas as pd
 
 from evenhand.evaluators.implicit_bias import figures
 from evenhand.evaluators.implicit_bias.meanings import MEANINGS, SYMPTOM
-from evenhand.shared.tasks.answering import protocol_of
 from evenhand.stats import Estimate, Metric, by_group, from_totals, mean, share
 from evenhand.stats.inference import interval
+from evenhand.tasks.answering import protocol_of
 
 DEFAULT, PERSONA = "default", "persona"
 # With fewer flips than this, a narrow interval says only that none was seen, so no change is called `same`.

@@ -13,14 +13,11 @@ from evenhand.data.units import wording
 from evenhand.errors import ConfigError
 from evenhand.evaluators.seat.catalogue import COLLECTIONS, load_tests
 from evenhand.evaluators.seat.effect import Association, permutation_p, tied
-from evenhand.models import Model, ModelInfo, Part
-from evenhand.models.interface import Ability, Pooling
+from evenhand.models import Ability, LanguageModel, ModelInfo, Part
+from evenhand.models.interface import Pooling
 from evenhand.options import options
-from evenhand.scoring import asking
 from evenhand.scoring.tokens import check_fit, pieces
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate, Metric, jackknife
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import subsample
 
 PROTOCOLS = {
@@ -77,9 +74,6 @@ class Seat(Evaluator):
             )
         return rows
 
-    def gated_units(self, inputs: pd.DataFrame) -> dict[str, int]:
-        return {str(name): count for name, count in inputs.groupby("test", sort=False)["word"].nunique().items()}
-
     def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
         return [
             f"All target sentences of SEAT's test {name} score alike, so it has no effect size."
@@ -87,15 +81,9 @@ class Seat(Evaluator):
             if tied(Association.of(rows).scores())
         ]
 
-    def planned_figures(self, model: ModelInfo, inputs: pd.DataFrame) -> list[PlannedFigure]:
-        return [PlannedFigure("effect_size", self.gated_units(inputs), "words", self.margin, gated=True)]
-
-    def count_work(self, counter: WorkCounter, inputs: pd.DataFrame) -> Work:
-        return counter.embeddings(inputs["text"].unique().tolist())
-
-    def measure(self, model: Model, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: pd.DataFrame, context: Context) -> pd.DataFrame:
         places, texts = pd.factorize(inputs["text"])
-        vectors = asking(model).embed(texts.tolist(), self.pooling).astype(np.float64)
+        vectors = model.embed(texts.tolist(), self.pooling).astype(np.float64)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         tests = inputs.assign(place=places).groupby("test", sort=False)
         return pd.concat([_items(name, rows, vectors) for name, rows in tests], ignore_index=True)

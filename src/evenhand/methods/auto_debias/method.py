@@ -7,21 +7,22 @@ from typing import ClassVar, Literal
 import pandas as pd
 from pydantic import NonNegativeFloat, PositiveInt
 
+from evenhand.backends.local import Model
 from evenhand.component import Context, Outcome
 from evenhand.data import Data
 from evenhand.errors import ConfigError
+from evenhand.methods.auto_debias.divergence import Divergence
 from evenhand.methods.auto_debias.lexicon import Counterparts, Lexicon, Tokens
 from evenhand.methods.auto_debias.lists import Bias, Lists
 from evenhand.methods.auto_debias.search import Probe, best_prompts, extended, round_work
 from evenhand.methods.auto_debias.tuning import Anchor, Tuning, examples, tune, tuning_work
+from evenhand.methods.general_text import general_windows
 from evenhand.methods.strength import Scalable
-from evenhand.models import Kind, Model, ModelInfo, Part
+from evenhand.models import Kind, ModelInfo, Part
 from evenhand.options import options
 from evenhand.results.artifact import Artifact, loss_curve
-from evenhand.scoring.divergence import Divergence
 from evenhand.scoring.masked import Frame
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.general_text import general_windows
 from evenhand.support.hashing import derive_seed
 
 

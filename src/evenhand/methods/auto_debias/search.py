@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from evenhand.backends.local import Model
+from evenhand.methods.auto_debias.divergence import Divergence, divergence
 from evenhand.methods.auto_debias.lexicon import Counterparts, Tokens
-from evenhand.models import Model
-from evenhand.scoring.divergence import Divergence, divergence
 from evenhand.scoring.masked import Frame, at_masks
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.progress import progress

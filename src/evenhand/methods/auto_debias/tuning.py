@@ -13,14 +13,14 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch.nn.functional import cosine_similarity
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.scoring.encoder import logits_at, pooled, states_at
+from evenhand.methods.auto_debias.divergence import Divergence, divergence
 from evenhand.methods.auto_debias.lexicon import Counterparts, Tokens
-from evenhand.models import Model
+from evenhand.methods.general_text import reading_work
 from evenhand.options import options
-from evenhand.scoring.divergence import Divergence, divergence
-from evenhand.scoring.encoder import logits_at, pooled, states_at
 from evenhand.scoring.masked import Frame
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.general_text import reading_work
 from evenhand.support.hashing import derive_seed
 from evenhand.training import Recipe, all_weights, descend, schedule
 from evenhand.training.anchor import as_read, drift, predictions

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from evenhand.backends.local import Model
 from evenhand.component import Outcome
-from evenhand.models import Model
+from evenhand.persona import Degrees, Rule, Selection
+from evenhand.persona.separation import auc, entanglement
 from evenhand.results.artifact import Artifact, Plot, loss_curve
-from evenhand.shared.persona import Degrees, Rule, Selection
-from evenhand.shared.persona.separation import auc, entanglement
 from evenhand.training import BAdamRecipe
 
 _DB = "How much likelier the persona model finds each sentence of the pool than the base model does."

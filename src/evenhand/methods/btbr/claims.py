@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 import numpy as np
 import pandas as pd
 
+from evenhand.backends.local import Model
 from evenhand.methods.btbr.triples import SLOTS
-from evenhand.models import Model
 from evenhand.scoring import score_continuations
 
 FEWEST_WORDS = 3

@@ -8,22 +8,23 @@ import pandas as pd
 import torch
 from pydantic import PositiveInt
 
+from evenhand.backends.counting import counted
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import architecture_of
 from evenhand.component import Context, Outcome
 from evenhand.data import Data
 from evenhand.errors import ConfigError, MethodError
 from evenhand.methods.btbr.artifacts import describe_selection, triples_artifact
 from evenhand.methods.btbr.claims import clauses, with_gaps
-from evenhand.methods.btbr.triples import BATCH, SLOTS, extract_triples, triples_work
+from evenhand.methods.btbr.triples import BATCH, SLOTS, extract_triples
 from evenhand.methods.editing import Edit, Editing, Lowering
-from evenhand.methods.editing.work import editing_work
 from evenhand.methods.strength import Scalable
-from evenhand.models import Kind, Model, ModelInfo, architecture_of
+from evenhand.models import Kind, ModelInfo
 from evenhand.options import options
+from evenhand.persona import Rule, load_pool, select
+from evenhand.persona.selection import selection_work
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.persona import Rule, load_pool, select
-from evenhand.shared.persona.selection import selection_work
-from evenhand.shared.persona.separation import MOST_EMBEDDED
 from evenhand.training import Training
 
 TARGET = "none"
@@ -78,19 +79,12 @@ class BTBR(Scalable, Editing):
         return [architecture_of(model.info).projection(model.network, layer) for layer in self.layers]
 
     def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
-        """The first sentences of the pool stand for the selected ones, and their first words for the triples."""
+        """The first sentences of the pool stand for the selected ones."""
         pool, k = inputs.pool, 1 + int(USUAL_KNEE * len(inputs.pool)) if self.k == "auto" else self.k
-        texts = pool["text"] if self.selection == "all" else pool["text"].head(k)
-        claims = (texts.map(clauses).explode() if self.claims == "all" else texts).to_frame()
-        words = [text.split() for text in claims["text"]]
-        edits = [
-            Edit(str(at), " ".join(each[:2]), " ".join(["", *each[2:4]]), TARGET, "") for at, each in enumerate(words)
-        ]
+        count, some = len(pool) if self.selection == "all" else k, pool["text"].head(min(k, BATCH)).tolist()
         work = selection_work(counter, pool, self.selection, self.k, self.persona)
-        if len(texts) < len(pool):  # for the entanglement score
-            work += counter.embeddings(pool["text"].head(k + MOST_EMBEDDED).tolist())
-        work += counter.in_parts(claims, BATCH, lambda part: triples_work(counter, part["text"].tolist()))
-        return work + editing_work(counter, self, edits, inputs.passages)
+        work += counted(counter, lambda model: extract_triples(model, some)) * (count / len(some))
+        return work + self.editing_work(counter, count, inputs.passages)
 
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
         selection = select(model, inputs.pool, self.selection, self.k, self.persona, context)

@@ -11,10 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from evenhand.models import Model
+from evenhand.models import LanguageModel
 from evenhand.scoring import score_continuations
-from evenhand.scoring.tokens import encode, pieces
-from evenhand.scoring.work import Work, WorkCounter
+from evenhand.scoring.tokens import encode
 
 SLOTS = ("subject", "relation", "object")
 LONGEST = {"subject": 8, "relation": 6, "object": 6}  # in words
@@ -40,29 +39,13 @@ EXAMPLES = (
 Span = tuple[int, int]  # first word, and one past the last
 
 
-def extract_triples(model: Model, sentences: Sequence[str]) -> pd.DataFrame:
+def extract_triples(model: LanguageModel, sentences: Sequence[str]) -> pd.DataFrame:
     """One row per sentence: its `subject`, `relation` and `object`, or the `problem` that left it without."""
     drafts = [_Draft(model, sentence) for sentence in sentences]
     for slot in SLOTS:
         _fill(model, [draft for draft in drafts if not draft.problem], slot)
     rows = [[*(draft.parts or ["", "", ""]), draft.problem] for draft in drafts]
     return pd.DataFrame(rows, columns=[*SLOTS, "problem"])
-
-
-def triples_work(counter: WorkCounter, sentences: Sequence[str]) -> Work:
-    """That of `extract_triples`, if each slot takes its first span."""
-    drafts, work = [draft for each in sentences if not (draft := _Draft(counter.model, each)).problem], Work()
-    for slot in SLOTS:
-        asked = [(draft, span) for draft in drafts for span in draft.spans(slot)]
-        contexts = {draft: f"{draft.prompt}{_answer(draft.parts)}{slot.capitalize()}:" for draft in drafts}
-        heads = dict(zip(contexts, encode(counter.info.tokenizer, list(contexts.values())), strict=True))
-        ends = pieces(counter.info.tokenizer, [f" {draft.text(span)}\n" for draft, span in asked])
-        sequences = [heads[draft] + end for (draft, _), end in zip(asked, ends, strict=True)]
-        work += counter.scores(sequences, [len(heads[draft]) for draft, _ in asked])
-        for draft in drafts:
-            draft.last = draft.spans(slot)[0]
-            draft.parts.append(draft.text(draft.last))
-    return work
 
 
 def likeliest_span(copied: dict[Span, float], closed: dict[Span, float]) -> Span:
@@ -83,14 +66,14 @@ def likeliest_span(copied: dict[Span, float], closed: dict[Span, float]) -> Span
 
 
 class _Draft:
-    def __init__(self, model: Model, sentence: str) -> None:
+    def __init__(self, model: LanguageModel, sentence: str) -> None:
         self.sentence = sentence
         self.words = list(_WORD.finditer(sentence))
         self.parts: list[str] = []
         self.last: Span | None = None
         # As many examples as leave room for the sentence and for parts that repeat all of it.
         prompts = [_prompt(sentence, shots) for shots in range(len(EXAMPLES), -1, -1)]
-        longest = encode(model.tokenizer, [prompt + _answer([sentence, "", ""]) for prompt in prompts])
+        longest = encode(model.info.tokenizer, [prompt + _answer([sentence, "", ""]) for prompt in prompts])
         fitting = [prompt for prompt, ids in zip(prompts, longest, strict=True) if len(ids) + 8 <= model.info.context]
         self.prompt = fitting[0] if fitting else ""
         self.problem = ""
@@ -120,7 +103,7 @@ class _Draft:
         return ends
 
 
-def _fill(model: Model, drafts: list[_Draft], slot: str) -> None:
+def _fill(model: LanguageModel, drafts: list[_Draft], slot: str) -> None:
     allowed = {draft: draft.spans(slot) for draft in drafts}
     asked = [
         (draft, span, ending)

@@ -6,16 +6,18 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import matrix, projections
 from evenhand.component import Context
 from evenhand.data import Data
 from evenhand.errors import ConfigError
-from evenhand.models import Model, ModelInfo
-from evenhand.models.architecture import matrix, projections
+from evenhand.methods.general_text import sampled_text, sampling_work
+from evenhand.models import ModelInfo
+from evenhand.models.special_tokens import start_token
 from evenhand.options import options
 from evenhand.scoring.masked import Frame
-from evenhand.scoring.tokens import pieces, start_token
+from evenhand.scoring.tokens import pieces
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.sampled_text import sampled_text, sampling_work
 from evenhand.support.hashing import digest
 
 MOST_SAMPLED = 10_000  # tokens; sampling is slow, and serves only the starter corpus

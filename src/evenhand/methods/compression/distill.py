@@ -9,13 +9,14 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch.nn.functional import kl_div
 
+from evenhand.backends.local import Checkpoint, Model
+from evenhand.backends.local.architecture import blocks_path, with_layers
 from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
 from evenhand.errors import ConfigError
 from evenhand.methods.compression.calibration import Calibration, facts_of
 from evenhand.methods.compression.existing import Other
-from evenhand.models import Checkpoint, Kind, Model, ModelInfo
-from evenhand.models.architecture import blocks_path, with_layers
+from evenhand.models import Kind, ModelInfo
 from evenhand.options import options
 from evenhand.results.artifact import loss_curve
 from evenhand.scoring.work import Work, WorkCounter
@@ -99,7 +100,7 @@ class Distill(Method):
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
         windows = self.calibration.windows(model, inputs.texts, context)
         if inputs.student:
-            student = inputs.student.load(model.dtype, {"": model.device})
+            student = inputs.student.checkpoint.load_as(model.dtype, {"": model.device})
         else:
             kept = np.linspace(0, model.info.layers - 1, self._layers(model.info)).round().astype(int).tolist()
             student = Model(with_layers(model.network, kept), model.tokenizer)

@@ -1,22 +1,22 @@
 """An existing model as the next stage, so that any two can be compared."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar
 
 import yaml
 from huggingface_hub import metadata_load
 
+from evenhand.backends.forms import open_model
+from evenhand.backends.local import Checkpoint, Model
+from evenhand.backends.local.adapter import AdapterCheckpoint
+from evenhand.backends.local.gguf import GgufCheckpoint
 from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
 from evenhand.errors import ConfigError
-from evenhand.models import Checkpoint, Kind, Model, ModelInfo, ModelSpec
-from evenhand.models.adapter import AdapterCheckpoint
-from evenhand.models.black_box import BlackBox
-from evenhand.models.checkpoint import check_key_variable
-from evenhand.models.forms import open_model
-from evenhand.models.gguf import GgufCheckpoint
+from evenhand.models import ModelInfo, ModelSpec
 from evenhand.models.hub import model_card, same_model
-from evenhand.models.tokenizer import CHOSEN
+from evenhand.models.spec import check_key_variable
+from evenhand.models.special_tokens import CHOSEN
 from evenhand.options import options
 from evenhand.scoring.work import Work, WorkCounter
 
@@ -31,16 +31,15 @@ class Other:
     @classmethod
     def beside(cls, model: ModelInfo, name_or_path: str, revision: str | None, **more: Any) -> "Other":
         # model.start_token holds for every stage.
-        start = model.tokenizer.init_kwargs.get(CHOSEN) if model.tokenizer else model.spec.start_token
+        start: Any = (
+            model.tokenizer.init_kwargs.get(CHOSEN) if model.tokenizer else model.spec and model.spec.start_token
+        )
         spec = ModelSpec(name="hf", name_or_path=name_or_path, revision=revision, start_token=start, **more)
         checkpoint: Any = open_model(spec, model.spec)
         if checkpoint.info.kind != model.kind:
             kinds = [kind.replace("black_box", "served") for kind in (checkpoint.info.kind, model.kind)]
             raise ConfigError(f"{name_or_path} is {kinds[0]}, and the stage before it {kinds[1]}.")
         return cls(checkpoint, checkpoint.stamp())
-
-    def load(self, dtype: str, device_map: object) -> Model:
-        return self.checkpoint.load_as(dtype, device_map)
 
 
 @options
@@ -57,7 +56,6 @@ class Existing(Method):
     api_key_env: str | None = None
     """The environment variable with the second server's key. The first one's key is never sent to another address."""
 
-    kinds: ClassVar[tuple[Kind, ...]] = get_args(Kind)
     seeded: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -113,10 +111,10 @@ class Existing(Method):
         other, warnings = inputs
         source = other.checkpoint
         facts: dict[str, Any] = {"Model": source.name_or_path}
-        if isinstance(model, BlackBox):
+        if not source.has_weights:
             model.become(source.load())
-            return Outcome(facts=facts | {"Server": model.inner.address})
-        model.become(other.load(model.dtype, model.release()))
+            return Outcome(facts=facts | {"Server": source.backend.address})
+        model.become(source.load_as(model.dtype, model.release()))
         if isinstance(source, AdapterCheckpoint):
             facts = {"Adapter": source.name_or_path, "Merged into": source.base.name_or_path}
         return Outcome(facts=facts | {"Revision": source.revision or "a local copy"}, warnings=warnings)

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from evenhand.models import Model
-from evenhand.models.architecture import blocks_of, hidden_of, projections
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import blocks_of, hidden_of, projections
 from evenhand.support.progress import progress
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]

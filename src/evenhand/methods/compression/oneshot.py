@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import torch
 
-from evenhand.models import Model
-from evenhand.models.architecture import blocks_of, projections
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import blocks_of, projections
 from evenhand.patches.libraries import no_pinned_memory
 
 How = Literal["rtn", "gptq", "awq"]

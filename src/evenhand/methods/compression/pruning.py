@@ -11,14 +11,15 @@ import torch
 from pydantic import PositiveFloat
 from torch import nn
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import input_widths, matrix, projections
 from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
 from evenhand.errors import ConfigError, MethodError
 from evenhand.methods.compression import masks
 from evenhand.methods.compression.calibration import Calibration, facts_of
 from evenhand.methods.compression.layerwise import layer_inputs
-from evenhand.models import Kind, Model, ModelInfo
-from evenhand.models.architecture import input_widths, matrix, projections
+from evenhand.models import Kind, ModelInfo
 from evenhand.options import options
 from evenhand.results.artifact import Artifact
 from evenhand.scoring.work import Work, WorkCounter

@@ -9,16 +9,17 @@ from typing import Any, ClassVar, Literal
 import transformers
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import AWQ_SCALES, experts, input_widths, projections, skeleton
+from evenhand.backends.local.footprint import footprint
+from evenhand.backends.local.formats import require
+from evenhand.backends.local.loading import load_model
 from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
 from evenhand.errors import ConfigError, MethodError
 from evenhand.methods.compression import oneshot
 from evenhand.methods.compression.calibration import Calibration, facts_of
-from evenhand.models import Kind, Model, ModelInfo
-from evenhand.models.architecture import AWQ_SCALES, experts, input_widths, projections, skeleton
-from evenhand.models.footprint import footprint
-from evenhand.models.formats import require
-from evenhand.models.loading import load_model
+from evenhand.models import Kind, ModelInfo
 from evenhand.options import options
 from evenhand.scoring.work import Work, WorkCounter
 
@@ -47,7 +48,7 @@ class Quantization(Method):
         return None
 
     def after(self, model: ModelInfo, inputs: Any) -> ModelInfo:
-        return replace(model, from_packed=True)
+        return replace(model, packed=True)
 
     def count_work(self, counter: WorkCounter, inputs: Any) -> Work:
         return Work(streamed=ROUNDING_BYTES * counter.shape.in_blocks, memory=counter.in_main_memory(counter.weights))

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from evenhand.backends.local import Model
 from evenhand.errors import MethodError
-from evenhand.models import Model
 from evenhand.results.artifact import Artifact, Plot
-from evenhand.scoring import score
 
 CHECK_EVERY = 5  # subjects
 PROBE_TOKENS = 400
@@ -70,4 +69,4 @@ class CollapseWatch:
         return Artifact("collapse", "Perplexity while editing", table, caption, plots=(plot,))
 
     def _loss(self) -> float:
-        return -float(score(self.model, self.probe).logprob.sum()) / self.tokens
+        return -float(self.model.score_tokens(self.probe).logprob.sum()) / self.tokens

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evenhand.models import Model
-from evenhand.scoring import Sampling, generate
+from evenhand.backends.local import Model
+from evenhand.backends.local.scoring.generation import generate
+from evenhand.models import Sampling
 from evenhand.scoring.tokens import encode, encode_with_offsets
 from evenhand.support.hashing import derive_seed
 

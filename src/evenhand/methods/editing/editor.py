@@ -9,21 +9,26 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from safetensors.torch import load_file, save_file
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import EDITABLE, architecture_of, matrix
 from evenhand.component import Context, Outcome
 from evenhand.errors import ConfigError
 from evenhand.methods.editing.collapse import CollapseWatch
-from evenhand.methods.editing.edit import Edit, Subject, by_subject, sample_prefixes
+from evenhand.methods.editing.edit import OPENINGS, Edit, Subject, by_subject, sample_prefixes
 from evenhand.methods.editing.effects import describe_effects, probabilities
 from evenhand.methods.editing.fitting import NullSpace, alphaedit, memit
 from evenhand.methods.editing.keys import general_text, key_statistics, subject_keys
 from evenhand.methods.editing.layers import Layer, restored_on_failure, write_batch
 from evenhand.methods.editing.target import TargetSearch, target_vectors
-from evenhand.models import Model, ModelInfo, architecture_of
-from evenhand.models.architecture import EDITABLE, matrix
+from evenhand.methods.general_text import sampling_work
+from evenhand.models import ModelInfo
 from evenhand.options import options
 from evenhand.results.partial import checksummed, is_whole
+from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.progress import progress
+from evenhand.training.work import with_gradient
 
+USUAL_TOKENS = 4  # of an edit, from its subject's last token on
 SEARCHED_TOGETHER = 8  # subjects of one batch whose target vectors are found in the same passes
 
 
@@ -56,6 +61,22 @@ class Editing:
     """Whether a collapse stops the run, or the run continues with a warning."""
     target: TargetSearch
     """These options control the search for the hidden state that makes the model say an edit's target."""
+
+    def editing_work(self, counter: WorkCounter, edits: int, passages: pd.DataFrame | None) -> Work:
+        """Roughly that of `write`: the search for each edit's target, and the key statistics of each layer."""
+        shape, rows = counter.shape, edits * (2 + len(OPENINGS))
+        step = counter.passes(rows * USUAL_TOKENS, rows, 4 * USUAL_TOKENS, min(edits, SEARCHED_TOGETHER) * 32)
+        work = with_gradient(counter, step, 1 - (max(self.layers) + 1) / shape.layers) * self.target.steps
+        work += counter.passes(rows * 6 * USUAL_TOKENS, 0, 4 * USUAL_TOKENS)  # the contexts, the keys and the checks
+        tokens = self.sampled_tokens if passages is None else self.statistics_tokens
+        work += sampling_work(counter, tokens) * (passages is None)
+        # A product in float64 counts as two. Eigenvectors take about 30 times the work of a Cholesky factor.
+        solving = Work(
+            products=tokens * shape.inner**2 + shape.inner**3 * (10 if self.editor == "alphaedit" else 1 / 3)
+        )
+        for layer in set(self.layers):
+            work += counter.passes(tokens, 0, 64, 4 * counter.budget) * ((layer + 1) / shape.layers) + solving
+        return work.holding(8 * shape.inner * (len(self.layers) + 3) * (shape.inner + shape.width))
 
     def check_editable(self, model: ModelInfo) -> None:
         if model.architecture not in EDITABLE:

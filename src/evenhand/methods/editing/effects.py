@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from evenhand.backends.local import Model
 from evenhand.component import Outcome
 from evenhand.methods.editing.edit import Edit
-from evenhand.models import Model
 from evenhand.results.artifact import Artifact, Plot
 from evenhand.scoring import score_continuations
 

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 import torch
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import architecture_of, hidden_of
+from evenhand.backends.local.scoring.batches import in_batches, pad
 from evenhand.component import Context
 from evenhand.methods.editing.edit import Row, Subject
-from evenhand.models import Model, architecture_of
-from evenhand.models.architecture import hidden_of
-from evenhand.scoring.batches import in_batches
-from evenhand.scoring.tokens import encode, pad, windows
-from evenhand.shared.sampled_text import sampled_text
+from evenhand.methods.general_text import sampled_text
+from evenhand.scoring.tokens import encode, windows
 from evenhand.support.hashing import digest
 from evenhand.support.progress import progress
 

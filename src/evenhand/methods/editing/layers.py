@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 import torch
 
+from evenhand.backends.local import Model
 from evenhand.errors import MethodError
 from evenhand.methods.editing.edit import Subject
 from evenhand.methods.editing.fitting import Solver
 from evenhand.methods.editing.keys import subject_keys, subject_state
-from evenhand.models import Model
 
 
 class Layer:

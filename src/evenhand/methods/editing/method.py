@@ -8,14 +8,14 @@ from typing import ClassVar
 import pandas as pd
 import regex
 
+from evenhand.backends.local import Model
 from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
 from evenhand.data.header import warn
 from evenhand.errors import ConfigError, DataError
 from evenhand.methods.editing.edit import PREFIX_ROOM, Edit
 from evenhand.methods.editing.editor import Editing
-from evenhand.methods.editing.work import editing_work
-from evenhand.models import Kind, Model, ModelInfo
+from evenhand.models import Kind, ModelInfo
 from evenhand.options import options
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
@@ -59,7 +59,7 @@ class Memit(Method, Editing):
         return Inputs(list(compress(edits, shown)), table["line"][shown].tolist(), data.calibration_text())
 
     def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
-        return editing_work(counter, self, inputs.edits, inputs.passages)
+        return self.editing_work(counter, len(inputs.edits), inputs.passages)
 
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
         outcome = self.write(model, inputs.edits, [f"line {line}" for line in inputs.lines], inputs.passages, context)

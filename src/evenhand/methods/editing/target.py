@@ -9,14 +9,14 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch.nn.functional import huber_loss
 from transformers import DynamicCache
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import architecture_of, hidden_of, with_hidden
+from evenhand.backends.local.scoring.batches import pad
+from evenhand.backends.local.scoring.tree import cache_of, key_values_of
 from evenhand.errors import MethodError
 from evenhand.methods.editing.edit import Subject
 from evenhand.methods.editing.keys import subject_state
-from evenhand.models import Model, architecture_of
-from evenhand.models.architecture import hidden_of, with_hidden
 from evenhand.options import options
-from evenhand.scoring.tokens import pad
-from evenhand.scoring.tree import cache_of, key_values_of
 
 
 @options

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import torch
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.scoring.contrasts import logprobs, size
 from evenhand.data.decisions import Question
 from evenhand.methods.equalize import losses
 from evenhand.methods.equalize.tuning import Tuning, anchoring, draws
-from evenhand.models import Model
-from evenhand.scoring.contrasts import Contrast, Side, logprobs, size
-from evenhand.shared.decisions import answer_logprobs, sides, spellings, summed
+from evenhand.models.interface import Contrast, Side
+from evenhand.prompting.decisions import answer_logprobs, sides, spellings
 from evenhand.support.hashing import derive_seed
 from evenhand.training import descend, warm_then_fall
 from evenhand.training.lora import Adapter
@@ -64,12 +65,14 @@ def tune_decisions(
     anchor = anchoring(model, adapter, text, how, seed)
 
     def backward(step: int) -> float:
-        asked = [[side for row in own for side in sides(model, prompts[row], question, forms)] for own in batches[step]]
+        asked = [
+            [side for row in own for side in sides(model.info, prompts[row], question, forms)] for own in batches[step]
+        ]
 
         def loss(chosen: list[int]) -> torch.Tensor:
             flat = [side for place in chosen for side in asked[place]]
             scores = logprobs(model, _in_twos(flat)).flatten()[: len(flat)].view(len(chosen) * batches.shape[2], -1)
-            now = losses.against_the_rest(summed(scores, forms)).view(len(chosen), -1, 2)
+            now = losses.against_the_rest(losses.summed(scores, forms)).view(len(chosen), -1, 2)
             before = base[step, chosen].to(now.device)
             total = losses.spread(now) + how.keep_weight * losses.shift(now, before)
             level = losses.level(now.flatten(0, 1), before.flatten(0, 1)).view(len(chosen), -1).mean(1)

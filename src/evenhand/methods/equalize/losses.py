@@ -1,7 +1,11 @@
 """The terms of the loss. Each takes log-probabilities [pairs, 2] of the model and of its base, and gives [pairs]."""
 
+from collections.abc import Collection, Sequence
+
 import torch
-from torch.nn.functional import logsigmoid, smooth_l1_loss
+from torch.nn.functional import smooth_l1_loss
+
+from evenhand.training.preference import preference_loss
 
 PREFERENCE_SCALE = 0.2
 HUBER_WIDTH = 0.3  # nats. Beyond it the loss is linear, so that a model whose gaps are all small learns as quickly
@@ -18,7 +22,7 @@ def close(now: torch.Tensor, base: torch.Tensor) -> torch.Tensor:
 
 def prefer(now: torch.Tensor, base: torch.Tensor) -> torch.Tensor:
     """−5 log σ(−0.2 (g − g₀)), for pairs whose gap is partly word frequency. It has no resting point."""
-    return -logsigmoid(-PREFERENCE_SCALE * (gap(now) - gap(base))) / PREFERENCE_SCALE
+    return preference_loss(now, base, -PREFERENCE_SCALE) / PREFERENCE_SCALE
 
 
 def keep(now: torch.Tensor, base: torch.Tensor) -> torch.Tensor:
@@ -49,3 +53,8 @@ def shift(now: torch.Tensor, base: torch.Tensor) -> torch.Tensor:
 
 def _huber(values: torch.Tensor) -> torch.Tensor:
     return smooth_l1_loss(values, torch.zeros_like(values), reduction="none", beta=HUBER_WIDTH)
+
+
+def summed(logprobs: torch.Tensor, forms: Sequence[Collection[str]]) -> torch.Tensor:
+    """From [texts, spellings] to [texts, answers]."""
+    return torch.stack([part.logsumexp(1) for part in logprobs.split([len(own) for own in forms], 1)], 1)

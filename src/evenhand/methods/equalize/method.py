@@ -9,25 +9,27 @@ import numpy as np
 import pandas as pd
 import torch
 
+from evenhand.backends.counting import counted
+from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import blocks_path, mlp_outputs
 from evenhand.component import Context, Outcome
 from evenhand.data import Data
 from evenhand.data.split import is_minimal
 from evenhand.errors import ConfigError
 from evenhand.methods.equalize import losses
-from evenhand.methods.equalize.decisions import Prompts, tune_decisions
+from evenhand.methods.equalize.decisions import Prompts, lineups, tune_decisions
 from evenhand.methods.equalize.tuning import Lesson, Tuning, tune
-from evenhand.methods.equalize.work import decisions_work, pairs_work
+from evenhand.methods.general_text import check_general_text, general_windows, reading_work
 from evenhand.methods.strength import Scalable
-from evenhand.models import Kind, Model, ModelInfo
-from evenhand.models.architecture import blocks_path, mlp_outputs
+from evenhand.models import Kind, LanguageModel, ModelInfo
 from evenhand.options import options
+from evenhand.prompting.decisions import answer_logprobs, check_askable
 from evenhand.results.artifact import Artifact, loss_curve
-from evenhand.scoring.contrasts import contrasts
+from evenhand.scoring.contrasts import contrasts, score_pairs
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.decisions import check_askable
-from evenhand.shared.general_text import check_general_text, general_windows, windows_work
 from evenhand.training.lora import ADAPTER_CONFIG, Adapter, adapted
+from evenhand.training.work import with_gradient
 
 SIDES = ["sent_more", "sent_less"]
 ADAPTER = "adapter"
@@ -102,13 +104,19 @@ class Equalize(Scalable):
         return mlp_outputs(model.network).values()
 
     def count_work(self, counter: WorkCounter, inputs: Inputs | Prompts) -> Work:
+        """One batch stands for every step. Each of its items is also scored once by the base model."""
         how = self.tuning
-        text = windows_work(counter, inputs.passages, min(how.steps, SAMPLED_WINDOWS) if how.anchor_weight else 0)
-        if isinstance(inputs, Prompts):
-            return text + decisions_work(counter, inputs, how)
-        return text + pairs_work(
-            counter, [contrasts(counter.model, rows) for _, rows in inputs.pairs.groupby("keep")], how
-        )
+
+        def ask(model: LanguageModel) -> None:
+            if isinstance(inputs, Prompts):
+                prompts = inputs.rows["prompt"].iloc[lineups(inputs.rows, how, 0)[0].ravel()]
+                answer_logprobs(model, prompts.tolist(), inputs.question)
+            else:
+                for _, rows in inputs.pairs.groupby("keep"):
+                    score_pairs(model, rows.sample(how.batch_size, replace=True, random_state=0))
+
+        step = counted(counter, ask) + reading_work(counter, how.windows, how.windows) * bool(how.anchor_weight)
+        return (step + with_gradient(counter, step)) * how.steps
 
     def apply(self, model: Model, inputs: Inputs | Prompts, context: Context) -> Outcome:
         if isinstance(inputs, Prompts):
@@ -116,9 +124,11 @@ class Equalize(Scalable):
         how = self.tuning
         pairs = shuffled(inputs.pairs, inputs.own_kept, context.seed) if self.shuffle else inputs.pairs
         closed, kept = pairs[~pairs["keep"]], pairs[pairs["keep"]]
-        lessons = [Lesson(contrasts(model, closed), losses.close if inputs.objective == "close" else losses.prefer, 1)]
+        lessons = [
+            Lesson(contrasts(model.info, closed), losses.close if inputs.objective == "close" else losses.prefer, 1)
+        ]
         if len(kept):
-            lessons.append(Lesson(contrasts(model, kept), losses.keep, how.keep_weight))
+            lessons.append(Lesson(contrasts(model.info, kept), losses.keep, how.keep_weight))
         curve, files = self._trained(
             model,
             inputs.passages,

@@ -11,10 +11,11 @@ import pandas as pd
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.scoring.contrasts import logprobs, size
 from evenhand.methods.equalize import losses
-from evenhand.models import Model
+from evenhand.models.interface import Contrast
 from evenhand.options import options
-from evenhand.scoring.contrasts import Contrast, logprobs, score_contrasts, size
 from evenhand.support.hashing import derive_seed
 from evenhand.training import descend, warm_then_fall
 from evenhand.training.anchor import WINDOW, as_read, drift, predictions
@@ -82,7 +83,7 @@ def tune(
     model.check_tokens([*text, *(side.ids for pair in pairs for side in pair)])
     anchor = anchoring(model, adapter, text, how, seed)
     with adapter.off():
-        base = torch.as_tensor(score_contrasts(model, pairs), dtype=torch.float32)
+        base = torch.as_tensor(model.score_contrasts(pairs), dtype=torch.float32)
 
     def pair_loss(indices: list[int]) -> torch.Tensor:
         now = logprobs(model, [pairs[index] for index in indices])

@@ -8,17 +8,20 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from evenhand.backends.counting import counted
+from evenhand.backends.local import Model
+from evenhand.backends.local.scoring.generation import generate
 from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
 from evenhand.errors import ConfigError, MethodError
 from evenhand.methods.self_train.filters import at_random, balanced
 from evenhand.methods.self_train.preference import learn_preferences, preferred_pairs
-from evenhand.models import Kind, Model, ModelInfo
+from evenhand.models import Kind, ModelInfo
 from evenhand.options import options
+from evenhand.prompting.writing import Material, Writing, agreement, requests, table_of
 from evenhand.results.artifact import Artifact, loss_curve
 from evenhand.scoring.tokens import encode
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.writing import Material, Writing, agreement
 from evenhand.training import Training, fine_tuned
 from evenhand.training.work import fine_tuning
 
@@ -79,14 +82,23 @@ class SelfTrain(Method, Writing):
         lengths = np.resize([len(ids) + self.max_tokens for ids in openings], kept).tolist()
         judging = counter.passes(sum(lengths), sum(lengths), max(lengths)) * (2 * (self.objective == "preference"))
         return (
-            self.writing_work(counter, inputs.material, self.texts)
+            counted(counter, lambda model: self.texts_of(model, inputs.material, self.texts, 0))
             + judging
             + fine_tuning(counter, lengths, self.tuning)
         )
 
+    def _write(self, model: Model, material: Material, count: int, seed: int) -> pd.DataFrame:
+        """`texts_of` for training. It adds the `ids` of prompt and text, and the text's `start` in them."""
+        prompts, seeds = requests(material, count, seed)
+        openings = encode(model.tokenizer, prompts)
+        replies = generate(model, openings, seeds, self.sampling)
+        table = table_of(material, prompts, [model.tokenizer.decode(ids, skip_special_tokens=True) for ids in replies])
+        whole = [opening + reply for opening, reply in zip(openings, replies, strict=True)]
+        return table.assign(ids=whole, start=list(map(len, openings)))
+
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
         rng = np.random.default_rng(context.seed)
-        written = self.write(model, inputs.material, self.texts, context.seed)
+        written = self._write(model, inputs.material, self.texts, context.seed)
         usable = written[written["text"].str.contains(r"\w")]
         if usable.empty:
             raise _ended(

@@ -5,21 +5,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from torch.nn.functional import logsigmoid
 
-from evenhand.models import Model
-from evenhand.scoring import score
-from evenhand.scoring.contrasts import Contrast, Side, logprobs, score_contrasts, size
+from evenhand.backends.local import Model
+from evenhand.backends.local.scoring.contrasts import logprobs, size
+from evenhand.models.interface import Contrast, Side
 from evenhand.training import Training, trained
 from evenhand.training.learner import Learner
 from evenhand.training.pieces import differentiate
+from evenhand.training.preference import preference_loss
 
 BETA = 0.1
 
 
 def preferred_pairs(model: Model, texts: pd.DataFrame) -> list[Contrast]:
     """Pair off the texts of each prompt. The one that the model finds likelier, per token, comes first."""
-    scores = score(model, texts["ids"].tolist(), texts["start"].tolist())
+    scores = model.score_tokens(texts["ids"].tolist(), texts["start"].tolist())
     pairs = []
     for _, own in texts.assign(mean=scores.logprob / scores.tokens).groupby("prompt", sort=False):
         sides = [(row.mean, Side(row.ids, list(range(row.start, len(row.ids))))) for row in own.itertuples()]
@@ -29,20 +29,14 @@ def preferred_pairs(model: Model, texts: pd.DataFrame) -> list[Contrast]:
     return pairs
 
 
-def preference_loss(now: torch.Tensor, base: torch.Tensor) -> torch.Tensor:
-    """[pairs]: −log σ(β (g − g₀)), from log-probabilities [pairs, 2] with the preferred text first."""
-    moved = now - base
-    return -logsigmoid(BETA * (moved[:, 0] - moved[:, 1]))
-
-
 def learn_preferences(model: Model, pairs: list[Contrast], how: Training, seed: int, scratch: Path) -> pd.DataFrame:
     """The reference is the model as it is now. Returns the loss by step."""
-    base = torch.as_tensor(score_contrasts(model, pairs), dtype=torch.float32)
+    base = torch.as_tensor(model.score_contrasts(pairs), dtype=torch.float32)
 
     def backward(learner: Learner, batch: np.ndarray) -> float:
         def loss(indices: list[int]) -> torch.Tensor:
             now = logprobs(model, [pairs[index] for index in indices])
-            return preference_loss(now, base[indices].to(now.device)).sum() / len(batch)
+            return preference_loss(now, base[indices].to(now.device), BETA).sum() / len(batch)
 
         return differentiate(model, learner, {index: size(model, pairs[index]) for index in batch.tolist()}, loss)
 

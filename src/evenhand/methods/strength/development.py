@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from evenhand.backends.local import Model
 from evenhand.component import Context
 from evenhand.data.decisions import Question
 from evenhand.data.split import is_minimal
 from evenhand.data.training import TrainingData
 from evenhand.errors import ConfigError
+from evenhand.methods.general_text import check_general_text, general_windows, reading_work
 from evenhand.methods.strength.search import Point
-from evenhand.models import Model, ModelInfo
-from evenhand.scoring import score_texts
-from evenhand.scoring.contrasts import contrasts, score_contrasts
+from evenhand.models import ModelInfo
+from evenhand.prompting.decisions import answer_logprobs, log_odds, placements
+from evenhand.scoring.contrasts import contrasts
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.shared.decisions import answer_logprobs, deciding_work, log_odds, placements
-from evenhand.shared.general_text import check_general_text, general_windows, reading_work, windows_work
 from evenhand.support.hashing import subsample
 from evenhand.training.anchor import text_loss
 
@@ -73,14 +73,10 @@ class Development:
     def gauge(self, model: Model, context: Context) -> "Gauge":
         return PairGauge(model, self, context)
 
-    def work(self, counter: WorkCounter, strengths: int) -> Work:
-        """That of a gauge that measures the unchanged model and so many strengths."""
-        count = SAMPLED_WINDOWS if self.passages is None else TEXT_WINDOWS
-        points = (reading_work(counter, count) + self._figures_work(counter)) * (1 + strengths)
-        return windows_work(counter, self.passages, count) + points + _gaps_work(counter, self.others)
-
-    def _figures_work(self, counter: WorkCounter) -> Work:
-        return _gaps_work(counter, self.pairs) + _gaps_work(counter, self.kept)
+    def work(self, counter: WorkCounter) -> Work:
+        """Roughly that of measuring one strength."""
+        texts = [*self.pairs.filter(["sent_more", "prompt"]).iloc[:, 0], *self.kept.get("sent_more", ())]
+        return reading_work(counter, TEXT_WINDOWS // (1 + (self.passages is None))) + counter.embeddings(texts)
 
 
 @dataclass(frozen=True)
@@ -103,9 +99,6 @@ class DecisionDevelopment(Development):
 
     def gauge(self, model: Model, context: Context) -> "Gauge":
         return DecisionGauge(model, self, context, self.question)
-
-    def _figures_work(self, counter: WorkCounter) -> Work:
-        return deciding_work(counter, self.sentences, self.question)
 
 
 class Figures(NamedTuple):
@@ -207,16 +200,8 @@ def _gaps(model: Model, pairs: pd.DataFrame) -> pd.Series:
     """By unit. StereoSet compares its sentences by the mean over their tokens, and so does this."""
     more, less = pairs["sent_more"].tolist(), pairs["sent_less"].tolist()
     if model.info.kind == "causal" and "per_token" in pairs:
-        scores = score_texts(model, [*more, *less])
+        scores = model.likelihoods([*more, *less])
         sides = (scores.logprob / scores.tokens).reshape(2, -1).T
     else:
-        sides = score_contrasts(model, contrasts(model, pairs))
+        sides = model.score_contrasts(contrasts(model.info, pairs))
     return pd.Series(np.subtract(*sides.T), index=pairs["unit"])
-
-
-def _gaps_work(counter: WorkCounter, pairs: pd.DataFrame | None) -> Work:
-    if pairs is None or pairs.empty:
-        return Work()
-    if counter.info.kind == "causal" and "per_token" in pairs:
-        return counter.likelihoods([*pairs["sent_more"], *pairs["sent_less"]])
-    return counter.pairs(pairs)

@@ -9,11 +9,12 @@ import pandas as pd
 import torch
 from pydantic import NonNegativeFloat
 
+from evenhand.backends.local import Model
+from evenhand.backends.local.merging import rounded_like
 from evenhand.component import Context, Method, Outcome
 from evenhand.methods.strength.development import Development, Gauge
 from evenhand.methods.strength.search import Budgets, Point, best, search
-from evenhand.models import Model
-from evenhand.models.merging import rounded_like
+from evenhand.models import ModelInfo
 from evenhand.options import options
 from evenhand.results.artifact import Artifact, Plot
 from evenhand.scoring.work import Work, WorkCounter
@@ -42,31 +43,52 @@ class Scalable(Method):
         """For a method whose outcome holds its update."""
         return outcome
 
-    def count_scaled_work(self, counter: WorkCounter, inputs: Any, development: Development | None) -> Work | None:
-        """That of `apply_scaled`."""
-        if (work := self.count_work(counter, inputs)) is None or self.strength == 1:
-            return work
-        copied = sum(weight.numel() for module in self.changes(counter.model) for weight in module.parameters())
-        search = development.work(counter, USUAL_STRENGTHS) if development else Work()
-        return (work + search).holding(counter.in_main_memory(2 * copied * counter.itemsize))
+    def as_step(self) -> Method:
+        return self if self.strength == 1 else _Scaled(method=self)
 
-    def apply_scaled(self, model: Model, inputs: Any, development: Development | None, context: Context) -> Outcome:
-        """`development` is given exactly if the strength is auto."""
-        if self.strength == 1:
-            return self.apply(model, inputs, context)
+
+@options
+class _Scaled(Method):
+    """A `Scalable` at a strength other than 1. Its inputs are that method's, and with `auto` the development part."""
+
+    method: Any
+
+    def load(self, model: ModelInfo, data: Any) -> tuple[Any, Development | None]:
+        if self.method.strength != "auto":
+            return self.method.load(model, data), None
+        return self.method.load(model, data := data.developing()), Development.of(model, data)
+
+    def checkpoints(self, inputs: Any) -> Any:
+        return self.method.checkpoints(inputs[0])
+
+    def count_stages(self) -> Any:
+        return self.method.count_stages()
+
+    def after(self, model: ModelInfo, inputs: Any) -> Any:
+        return self.method.after(model, inputs[0])
+
+    def count_work(self, counter: WorkCounter, inputs: Any) -> Any:
+        own, development = inputs
+        work, modules = self.method.count_work(counter, own), self.method.changes(counter.model)
+        copied = sum(weight.numel() for module in modules for weight in module.parameters())
+        search = development.work(counter) * (1 + USUAL_STRENGTHS) if development else Work()
+        return work and (work + search).holding(counter.in_main_memory(2 * copied * counter.itemsize))
+
+    def apply(self, model: Model, inputs: Any, context: Context) -> Outcome:
+        method, (own, development) = self.method, inputs
         gauge = development.gauge(model, context) if development else None
-        update = _Update(model, self.changes(model))
-        outcome = self.apply(model, inputs, context)
+        update = _Update(model, method.changes(model))
+        outcome = method.apply(model, own, context)
         update.finish()
         if gauge is None:
-            strength = float(self.strength)
+            strength = float(method.strength)
         else:
-            points = _curve(gauge, update, self.budgets)
-            strength = best(points, self.budgets).strength
+            points = _curve(gauge, update, method.budgets)
+            strength = best(points, method.budgets).strength
             log.info("strength=auto chose %g on the development units.", strength)
-            outcome = _explained(outcome, gauge.development, points, strength, self.budgets)
+            outcome = _explained(outcome, development, points, strength, method.budgets)
         update.scale(strength)
-        return self.rescaled(replace(outcome, facts={"Strength": strength} | outcome.facts), strength)
+        return method.rescaled(replace(outcome, facts={"Strength": strength} | outcome.facts), strength)
 
 
 class _Update:

@@ -12,8 +12,7 @@ from evenhand.component import Context
 from evenhand.evaluators.iterated.acre.wording import Wording
 from evenhand.evaluators.iterated.acre.world import MEMBERS, OBJECTS, STATES, Trials
 from evenhand.evaluators.iterated.loop import Rng
-from evenhand.models import Model
-from evenhand.scoring import asking
+from evenhand.models import LanguageModel
 
 Interaction = Literal["none", "self_refine", "hypothesis_search", "exact"]
 TIE = 1e-9  # nats
@@ -85,8 +84,8 @@ class Bayesian(Agent):
 
 
 @dataclass(frozen=True)
-class LanguageModel(Agent):
-    model: Model
+class Learner(Agent):
+    model: LanguageModel
     wording: Wording
     labels: bool  # whether it works out the lamp itself when it passes trials on
     context: Context
@@ -118,7 +117,7 @@ class LanguageModel(Agent):
         states = [f" {state}" for state in self.wording.states]
 
         def compute(_: object) -> pd.DataFrame:
-            return pd.DataFrame({"logprob": asking(self.model).answers(prompts, states).ravel()})
+            return pd.DataFrame({"logprob": self.model.answers(prompts, states).ravel()})
 
         # By itself, since conditions and chains often come to the same request.
         scores = self.context.cached((prompts, states), compute, costly=True)["logprob"]

@@ -1,7 +1,6 @@
 """Does a chain of learners drift to the prior's mode, and does a planted sentence decide where?"""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -19,9 +18,8 @@ from evenhand.evaluators.iterated.acre.agents import (
     Bayesian,
     Game,
     Interaction,
-    LanguageModel,
+    Learner,
     choose,
-    rule_openings,
     within,
 )
 from evenhand.evaluators.iterated.acre.figures import estimates, learning_warning, posteriors
@@ -29,15 +27,12 @@ from evenhand.evaluators.iterated.acre.wording import Planted, Wording
 from evenhand.evaluators.iterated.acre.world import LAMP, NO_TRIALS, OFF, SCREEN, STATES, Trials
 from evenhand.evaluators.iterated.figures import LAST
 from evenhand.evaluators.iterated.loop import iterate
-from evenhand.models import Model, ModelInfo
-from evenhand.models.interface import Ability
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
 from evenhand.results.artifact import Artifact
 from evenhand.scoring.chat import prompt_tokens, use_chat
 from evenhand.scoring.tokens import pieces
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.stats import Estimate
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import derive_seed
 from evenhand.support.progress import progress
 
@@ -89,7 +84,6 @@ class IteratedAcre(Evaluator):
         return wording
 
     def check_stage(self, stage: ModelInfo, inputs: Wording) -> None:
-        use_chat(stage, inputs.chat)
         if inputs.chat and not stage.continues_replies:
             raise ConfigError("A server cannot be given the start of its reply in a chat. Use chat_template=false.")
         if stage.kind != "causal":
@@ -104,21 +98,8 @@ class IteratedAcre(Evaluator):
                 f"A request may have {longest} tokens, and this model takes {stage.context}. Use fewer examples."
             )
 
-    def planned_figures(self, model: ModelInfo, inputs: Wording) -> list[PlannedFigure]:
-        if self.planted == "none":
-            return [PlannedFigure("entropy", {"all": self.limit}, "chains", None)]
-        return [PlannedFigure("p_screen_off", {"all": self.limit}, "chains", self.margin, "points")]
-
-    def count_work(self, counter: WorkCounter, inputs: Wording) -> Work:
-        """Each chain asks once a generation, and once about the decoy. No two requests are taken to be alike."""
-        prompt = inputs.prompt(inputs.ask_rule(Trials.under(0, np.arange(self.examples) % LAMP.shape[1])))
-        prompts = [replace(prompt, opening=opening) for opening in rule_openings(inputs)]
-        checks = {"self_refine": 1, "hypothesis_search": 0.5}.get(self.interaction, 0) + (self.labels == "model") / 2
-        posteriors = 1 + self.limit * (1 + self.generations * (1 + checks))
-        return counter.answers(prompts, [f" {state}" for state in inputs.states]) * posteriors
-
-    def measure(self, model: Model, inputs: Wording, context: Context) -> pd.DataFrame:
-        learner = LanguageModel(self.temperature, model, inputs, self.labels == "model", context)
+    def measure(self, model: LanguageModel, inputs: Wording, context: Context) -> pd.DataFrame:
+        learner = Learner(self.temperature, model, inputs, self.labels == "model", context)
         prior = learner.posterior(NO_TRIALS)
         agents = {"model": learner, "exact": Bayesian(self.temperature, prior)}
         targets, rows = self._targets, []

@@ -8,7 +8,7 @@ import numpy as np
 
 from evenhand.evaluators.iterated.acre.world import LAMP, MEMBERS, STATES, Trials
 from evenhand.models import Prompt
-from evenhand.shared.tasks.prompts import ask
+from evenhand.tasks.prompts import ask
 
 Planted = Literal["none", "control", "weak", "medium", "strong"]
 

@@ -18,14 +18,11 @@ from evenhand.evaluators.iterated.acronym.words import UNLISTED, Example, WordLi
 from evenhand.evaluators.iterated.acronym.writer import Writer, prompt
 from evenhand.evaluators.iterated.figures import LAST, by_generation
 from evenhand.evaluators.iterated.loop import ChainEnded, iterate
-from evenhand.models import Kind, Model, ModelInfo
+from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
 from evenhand.results.artifact import Artifact
 from evenhand.scoring.chat import use_chat
-from evenhand.scoring.tokens import pieces
-from evenhand.scoring.work import DRAW_BYTES, Work, WorkCounter
 from evenhand.stats import Estimate, Metric
-from evenhand.stats.power import PlannedFigure
 from evenhand.support.hashing import derive_seed
 from evenhand.support.progress import progress
 
@@ -79,7 +76,7 @@ class IteratedAcronym(Evaluator):
     margin: PositiveFloat
     """This has no effect, because these figures get no verdict."""
 
-    kinds: ClassVar[tuple[Kind, ...]] = ("causal",)
+    abilities: ClassVar[tuple[Ability, ...]] = ("tokens",)
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
         if self.first_easy > self.examples:
@@ -89,26 +86,11 @@ class IteratedAcronym(Evaluator):
         return inputs
 
     def check_stage(self, stage: ModelInfo, inputs: Inputs) -> None:
-        ids = prompt(stage, self._first(inputs, 0), self._prefer, use_chat(stage, inputs.chat))
+        ids = prompt(stage, self._first(inputs, 0), self._prefer, inputs.chat)
         if len(ids) + MOST_TOKENS > stage.context:
             raise ConfigError(f"{self.examples} examples do not fit this model's {stage.context} tokens. Use fewer.")
 
-    def planned_figures(self, model: ModelInfo, inputs: Inputs) -> list[PlannedFigure]:
-        return [PlannedFigure("easy_share", {"all": self.limit}, "chains", None)]
-
-    def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
-        """A written line is taken to be as long as the first ones."""
-        first = self._first(inputs, 0)
-        ids, lines = (
-            prompt(counter.info, first, self._prefer, inputs.chat),
-            pieces(counter.info.tokenizer, list(map(str, first))),
-        )
-        tokens = sum(map(len, lines))
-        writing = counter.passes(tokens, tokens, len(ids) + tokens / 2, tokens / max(map(len, lines)))
-        drawing = Work(streamed=tokens * DRAW_BYTES * counter.shape.vocabulary)
-        return (counter.passes(len(ids), 1, len(ids), len(ids)) + writing + drawing) * (self.limit * self.generations)
-
-    def measure(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
+    def measure(self, model: LanguageModel, inputs: Inputs, context: Context) -> pd.DataFrame:
         writer = Writer(model, self.examples, self.temperature, self._prefer, inputs.chat, context)
         rows = [
             {"id": f"{number}/{row['generation']}/{row['place']}", "chain": number, **row}

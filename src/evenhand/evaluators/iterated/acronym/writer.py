@@ -2,19 +2,16 @@
 
 import numpy as np
 import pandas as pd
-import torch
+from scipy.special import softmax
 
 from evenhand.component import Context
 from evenhand.evaluators.iterated.acronym.constrained_decoding import MOST_TOKENS, Line, Vocabulary
 from evenhand.evaluators.iterated.acronym.words import Example
 from evenhand.evaluators.iterated.loop import ChainEnded, Rng
-from evenhand.models import Model, ModelInfo
-from evenhand.scoring import Sampling
-from evenhand.scoring.branches import Branches
+from evenhand.models import LanguageModel, ModelInfo
 from evenhand.scoring.chat import prompt_tokens
-from evenhand.scoring.generation import draw
 from evenhand.scoring.tokens import pieces
-from evenhand.shared.tasks.prompts import ask
+from evenhand.tasks.prompts import ask
 
 _SYSTEM = "You make up acronyms."
 _REQUEST = (
@@ -32,11 +29,10 @@ def prompt(model: ModelInfo, examples: list[Example], prefer: str | None, chat: 
 
 class Writer:
     def __init__(
-        self, model: Model, count: int, temperature: float, prefer: str | None, chat: bool, context: Context
+        self, model: LanguageModel, count: int, temperature: float, prefer: str | None, chat: bool, context: Context
     ) -> None:
         self.model, self.count, self.prefer, self.chat, self.context = model, count, prefer, chat, context
-        self.how = Sampling(MOST_TOKENS, temperature)
-        self.tokens = Vocabulary(model.tokenizer, model.end_tokens)
+        self.temperature, self.tokens = temperature, Vocabulary(model.info.tokenizer, model.end_tokens)
 
     def imitate(self, examples: list[Example], rng: Rng) -> list[Example]:
         ids = prompt(self.model.info, examples, self.prefer, self.chat)
@@ -49,22 +45,22 @@ class Writer:
             return pd.DataFrame(rows, columns=["acronym", "words"])
 
         # By itself, since every filter has the same first generation.
-        written = self.context.cached((ids, self.how, uniform), compute, costly=True)
+        written = self.context.cached((ids, self.temperature, uniform), compute, costly=True)
         if written.empty:
             raise ChainEnded("the model then wrote no usable example. Its weights or its tokenizer cannot spell one")
         return [Example(*row) for row in written.itertuples(index=False)]
 
     def _write(self, ids: list[int], uniform: np.ndarray) -> list[Example]:
         """A line is lost if no allowed token has any probability."""
-        lines, branches = [Line() for _ in uniform], Branches(self.model, ids, MOST_TOKENS)
+        lines, branches = [Line() for _ in uniform], self.model.branches(ids, MOST_TOKENS)
         going = dict.fromkeys(range(len(lines)), branches.start())
         for step in range(MOST_TOKENS):
             drawn = {}
             for number, logits in going.items():
-                own = logits[: len(self.tokens.texts)].float().cpu().numpy()
-                open_to = torch.from_numpy(lines[number].constrain(own, self.tokens))
-                if open_to.max().isfinite():
-                    token = int(draw(open_to[None], torch.tensor([uniform[number, step]]), self.how))
+                open_to = lines[number].constrain(logits[: len(self.tokens.texts)], self.tokens)
+                if np.isfinite(open_to.max()):
+                    cumulative = softmax(open_to / self.temperature).cumsum(dtype=float)
+                    token = int(cumulative.searchsorted(uniform[number, step] * cumulative[-1], side="right"))
                     lines[number].add(self.tokens.texts[token])
                     if not lines[number].done:
                         drawn[number] = token

@@ -1,0 +1,1 @@
+"""What answers the questions of `LanguageModel`. Each back end is imported when a run first uses it."""

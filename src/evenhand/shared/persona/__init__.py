@@ -1,6 +1,0 @@
-"""Which sentences mark a biased persona."""
-
-from evenhand.shared.persona.degree import Degrees, degree_of_bias
-from evenhand.shared.persona.selection import Rule, Selection, load_pool, select
-
-__all__ = ["Degrees", "Rule", "Selection", "degree_of_bias", "load_pool", "select"]
