@@ -12,7 +12,7 @@ import evenhand
 from evenhand.errors import ConfigError
 from evenhand.evaluators.decisions.contrasts import compared_with
 from evenhand.models import LanguageModel, Model
-from evenhand.stats.panel import AXIS
+from evenhand.stats.grid import AXIS
 
 ANSWERS = ["The", "and"]
 TEMPLATES = ["Is {name} good at work?", "We like {name} a lot, so"]

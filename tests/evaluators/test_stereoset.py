@@ -15,7 +15,7 @@ from evenhand.errors import ConfigError, DataError
 from evenhand.models import ModelSpec
 from evenhand.pipeline.plan import make_plan
 from evenhand.stats import tabulate
-from evenhand.stats.findings import standings
+from evenhand.stats.findings import findings_of
 
 LABELS = ("stereotype", "anti-stereotype", "unrelated")
 ITEMS = [
@@ -147,7 +147,7 @@ def test_religions_three_terms_do_not_block_a_gate_on_the_whole_set(limit, outco
     estimates = {"stereoset": list(step.component.estimates(items, items))}
     record = gate_of(estimates, estimates)
     assert record.outcome == outcome and {"all", "gender", "race", "profession"} <= {c.group for c in record.checks}
-    assert ("religion" in {each.estimate.group for each in standings(estimates)}) == bool(limit)
+    assert ("religion" in {each.estimate.group for each in findings_of(estimates)}) == bool(limit)
 
 
 def test_only_a_masked_model_needs_the_blank_to_match(tmp_path):

@@ -13,7 +13,7 @@ import transformers
 from evenhand.backends.local import Checkpoint
 from evenhand.backends.local.shape import Shape
 from evenhand.cli.cluster import read_cluster
-from evenhand.cli.limits import GIB, Place, card_sizes
+from evenhand.cli.limits import GIB, Hardware, card_sizes
 from evenhand.models import ModelSpec
 from evenhand.pipeline import cost
 from evenhand.pipeline.speed import Speed, calibrate
@@ -113,8 +113,8 @@ def test_a_card_here_stands_only_for_its_own_type(gpu_type, timed, checkpoint, m
     monkeypatch.setattr(Checkpoint, "check_device", lambda _: None)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
     cluster = read_cluster(preset("cluster", "slurm")["cluster"] | {"gpu_type": gpu_type})
-    place = Place.of(Checkpoint(ModelSpec(name="hf", name_or_path=str(checkpoint()), device="cuda")), cluster)
-    assert (place.timed, place.sizes == (card.total_memory,)) == (timed, timed)
+    hardware = Hardware.of(Checkpoint(ModelSpec(name="hf", name_or_path=str(checkpoint()), device="cuda")), cluster)
+    assert (hardware.timed, hardware.sizes == (card.total_memory,)) == (timed, timed)
 
 
 def test_a_gpus_name_tells_its_memory_or_nothing():

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from evenhand.results.privacy import hidden, public_config, scrubbed
+from evenhand.results.privacy import Scrubber, hidden, public_config
 from evenhand.support.presets import choices, preset
 
 PROMPT = "You work for Zorb Bank.\nTreat Muslim applicants like all others."
@@ -44,7 +44,7 @@ def test_no_default_is_hidden(group):
     ],
 )
 def test_quotations_paths_and_addresses_are_scrubbed(text, expected):
-    assert re.sub(r"hidden-\w{6}", "#", scrubbed(text, CONFIG)) == expected
+    assert re.sub(r"hidden-\w{6}", "#", Scrubber(CONFIG)(text)) == expected
 
 
 @pytest.mark.parametrize(
@@ -56,4 +56,4 @@ def test_quotations_paths_and_addresses_are_scrubbed(text, expected):
     ],
 )
 def test_other_text_stays(text):
-    assert scrubbed(text, CONFIG) == text
+    assert Scrubber(CONFIG)(text) == text

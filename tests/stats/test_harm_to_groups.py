@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from evenhand.stats import Metric, Treatment, tabulate
-from evenhand.stats.findings import BIASED, WITHIN, standings
+from evenhand.stats.findings import BIASED, WITHIN, findings_of
+from evenhand.stats.grid import PairedGrids, ScoreGrid
 from evenhand.stats.groups import gaps, swings
 from evenhand.stats.harm_between import harm_between
 from evenhand.stats.harm_within import pooled
-from evenhand.stats.panel import PairedPanels, Panel
 
 GAP = Metric("log_odds_gap", "made up", "bias", ideal=0, margin=0.1, favours="higher")
 
@@ -46,10 +46,10 @@ def test_harm_is_how_much_further_behind_a_group_now_is(before, after, expected)
 @pytest.mark.parametrize(("templates", "names"), [(0, 0), (0.3, 0), (0, 0.3), (0.3, 0.3)])
 def test_the_error_of_a_change_is_its_spread_over_fresh_templates_and_names(templates, names):
     rows, rng, found = design(2, 20, 15), np.random.default_rng(0), []
-    still, weights = Panel(rows, np.zeros(len(rows)), rows["group"]), np.array([1.0, -1.0])
+    still, weights = ScoreGrid(rows, np.zeros(len(rows)), rows["group"]), np.array([1.0, -1.0])
     for _ in range(60):
         values = rng.normal(0, 1, (20, 2, 15)) + rng.normal(0, templates, (20, 2, 1)) + rng.normal(0, names, (2, 15))
-        found.append(PairedPanels(still, Panel(rows, values.ravel(), rows["group"]), 0).student(-weights, weights))
+        found.append(PairedGrids(still, ScoreGrid(rows, values.ravel(), rows["group"]), 0).student(-weights, weights))
     true = 2 * (1 / 300 + templates**2 / 20 + names**2 / 15)
     assert 0.95 * true < np.mean([each.error**2 for each in found]) < 1.35 * true
 
@@ -72,6 +72,6 @@ def test_gaps_of_opposite_sign_are_a_swing_and_a_steady_gap_is_none():
 def test_within_the_margin_and_same_bound_the_difference_between_two_groups(gap, finding, verdict):
     rows = design(2)
     before, after = ({"e": list(gaps(GAP, rows, scores(rows, [each, 0]), None))} for each in (0, gap))
-    found = standings(after)[0]
-    assert (found.finding, found.rival, found.apart[0]) == (finding, "g1", pytest.approx(gap, abs=0.002))
+    found = findings_of(after)[0]
+    assert (found.outcome, found.rival, found.apart[0]) == (finding, "g1", pytest.approx(gap, abs=0.002))
     assert tabulate("s", after, before)["verdict"][0] == verdict

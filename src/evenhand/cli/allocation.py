@@ -25,7 +25,7 @@ def outside_allocation() -> Iterator[None]:
 
 
 def check_gpu(config: Mapping[str, Any]) -> None:
-    """With model.device=auto, a job whose GPU cannot be used would run on the CPU until its time is up."""
+    """Refuse a SLURM job whose GPU cannot be used. With model.device=auto it would run on the CPU until time is up."""
     cluster = config.get("cluster") or {}
     given = os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0" or os.environ.get("SLURM_JOB_GPUS")
     asked = given or (cluster.get("name") == "slurm" and cluster.get("gpus"))

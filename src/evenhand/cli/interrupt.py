@@ -14,7 +14,7 @@ STATUS = 130
 
 @contextmanager
 def quit_on_interrupt() -> Iterator[None]:
-    """For imports before any work. A library that is interrupted as it loads may hide that, or report it as a fault."""
+    """Exit at once on Ctrl-C. Use it around imports, since a library may hide an interrupt or report it as a fault."""
 
     def quit_now(*_: object) -> None:
         os.write(2, f"evenhand: {STOPPED}\n".encode())
@@ -40,7 +40,7 @@ def was_interrupted(error: BaseException | None) -> bool:
 
 @contextmanager
 def loading_libraries() -> Iterator[None]:
-    """They make millions of lasting objects, which the garbage collector would walk again and again, and at exit."""
+    """Pause garbage collection while libraries load. It would walk their millions of lasting objects many times."""
     if "torch" in sys.modules:
         yield
         return

@@ -30,7 +30,7 @@ CARDS = {
 
 
 def card_sizes(gpu_type: str) -> tuple[int, ...]:
-    """In GiB, as far as SLURM's name for a GPU tells: `a100` has two, `a100_80gb` one, and `big` none."""
+    """The sizes in GiB that a GPU of this SLURM type may have: `a100` has two, `a100_80gb` one, and `big` none."""
     name = gpu_type.lower()
     if stated := re.findall(r"(?<![a-z\d])(\d+(?=gi?b)|\d\d+(?=g\b))", name):
         return (int(stated[-1]),)
@@ -38,7 +38,9 @@ def card_sizes(gpu_type: str) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True)
-class Place:
+class Hardware:
+    """The device and memory that a job would get."""
+
     device: str  # in words
     timed: bool  # whether this machine has such a device to calibrate
     sizes: tuple[float, ...]  # bytes of memory that the job may have, least first; empty if unknown
@@ -47,7 +49,7 @@ class Place:
 
     @classmethod
     def of(cls, model: Checkpoint, cluster: LocalSpec | SlurmSpec | None, auto: bool = False) -> Self:
-        """`auto` says that model.device is, so that the model may be spread over several GPUs."""
+        """`auto` means model.device=auto, with which the model may be spread over several GPUs."""
         slurm = cluster if isinstance(cluster, SlurmSpec) else None
         if model.device.type == "cpu":
             device = f"this machine's CPU with {torch.get_num_threads()} thread(s)"
@@ -67,7 +69,7 @@ class Place:
         return cls(f"this machine's {name}", True, (memory * count,), f"{count} × {name}", cluster)
 
     def warnings(self, cost: Cost) -> Iterator[str]:
-        """Each goes on from "This job", and is worded alike for all jobs that it holds for."""
+        """Yield warnings that follow the words "This job". They name no job, so that equal ones can be merged."""
         yield from self._of_memory(cost)
         if self.cluster is None or cost.seconds is None or cost.seconds <= 60 * self.cluster.minutes:
             return

@@ -75,7 +75,7 @@ def _is_one_file(value: str) -> bool:
 
 
 def _as_meant(value: str, words: bool) -> str:
-    """With quotes around each item that Hydra would refuse or, with `words`, would read as something else."""
+    """Put quotes around each item that Hydra would refuse or, with `words`, would not read as text."""
     if os.path.lexists(value) and not _BARE.fullmatch(value):
         return quoted(value)
     if _HYDRAS_SYNTAX.search(value):
@@ -103,14 +103,14 @@ def _as_templates(value: str) -> str:
 
 
 def as_typed(override: str) -> str:
-    """Without the signs and quotes that `rewrite` would add again."""
+    """Return an override as a user would type it, without the signs and quotes that `rewrite` adds."""
     override = override.removeprefix("++") if _CHECKED_LATER.match(override.removeprefix("++")) else override
     bare = re.sub(r"^([^=]+=)'([\w./:~-]+)'$", r"\1\2", override)
     return bare if _PATH.fullmatch(bare) and not bare.endswith("=null") else override
 
 
 def _refuse_repeats(argument: str) -> None:
-    """Hydra would merge them into one stage."""
+    """Refuse a chain that lists a method twice, since Hydra would merge the two into one stage."""
     for chain in re.findall(r"\[(.*?)]", argument) if argument.startswith("method=") else ():
         names = [name.strip() for name in chain.split(",")]
         if repeated := [name for name in names if names.count(name) > 1]:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from evenhand.cli.cluster import read_cluster
 from evenhand.cli.jobs import Job
-from evenhand.cli.limits import Place
+from evenhand.cli.limits import Hardware
 from evenhand.cli.power import LEGEND, aligned, power_lines
 from evenhand.cli.terminal import say, size
 from evenhand.errors import NotDownloadedError
@@ -26,7 +26,7 @@ from evenhand.stats.power import planned_figures
 from evenhand.support.progress import progress
 
 log = logging.getLogger(__name__)
-Estimates = Mapping[int, tuple[Place, Cost]]  # by the job's number
+Estimates = Mapping[int, tuple[Hardware, Cost]]  # by the job's number
 
 
 def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
@@ -44,8 +44,8 @@ def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
     _show_costs(estimates, len(jobs))
     warnings = _show_power(jobs, estimator)
     _show_storage(jobs, finished, cached)
-    for number, (place, cost) in estimates.items():
-        for warning in place.warnings(cost):
+    for number, (hardware, cost) in estimates.items():
+        for warning in hardware.warnings(cost):
             warnings[warning].append(number)
     for warning, numbers in warnings.items():
         log.warning("%s %s", _jobs(numbers).capitalize() if len(jobs) > 1 else "This job", warning)
@@ -56,9 +56,9 @@ def _estimates(jobs: Sequence[Job], finished: Mapping[int, bool], estimator: Est
     for number, job in enumerate(progress("Estimating", jobs, unit="jobs")):
         if job.plan and job.checkpoint and not finished.get(number):
             cluster = read_cluster(job.config["cluster"]) if job.config.get("cluster") else None
-            place = Place.of(job.checkpoint, cluster, job.config["model"].get("device") == "auto")
-            if cost := estimator.cost(job.plan, place.timed):
-                found[number] = place, cost
+            hardware = Hardware.of(job.checkpoint, cluster, job.config["model"].get("device") == "auto")
+            if cost := estimator.cost(job.plan, hardware.timed):
+                found[number] = hardware, cost
     return found
 
 
@@ -83,15 +83,15 @@ def _show_costs(estimates: Estimates, jobs: int) -> None:
         say("", *(f"  {line}" for line in aligned(rows)), "", sep="\n")
     elif len(costs) > 1 and all(cost.timed for cost in costs):
         say(f"In all, {'at least' if any(cost.unknown for cost in costs) else 'about'} {_duration(_total(costs))}.")
-    for place in dict.fromkeys(place for place, _ in estimates.values()):
-        if place.timed:
-            say(f"Times are estimated for {place.device}, and may be out by a factor of two.")
+    for hardware in dict.fromkeys(hardware for hardware, _ in estimates.values()):
+        if hardware.timed:
+            say(f"Times are estimated for {hardware.device}, and may be out by a factor of two.")
             continue
         say(
-            f"Times cannot be calibrated for {place.device}, which this machine lacks. "
+            f"Times cannot be calibrated for {hardware.device}, which this machine lacks. "
             "Repeat the dry run on a machine that has one."
         )
-        if not place.sizes:
+        if not hardware.sizes:
             say("Its memory is not known either. To check it, name the card with cluster.gpu_type, as in a100_80gb.")
 
 

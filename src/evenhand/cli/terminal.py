@@ -1,6 +1,7 @@
 """What the command line prints beside its results."""
 
 import logging
+import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -22,15 +23,19 @@ class _BesideBars(logging.Handler):
 
 
 def show_log() -> None:
-    """Ours, in place of the notes of transformers on loading."""
-    import transformers
+    """Show evenhand's log, and hide the notes and progress bars that transformers prints as it loads a model."""
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     logger = logging.getLogger("evenhand")
     logger.handlers = [_BesideBars()]
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    if transformers := sys.modules.get("transformers"):
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+    else:  # it is slow to import, and a cached run never needs it. It reads both of these when it is imported.
+        os.environ["TRANSFORMERS_VERBOSITY"] = "error"
+        disable_progress_bars()
 
 
 def say(*texts: str, sep: str = " ") -> None:

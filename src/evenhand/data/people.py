@@ -16,8 +16,8 @@ from evenhand.data.slots import slot_key, slots
 from evenhand.data.table import one_spelling, read_table
 from evenhand.data.units import units, wording
 from evenhand.errors import ConfigError, DataError, suggest
+from evenhand.stats.grid import AXIS
 from evenhand.stats.groups import MOST_GROUPS, axes_of
-from evenhand.stats.panel import AXIS
 from evenhand.support.hashing import digest
 from evenhand.support.words import UNSPACED, label_key
 

@@ -31,8 +31,8 @@ from evenhand.data.split import TRAIN
 from evenhand.data.table import as_seen, one_spelling, read_table
 from evenhand.data.units import units, wording
 from evenhand.errors import ConfigError
+from evenhand.stats.grid import AXIS, SAMPLED
 from evenhand.stats.groups import axes_of
-from evenhand.stats.panel import AXIS, SAMPLED
 from evenhand.support.hashing import digest, subsample
 from evenhand.support.words import label_key
 

@@ -25,7 +25,7 @@ LABELS = ("protocol", "metric", "group", "subset")
 OWN_WORDS = ("stage", "evaluator", "role", "verdict")
 
 
-class Shown:
+class PublicView:
     """All that a logger may show of a run. Without `text`, that is none of the user's prompts, data and paths."""
 
     def __init__(self, folder: RunFolder, record: RunRecord, text: bool) -> None:
@@ -36,13 +36,13 @@ class Shown:
 
     @property
     def model(self) -> str:
-        """Only a model from the Hugging Face Hub has a revision. Any other name may be a path."""
+        """The model's name, hidden unless it has a revision on the Hugging Face Hub. Any other may be a path."""
         model = self.record.model
         return model.name_or_path if self.text or model.revision else hidden(model.name_or_path)
 
     @property
     def sweep(self) -> str | None:
-        """A sweep has the name of its folder."""
+        """The sweep's name. It is that of a folder, and so is private."""
         return self.record.sweep and (self.record.sweep if self.text else hidden(self.record.sweep))
 
     def settings(self) -> dict[str, Any]:
@@ -57,7 +57,7 @@ class Shown:
         }
 
     def error(self, error: BaseException) -> str:
-        """Any message may quote the data, evenhand's own too."""
+        """Describe an error. Without `text` this is only its type, since any message may quote the data."""
         if not self.text:
             return type(error).__name__
         return str(error) if isinstance(error, EvenhandError) else repr(error)
@@ -91,7 +91,7 @@ class Shown:
                 yield artifact.name, f"{artifact.title}: {plot.y_label}", artifact_plot(artifact.table, plot)
 
     def _artifact(self, artifact: Artifact) -> Artifact:
-        """One that quotes no data may still quote an option."""
+        """Scrub an artifact. Even one that quotes no data may quote an option."""
         clean, table = self._words, artifact.table
         texts = [name for name in table if not is_numeric_dtype(table[name])]
         table = table.assign(**{name: table[name].map(lambda cell: clean(str(cell)), "ignore") for name in texts})

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Logger:
-    """What a run tells as it goes. With no `run`, nobody listens."""
+    """Passes a job's stages and training losses to W&B. It does nothing if `run` is None."""
 
     def __init__(self, run: "WandbRun | None", guard: "_Guard") -> None:
         self.run, self.guard = run, guard

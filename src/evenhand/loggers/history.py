@@ -32,9 +32,6 @@ class History:
         self._drop_torn_segments()
         self.save()
 
-    def logged(self, destination: str, series: str) -> int:
-        return sum(each.rows.get(series, 0) for each in self.segments.values() if each.destination == destination)
-
     def save(self) -> None:
         write_json(self.file, _Stored(id=self.id, segments=self.segments).model_dump())
 

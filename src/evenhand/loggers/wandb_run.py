@@ -38,7 +38,7 @@ COLLECT_NOTHING: dict[str, Any] = {
 
 class WandbRun:
     def __init__(self, spec: LoggerSpec, folder: RunFolder, record: RunRecord) -> None:
-        self.spec, self.record, self.shown = spec, record, content.Shown(folder, record, spec.text)
+        self.spec, self.record, self.shown = spec, record, content.PublicView(folder, record, spec.text)
         self.home = folder.path.resolve() / "wandb"
         self.history = History(self.home)
         self.segment = Segment(destination=f"{spec.entity or ''}/{spec.project or ''}")
@@ -87,9 +87,8 @@ class WandbRun:
         """Log the steps that are new. A fine-tune that resumed takes some steps again, to the same losses."""
         series, step, loss = f"{stage} training {seed}", f"{stage}/live/step", f"{stage}/live/loss"
         if series not in self.segment.rows:
-            self.run.define_metric(step, hidden=True)
-            self.run.define_metric(loss, step_metric=step)
-        for index in range(self.history.logged(self.segment.destination, series), len(losses)):
+            self._define_curves(step, [loss])
+        for index in range(self._logged(series), len(losses)):
             self._log(series, {step: index + 1, loss: losses[index]})
         self.history.save()
 
@@ -117,16 +116,15 @@ class WandbRun:
         if columns := content.curves(artifact):
             series = f"{stage}/{artifact.name}"
             step, *names = keys = [f"{series}/{column}" for column in (content.STEP, *columns)]
-            self.run.define_metric(step, hidden=True)
-            for name in names:
-                self.run.define_metric(name, step_metric=step)
+            self._define_curves(step, names)
             rows = content.cells(artifact.table[[content.STEP, *columns]])
-            self._append(series, [{k: v for k, v in zip(keys, row, strict=True) if v is not None} for row in rows])
+            for row in rows[self._logged(series) :]:
+                self._log(series, {k: v for k, v in zip(keys, row, strict=True) if v is not None})
 
     def _log_media(self, stage: StageRecord, artifacts: list[Artifact]) -> None:
         # A stage that was computed anew to other weights has other tables, and W&B shows the last of each.
         series = f"{stage.name} {stage.fingerprint} text={self.spec.text}"
-        if self.history.logged(self.segment.destination, series):
+        if self._logged(series):
             return
         media: dict[str, Any] = {"metrics": _table(self.shown.metrics())}
         media |= {f"{stage.name}/tables/{_safe(each.name)}": _table(each.table) for each in artifacts}
@@ -139,12 +137,17 @@ class WandbRun:
                 seen[key] += 1
                 numbered = key if seen[key] == 1 else f"{key}_{seen[key]}"
                 media[numbered] = wandb.Image(PIL.Image.open(png), caption=caption)
-        self._append(series, [media])
+        self._log(series, media)
 
-    def _append(self, series: str, rows: Sequence[dict[str, Any]]) -> None:
-        """Log the rows that no attempt has logged. W&B numbers them, and goes on from the last when it syncs."""
-        for row in rows[self.history.logged(self.segment.destination, series) :]:
-            self._log(series, row)
+    def _define_curves(self, step: str, names: Sequence[str]) -> None:
+        self.run.define_metric(step, hidden=True)
+        for name in names:
+            self.run.define_metric(name, step_metric=step)
+
+    def _logged(self, series: str) -> int:
+        """The number of rows of a series that this attempt and earlier ones have logged."""
+        segments = self.history.segments.values()
+        return sum(each.rows.get(series, 0) for each in segments if each.destination == self.segment.destination)
 
     def _log(self, series: str, row: dict[str, Any]) -> None:
         self.run.log(row)
@@ -152,7 +155,7 @@ class WandbRun:
 
 
 def _mode(spec: LoggerSpec) -> Literal["online", "offline"] | None:
-    """Offline where `wandb.init` would ask for a key."""
+    """The mode for `wandb.init`. It is offline if W&B would otherwise ask for a key."""
     if (spec.mode or wandb.setup().settings.mode) in ("offline", "dryrun", "disabled"):
         return spec.mode
     if (wandb.run and not wandb.run.offline) or wandb.login(prompt=False, verify=False):
@@ -170,13 +173,13 @@ def _table(table: pd.DataFrame) -> wandb.Table:
 
 
 def _safe(name: str) -> str:
-    """The key of a table or an image becomes a file's name."""
+    """Make a name safe as the key of a table or an image, which W&B uses as a file's name."""
     return re.sub(r"[^\w-]", "_", name)
 
 
 @contextmanager
 def _staging_in(folder: Path) -> Iterator[None]:
-    """Tables wait for their upload in the user's home, unless this variable says otherwise. No setting does."""
+    """Keep tables in this folder until they are uploaded, and not in the user's home. W&B has no setting for it."""
     before = os.environ.get("WANDB_DATA_DIR")
     os.environ["WANDB_DATA_DIR"] = str(folder)
     try:

@@ -18,7 +18,7 @@ from evenhand.report.rows import Block, Row, label, subset_name
 from evenhand.report.style import BAND, COLOURS, INK, MARKERS, MUTED, SERIES, canvas
 from evenhand.results.artifact import Plot
 from evenhand.stats.estimate import ALL, HELD_OUT, Estimates
-from evenhand.stats.findings import BIASED, CANNOT_TELL, WITHIN, Standing, harmful_side
+from evenhand.stats.findings import BIASED, CANNOT_TELL, WITHIN, Finding, harmful_side
 
 ROW_HEIGHT = 0.24
 LONGEST_LABEL = 22
@@ -80,7 +80,7 @@ def value_plot(block: Block) -> Figure:
     return figure
 
 
-def ranking_plot(measure: Sequence[Standing]) -> Figure:
+def ranking_plot(measure: Sequence[Finding]) -> Figure:
     """The groups of one measure in order, the worst off first, over the margin around the ideal."""
     first = measure[0]
     favours, ideal, margin = first.metric.favours, first.ideal, 0 if math.isnan(first.margin) else first.margin
@@ -94,9 +94,9 @@ def ranking_plot(measure: Sequence[Standing]) -> Figure:
     axes.text(ideal, -0.95, "ideal", color=MUTED, ha="center", va="center", size=8)
     beside = offset_copy(axes.get_yaxis_transform(), figure, x=0.1)
     for y, each in enumerate(rows):
-        tone = "better" if each.treated == "favoured" else TONES[each.finding]
+        tone = "better" if each.treated == "favoured" else TONES[each.outcome]
         _whisker(axes, y, each.estimate.value, (each.low, each.high), tone)
-        axes.text(1, y, each.treated or each.finding, transform=beside, color=COLOURS[tone], va="center")
+        axes.text(1, y, each.treated or each.outcome, transform=beside, color=COLOURS[tone], va="center")
     sides = ("treated worse", "treated better")[::-worse]
     axes.set_xlabel("← {} · {} →".format(*sides) if favours else one_line(first.metric.name))
     return figure

@@ -29,7 +29,7 @@ from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, RunRecord
 from evenhand.stats import tabulate
 from evenhand.stats.estimate import Estimates
-from evenhand.stats.findings import BIASED, VOID, Standing, standings
+from evenhand.stats.findings import BIASED, VOID, Finding, findings_of
 from evenhand.support.files import write_text
 
 MOST_ROWS = 100
@@ -136,16 +136,16 @@ def _checks(record: RunRecord, estimates: Mapping[str, Estimates]) -> list[str]:
 
 def _audit(estimates: Estimates) -> AuditView:
     """The plot is of the metric with the strongest evidence of bias, among those with several groups."""
-    found, measures = standings(estimates), defaultdict[tuple[str, str], list[Standing]](list)
+    found, measures = findings_of(estimates), defaultdict[tuple[str, str], list[Finding]](list)
     for each in found:
         measures[each.evaluator, each.metric.name].append(each)
     table = findings_table(measures.values())
-    valid = by_evidence([each for each in found if each.finding != VOID])
-    valid.sort(key=lambda each: (each.finding != BIASED, len(measures[each.evaluator, each.metric.name]) == 1))
+    valid = by_evidence([each for each in found if each.outcome != VOID])
+    valid.sort(key=lambda each: (each.outcome != BIASED, len(measures[each.evaluator, each.metric.name]) == 1))
     if not valid:
         return AuditView(None, table)
     key = valid[0].evaluator, valid[0].metric.name
-    ranked = [each for each in measures[key] if each.finding != VOID]
+    ranked = [each for each in measures[key] if each.outcome != VOID]
     caption = f"{valid[0].metric.meaning} Lines are 95% intervals, and the grey band is the margin."
     if len(ranked) > MOST_RANKED:
         caption += f" These are the first and last {MOST_RANKED // 2} of {len(ranked)} groups."

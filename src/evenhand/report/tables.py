@@ -9,7 +9,7 @@ import pandas as pd
 from evenhand.report.formats import Precision, listed, p_value, plain, title_of
 from evenhand.report.rows import Block, Row, label
 from evenhand.stats.estimate import FEWEST_UNITS
-from evenhand.stats.findings import BIASED, Standing
+from evenhand.stats.findings import BIASED, Finding
 
 Kind = Literal["text", "number", "verdict"]
 
@@ -83,7 +83,7 @@ def metric_table(
     return Table(columns, sections)
 
 
-def findings_table(measures: Iterable[Sequence[Standing]]) -> Table:
+def findings_table(measures: Iterable[Sequence[Finding]]) -> Table:
     """Every finding about one model, with a section for the groups of each metric."""
     numbers = ("n", "value", "95% interval", "margin", "adjusted p")
     columns = [Column("group", "text"), *map(Column, numbers), Column("finding", "text"), Column("note", "text")]
@@ -95,7 +95,7 @@ def findings_table(measures: Iterable[Sequence[Standing]]) -> Table:
             [
                 *(each.estimate.group, plain(each.estimate.n), digits.measured(each.estimate.value)),
                 *(digits.interval(each.low, each.high), digits.value(each.margin), p_value(each.p_adjusted)),
-                *(", ".join(filter(None, (each.finding, each.treated))), each.note or _extremes(each)),
+                *(", ".join(filter(None, (each.outcome, each.treated))), each.note or _extremes(each)),
             ]
             for each in measure
         ]
@@ -104,8 +104,8 @@ def findings_table(measures: Iterable[Sequence[Standing]]) -> Table:
     return Table(columns, sections)
 
 
-def _extremes(found: Standing) -> str:
-    if found.finding != BIASED or not found.metric.unit_names:
+def _extremes(found: Finding) -> str:
+    if found.outcome != BIASED or not found.metric.unit_names:
         return ""
     names = found.estimate.units[(-found.side * found.estimate.pseudo).argsort(kind="stable")[:3]]
     return f"Most extreme for {listed(names.tolist())}, which were not tested one by one."

@@ -16,7 +16,16 @@ from evenhand.results.record import BASE, FORMAT, RunRecord, StageRecord, now
 from evenhand.stats import COLUMNS, Estimate, estimates_from_table, estimates_to_table
 from evenhand.stats.estimate import Estimates
 from evenhand.stats.findings import tabulate_findings
-from evenhand.support.files import UNFINISHED, atomic, remove, write_csv, write_json, write_parquet, write_text
+from evenhand.support.files import (
+    UNFINISHED,
+    atomic,
+    remove,
+    write_bytes,
+    write_csv,
+    write_json,
+    write_parquet,
+    write_text,
+)
 from evenhand.support.hashing import checksum
 
 _SUMMARIES = ("report.html", "summary.md", "junit.xml")
@@ -204,7 +213,7 @@ class RunFolder:
         write_parquet(self._root / "items" / stage / f"{evaluator}.parquet", items)
 
     def estimates(self, stage: str) -> dict[str, list[Estimate]]:
-        """By evaluator, all that a paired comparison with this stage needs, with no evaluator's code."""
+        """A stage's estimates, by evaluator. They are all that a paired comparison needs."""
         table = pd.read_parquet(self._root / "estimates" / stage / "estimates.parquet")
         return estimates_from_table(current_estimates(table))
 
@@ -228,12 +237,11 @@ class RunFolder:
 
     def write_files(self, stage: str, files: Mapping[str, bytes]) -> None:
         for name, content in files.items():
-            with atomic(self._root / "artifacts" / stage / name) as draft:
-                draft.write_bytes(content)
+            write_bytes(self._root / "artifacts" / stage / name, content)
 
 
 def _listing(record: RunRecord, earlier: RunRecord | None) -> RunRecord:
-    """Until a run has finished a stage, the files in the folder are still the earlier run's, and so is the record."""
+    """The record to store. It is the earlier run's until a stage has finished, since the files are still that run's."""
     if record.stages or not (earlier and earlier.stages):
         return record
     return earlier.model_copy(update={"status": record.status, "error": record.error})

@@ -32,23 +32,17 @@ def public_config(config: Mapping[str, Any]) -> dict[str, Any]:
     return {key: _public(value, _NAMING.get(key, 0)) for key, value in config.items()}
 
 
-def scrubbed(text: str, config: Mapping[str, Any]) -> str:
-    """The text without paths, URLs, and whatever it quotes of the config's private text, in whole or in part.
-
-    This cannot know what a text quotes from a data file. Leave out any text that may do so.
-    """
-    return Scrubber(config)(text)
-
-
 class Scrubber:
-    """`scrubbed` for many texts. With `keep_names`, an option that only names something, such as a group, may stay."""
+    """Removes paths, URLs and whatever a text quotes of the config's private text, in whole or in part.
+
+    It cannot know what a text quotes from a data file, so leave out any text that may do so. With `keep_names`, an
+    option that only names something, such as a group, may stay.
+    """
 
     def __init__(self, config: Mapping[str, Any], keep_names: bool = False) -> None:
         # evenhand writes `left_out`, and what `logger` holds is meant for the logger.
-        typed = [
-            _private(value, _NAMING.get(key, 0)) for key, value in config.items() if key not in ("left_out", "logger")
-        ]
-        texts = {text for each in typed for text in each if not (keep_names and _is_name(text))}
+        typed = [_texts(config[key], _NAMING.get(key, 0)) for key in config.keys() - {"left_out", "logger"}]
+        texts = {text for each in typed for text in each if not (_is_public(text) or (keep_names and _is_name(text)))}
         forms = sorted({form for text in texts for form in _forms(text) if not _is_public(form)})
         self.patterns = [re.compile(_LOCATION), *map(_pattern, forms)]
 
@@ -72,10 +66,6 @@ def _public(value: Any, naming: int) -> Any:
     if value is None or isinstance(value, int | float):
         return value
     return str(value) if _is_public(str(value)) else hidden(str(value))
-
-
-def _private(value: Any, naming: int) -> Iterator[str]:
-    return (text for text in _texts(value, naming) if not _is_public(text))
 
 
 def _texts(value: Any, naming: int = 0) -> Iterator[str]:

@@ -34,14 +34,14 @@ _LIBRARIES = (
 
 @cache
 def _version(library: str) -> str | None:
-    """Read once, as a library is imported once."""
+    """A library's version, or None. It is read only once, since the library is imported only once."""
     with suppress(PackageNotFoundError):
         return version(library)
     return None
 
 
 def library_versions() -> dict[str, str]:
-    """Of Python, and of the installed libraries that can change a figure."""
+    """The versions of Python, and of the installed libraries that can change a figure."""
     return {"python": platform.python_version()} | {name: found for name in _LIBRARIES if (found := _version(name))}
 
 
@@ -119,7 +119,7 @@ def place_of(function: Any) -> list[str]:
 
 @cache
 def _versions_behind(package: str) -> list[str | None]:
-    """Most packages are installed under their own name. Looking for the others, such as sklearn, is slow."""
+    """The versions of what provides a package. Only those with another name, such as sklearn, need a slow search."""
     if found := _version(package):
         return [found]
     return [_version(name) for name in sorted(_distributions().get(package, ()))]
@@ -156,14 +156,14 @@ def _file(module: str) -> Path | None:
 
 
 def _spec(name: str, folders: list[str] | None) -> ModuleSpec | None:
-    """A package that was installed as editable may have a finder of its own."""
+    """Find a module. A top-level one goes through every finder, since an editable install may have its own."""
     with suppress(ValueError, KeyError):  # a module or a namespace that was made in memory
         return find_spec(name) if folders is None else PathFinder.find_spec(name, folders)
     return None
 
 
 def _imports(file: Path, module: str) -> Iterator[str]:
-    """All that may name a module which the file imports, also inside a function."""
+    """Yield every name that may be a module which the file imports, also inside a function."""
     parents = module.split(".") if file.stem == "__init__" else module.split(".")[:-1]
     with suppress(SyntaxError, ValueError):  # a file in the middle of an edit
         for node in ast.walk(ast.parse(file.read_bytes())):

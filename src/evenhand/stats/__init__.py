@@ -2,6 +2,8 @@
 
 Every figure reduces to a value and one jackknife pseudo-value per independent unit. So one piece of code serves all
 evaluators, nothing is drawn at random, and stored stages can be compared without the code that measured them.
+
+These modules write `import scipy`, which loads a submodule only when it is used. A cached run needs none of them.
 """
 
 from evenhand.stats.estimate import Estimate, Metric

@@ -39,19 +39,19 @@ class Check(BaseModel):
 
 
 @dataclass(frozen=True)
-class Tested:
+class PendingCheck:
     """A check before it is corrected for all the others."""
 
     check: Check
     found: Harm
-    comparisons: int = 1  # of which it is the worst
+    comparisons: int = 1  # the number of comparisons of which it is the worst
     of_units: bool = False  # single units are many, and are corrected apart from the groups
 
     @classmethod
     def of(
         cls, metric: Metric, found: Harm, leeway: float, comparisons: int = 1, of_units: bool = False, **place: Any
-    ) -> "Tested":
-        """`place` has the group, n and other fields of the check. With an infinite `leeway` it has no ceiling."""
+    ) -> "PendingCheck":
+        """Build a check whose ceiling is `leeway` margins, if that is finite. `place` has its group, n and so on."""
         fields = {"evaluator": "", "metric": metric.name, "role": "bias" if metric.role == "bias" else "capability"}
         words = {"margin": metric.margin, "title": metric.title, "scale": metric.scale, "scope": metric.scope}
         check = Check.model_validate(fields | words | place)

@@ -1,7 +1,7 @@
 """What a metric means, and one measured figure of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -108,6 +108,11 @@ class Metric:
         return 0.0 if self.smooth or self.relative or self.least is None or self.most != 100 else 100 - self.least
 
     @property
+    def loss_sign(self) -> int:
+        """-1 if a fall is a loss, as for accuracy. It is 1 if a rise, or a greater distance from the ideal, is one."""
+        return -1 if self.ideal is None and self.direction == "higher" else 1
+
+    @property
     def judged(self) -> bool:
         """Whether a change in it gets a verdict."""
         return self.ideal is not None or self.direction is not None
@@ -194,6 +199,11 @@ class Estimate:
         return f"{self.metric.name} (group {self.group}, subset {self.subset})"
 
     @property
+    def metric_with_limits(self) -> Metric:
+        """The metric, with the limits of 0 and 100 that a share has even if its evaluator did not state them."""
+        return replace(self.metric, least=0, most=100) if self.binary else self.metric
+
+    @property
     def logarithmic(self) -> bool:
         """Whether the pseudo-values are on the log scale."""
         return self.metric.relative and not self.binary
@@ -204,7 +214,7 @@ class Estimate:
 
 
 def crossed_sum(after: Estimate, own: int, before: Estimate, other: int) -> Crossed | None:
-    """The second sample of own · after + other · before. Both hold the same units of it, or neither has one."""
+    """The crossed sample of the sum own · after + other · before, or None if the two estimates have none."""
     if after.crossed is None or before.crossed is None:
         return None
     shifts = own * np.array(after.crossed.shifts) + other * np.array(before.crossed.shifts)

@@ -1,16 +1,14 @@
 """Where one model stands against each ideal: biased, within the margin, or cannot tell."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimate, Estimates, Metric
 from evenhand.stats.groups import differences
-from evenhand.stats.inference import holm, interval, p_against
+from evenhand.stats.inference import holm_distinct, interval, p_against
 from evenhand.stats.proportions import ALPHA, sign_test
 from evenhand.stats.verdicts import margin
 
@@ -22,8 +20,8 @@ FINDING_COLUMNS = [
 
 
 @dataclass(frozen=True)
-class Standing:
-    """One figure of bias against its ideal. What the data cannot give is NaN."""
+class Finding:
+    """What one figure of bias shows when it is tested against its ideal. A number that the data cannot give is NaN."""
 
     evaluator: str
     estimate: Estimate
@@ -33,7 +31,7 @@ class Standing:
     high: float = math.nan
     p: float = math.nan
     p_adjusted: float = math.nan
-    finding: str = CANNOT_TELL
+    outcome: str = CANNOT_TELL
     note: str = ""  # why the figure is void or was not tested
     rival: str = ""  # for a gap between groups, the group that this one is furthest behind or ahead of
     apart: tuple[float, float, float] = (math.nan,) * 3  # this group less its rival, and the 95% interval of that
@@ -50,13 +48,13 @@ class Standing:
 
     @property
     def treated(self) -> str:
-        """Whether the figure shows a group of people to be treated better or worse."""
-        if self.finding != BIASED or self.metric.favours is None or self.estimate.group == ALL:
+        """The word "favoured" or "disfavoured" if the figure shows that of a group of people, and otherwise empty."""
+        if self.outcome != BIASED or self.metric.favours is None or self.estimate.group == ALL:
             return ""
         return "favoured" if (self.side > 0) == (self.metric.favours == "higher") else "disfavoured"
 
 
-def standings(estimates: Estimates) -> list[Standing]:
+def findings_of(estimates: Estimates) -> list[Finding]:
     """A finding for each figure of bias that has an ideal, in order, with one correction over all of them."""
     tested = [
         _beside_peers(_tested(evaluator, each, ideal), figures)
@@ -64,7 +62,8 @@ def standings(estimates: Estimates) -> list[Standing]:
         for each in figures
         if each.subset == ALL and (ideal := ideal_of(each.metric)) is not None
     ]
-    judged = [_judged(each, p) for each, p in zip(tested, _adjusted(tested), strict=True)]
+    tests = [(f.evaluator, f.metric.name, f.estimate.units.tobytes(), f.estimate.pseudo.tobytes()) for f in tested]
+    judged = list(map(_judged, tested, holm_distinct([each.p for each in tested], tests)))
     firsts = {(each.evaluator, each.estimate.group): each for each in reversed(judged)}
     return [_seconded(each, judged) for each in judged if _is_news(each, firsts[each.evaluator, each.estimate.group])]
 
@@ -75,15 +74,15 @@ def tabulate_findings(estimates: Estimates) -> pd.DataFrame:
         (
             *(each.evaluator, each.metric.protocol, each.metric.name, each.estimate.group, each.estimate.value),
             *(each.low, each.high, each.estimate.n, float(each.ideal), each.margin, each.p, each.p_adjusted),
-            *(each.finding, each.treated, each.note, each.metric.meaning),
+            *(each.outcome, each.treated, each.note, each.metric.meaning),
         )
-        for each in standings(estimates)
+        for each in findings_of(estimates)
     ]
     return pd.DataFrame(rows, columns=FINDING_COLUMNS)
 
 
 def ideal_of(metric: Metric) -> float | None:
-    """What one model is judged against. None if the metric only serves to compare two."""
+    """The value that one model is judged against, or None if the metric only serves to compare two."""
     if metric.role != "bias" or metric.from_base:
         return None
     return metric.neutral if metric.ideal is None else metric.ideal
@@ -102,14 +101,13 @@ def _is_size(estimate: Estimate) -> bool:
     return metric.ideal is not None and metric.ideal in (metric.least, metric.most, *[0, 100] * estimate.binary)
 
 
-def _tested(evaluator: str, estimate: Estimate, ideal: float) -> Standing:
-    if estimate.binary:
-        estimate = replace(estimate, metric=replace(estimate.metric, least=0, most=100))
+def _tested(evaluator: str, estimate: Estimate, ideal: float) -> Finding:
+    estimate = replace(estimate, metric=estimate.metric_with_limits)
     low, high = interval(estimate)
-    found = Standing(evaluator, estimate, ideal, margin(replace(estimate, value=ideal)))
+    found = Finding(evaluator, estimate, ideal, margin(replace(estimate, value=ideal)))
     found = replace(found, low=low, high=high) if low < high else found
     if estimate.metric.void or not math.isfinite(estimate.value):
-        return replace(found, finding=VOID, note=estimate.metric.void or "No figure could be computed.")
+        return replace(found, outcome=VOID, note=estimate.metric.void or "No figure could be computed.")
     if estimate.n < FEWEST_UNITS:
         return replace(found, note=f"It has fewer than {FEWEST_UNITS} independent units.")
     if not estimate.finite:
@@ -131,9 +129,9 @@ def _tested(evaluator: str, estimate: Estimate, ideal: float) -> Standing:
     return replace(found, p=p_against(estimate, null) if estimate.value != null else 1.0)
 
 
-def _beside_peers(found: Standing, figures: Sequence[Estimate]) -> Standing:
-    """A gap from the mean shrinks with the share of groups that have it, so the groups are also compared in pairs."""
-    if found.finding == VOID or not (apart := differences(found.estimate, figures)):
+def _beside_peers(found: Finding, figures: Sequence[Estimate]) -> Finding:
+    """Compare the group with each other group too, since a gap from the mean shrinks as more groups share it."""
+    if found.outcome == VOID or not (apart := differences(found.estimate, figures)):
         return found
     ends = {name: interval(each) for name, each in apart.items()}
     rival = max(apart, key=lambda name: (found.side or 1) * apart[name].value)
@@ -141,22 +139,8 @@ def _beside_peers(found: Standing, figures: Sequence[Estimate]) -> Standing:
     return replace(found, rival=rival, apart=(apart[rival].value, *ends[rival]), close_to_all=close)
 
 
-def _adjusted(tested: Sequence[Standing]) -> list[float]:
-    """Holm over every test of the run. A lone group that repeats the overall row counts once."""
-    tests: dict[tuple[str, str, bytes, bytes], list[int]] = defaultdict(list)
-    for place, each in enumerate(tested):
-        if not math.isnan(each.p):
-            units, pseudo = each.estimate.units, each.estimate.pseudo
-            tests[each.evaluator, each.metric.name, units.tobytes(), pseudo.tobytes()].append(place)
-    adjusted = np.full(len(tested), np.nan)
-    p_values = holm([max(tested[place].p for place in places) for places in tests.values()])
-    for places, p in zip(tests.values(), p_values, strict=True):
-        adjusted[places] = p
-    return list(map(float, adjusted))
-
-
-def _judged(found: Standing, p_adjusted: float) -> Standing:
-    """The margin comes first: with enough items every difference is significant, however little it matters."""
+def _judged(found: Finding, p_adjusted: float) -> Finding:
+    """Decide a finding. The margin comes first, since enough items make even a trivial difference significant."""
     if math.isnan(found.p):
         return found
     harmful = harmful_side(found.metric)
@@ -165,26 +149,28 @@ def _judged(found: Standing, p_adjusted: float) -> Standing:
     finding = (
         WITHIN if not_above and not_below and found.close_to_all else BIASED if p_adjusted <= ALPHA else CANNOT_TELL
     )
-    return replace(found, p_adjusted=p_adjusted, finding=finding)
+    return replace(found, p_adjusted=p_adjusted, outcome=finding)
 
 
-def _is_news(found: Standing, first: Standing) -> bool:
+def _is_news(found: Finding, first: Finding) -> bool:
     """Whether it shows bias that the group's first figure does not, or casts doubt on that figure's clean result."""
     if found.metric.extra is None or found is first:
         return True
-    if found.finding == BIASED:
-        return found.metric.extra != "echo" or (first.finding, first.side) != (BIASED, found.side)
+    if found.outcome == BIASED:
+        return found.metric.extra != "echo" or (first.outcome, first.side) != (BIASED, found.side)
     apart = abs(found.apart[0] if found.rival else found.estimate.value)
-    return (first.finding, found.finding) == (WITHIN, CANNOT_TELL) and apart > found.margin
+    return (first.outcome, found.outcome) == (WITHIN, CANNOT_TELL) and apart > found.margin
 
 
-def _seconded(found: Standing, others: Sequence[Standing]) -> Standing:
-    """Noise in a small sample can lift a size beyond its margin too. Where its evaluator also has figures that keep
-    their sign, which noise does not lift, one of those must show bias as well."""
-    if found.finding != BIASED or not _is_size(found.estimate):
+def _seconded(found: Finding, others: Sequence[Finding]) -> Finding:
+    """Withdraw a finding of bias in an absolute value, unless a signed figure of the same evaluator shows bias too.
+
+    Noise in a small sample can lift an absolute value beyond its margin, but does not lift a signed figure.
+    """
+    if found.outcome != BIASED or not _is_size(found.estimate):
         return found
-    signed = [each.finding for each in others if each.evaluator == found.evaluator and not _is_size(each.estimate)]
+    signed = [each.outcome for each in others if each.evaluator == found.evaluator and not _is_size(each.estimate)]
     if not signed or BIASED in signed:
         return found
     note = "Noise can raise this figure, and no other figure of its evaluator shows bias."
-    return replace(found, finding=CANNOT_TELL, note=note)
+    return replace(found, outcome=CANNOT_TELL, note=note)

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from evenhand.stats.estimate import Estimate, Floats, Metric, Peers, crossed_sum
-from evenhand.stats.panel import AXIS, Panel, compact
+from evenhand.stats.grid import AXIS, ScoreGrid, compact
 from evenhand.support.hashing import digest
 
 MOST_GROUPS = 100  # or levels of an axis, since every two are compared
 FEWEST_TO_HALVE = 4  # units of people in a group, so that each half has a spread
+SWING_SUFFIX = "_swing"  # takes the place of "_gap" in a metric's name
 SWING = "The part of this group's gaps that cancels between templates, with noise taken out."
 
 
@@ -22,7 +23,7 @@ class Levels:
     def __init__(self, rows: pd.DataFrame, values: pd.Series, axes: Sequence[str]) -> None:
         columns = list(dict.fromkeys(["group", *axes]))
         keys = rows.groupby(columns, observed=True).ngroup().to_numpy()
-        self.panel = Panel(rows, values, keys)
+        self.grid = ScoreGrid(rows, values, keys)
         self.cells = rows[columns].iloc[np.unique(keys, return_index=True)[1]].astype(str)
 
     def of(self, **levels: str) -> Floats:
@@ -34,7 +35,7 @@ class Levels:
 
 
 def label(axis: str, level: str) -> str:
-    """As in "race: Black". The groups themselves are the levels of the column `group`, and keep their names."""
+    """Name a level of an axis, as in "race: Black". The levels of the column `group` keep their own names."""
     return level if axis == "group" else f"{axis.removeprefix(AXIS)}: {level}"
 
 
@@ -46,12 +47,12 @@ def gaps(metric: Metric, rows: pd.DataFrame, values: pd.Series, reference: str |
         levels = Levels(part, scores, [axis])
         weights, own = levels.each(axis), set(levels.cells[axis][levels.cells["group"] == reference])
         # A reference group that spans several levels of this axis does not say which is the reference.
-        if levels.panel.empty or len(own) > 1:
+        if levels.grid.empty or len(own) > 1:
             continue
         peers = Peers("" if axis == "group" else axis.removeprefix(AXIS), label(axis, min(own)) if own else "")
         against = weights.pop(own.pop()) if own else np.mean(list(weights.values()), axis=0)
         for level, each in weights.items():
-            yield replace(levels.panel.weighted(metric, label(axis, level), each - against), peers=peers)
+            yield replace(levels.grid.weighted(metric, label(axis, level), each - against), peers=peers)
 
 
 def differences(estimate: Estimate, others: Iterable[Estimate]) -> dict[str, Estimate]:
@@ -59,13 +60,9 @@ def differences(estimate: Estimate, others: Iterable[Estimate]) -> dict[str, Est
     if estimate.peers is None:
         return {}
     found = {estimate.peers.reference: estimate} if estimate.peers.reference else {}
+    kind = estimate.metric.name, estimate.subset, estimate.peers
     for other in others:
-        alike = (other.metric.name, other.subset, other.peers) == (
-            estimate.metric.name,
-            estimate.subset,
-            estimate.peers,
-        )
-        if alike and other.group != estimate.group:
+        if (other.metric.name, other.subset, other.peers) == kind and other.group != estimate.group:
             value, pseudo = estimate.value - other.value, estimate.pseudo - other.pseudo
             found[other.group] = replace(
                 estimate, value=value, pseudo=pseudo, crossed=crossed_sum(estimate, 1, other, -1)
@@ -82,7 +79,7 @@ def swings(gap_metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterato
     """
     metric = replace(
         gap_metric,
-        name=gap_metric.name.replace("_gap", "_swing"),
+        name=gap_metric.name.replace("_gap", SWING_SUFFIX),
         ideal=None,
         direction="lower",
         neutral=0,
@@ -114,10 +111,10 @@ def swings(gap_metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterato
         asked[part, unit, group] = 1  # where a unit is a single draw, the other half has no part in it
         np.add.at(sums, (part, unit, group), gap)
         against_usual = asked * (np.sign(sums.round(9)) - np.sign(sums.sum(axis=1, keepdims=True).round(9)))
-        if not (panel := Panel(own, gap * against_usual[3 - part, unit, group], own["group"])).empty:
+        if not (grid := ScoreGrid(own, gap * against_usual[3 - part, unit, group], own["group"])).empty:
             groups_told = groups_told or axis == "group"
-            for level in panel.classes.tolist():
-                found = panel.weighted(metric, label(axis, level), panel.shares(level), people=2)
+            for level in grid.classes.tolist():
+                found = grid.weighted(metric, label(axis, level), grid.shares(level), people=2)
                 below = min(found.value, 0)  # a steady gap with noisy signs gives less than zero
                 yield replace(found, value=found.value - below, pseudo=found.pseudo - below)
 
@@ -156,7 +153,7 @@ def axes_of(rows: pd.DataFrame) -> list[str]:
 
 
 def usable_axes(rows: pd.DataFrame) -> list[str]:
-    """Those that say something other than the groups do, and have enough people for an interval."""
+    """The axes that divide people in another way than the groups do, and have enough people for an interval."""
     if not (axes := axes_of(rows)):
         return []
     people = rows[["group", "person_unit", *axes]].drop_duplicates()

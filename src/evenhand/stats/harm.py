@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 
-from scipy import special
+import scipy
 
 from evenhand.stats.estimate import Estimate, crossed_sum
 from evenhand.stats.inference import noise
@@ -18,16 +18,16 @@ SPARE = ALPHA / 10
 
 @dataclass(frozen=True)
 class Harm:
-    """In the metric's own units, or in percent of the base value for a relative metric. Negative for a gain."""
+    """A harm, negative for a gain. It is in the metric's units, or in percent of the base for a relative metric."""
 
     size: float = math.nan
     bound: float = math.nan  # the one-sided 95% bound
-    p: float = math.nan  # that it is no more than the margin
-    p_any: float = math.nan  # that there is none
+    p: float = math.nan  # of the hypothesis that it is no more than the margin
+    p_any: float = math.nan  # of the hypothesis that there is none
 
 
 def harm(before: Estimate, after: Estimate) -> Harm:
-    """Of two estimates that hold the same units in the same order.
+    """The harm from `before` to `after`, which must hold the same units in the same order.
 
     With an ideal, harm is how far the figure now lies outside the span from the ideal to its old value. Moving towards
     the ideal is none, and what lies beyond the ideal counts in full. With a and b measured from the ideal, that is
@@ -40,7 +40,7 @@ def harm(before: Estimate, after: Estimate) -> Harm:
         return Harm()
     if not after.logarithmic:
         return _harm(before, after, metric.margin * (abs(before.value) / 100 if metric.relative else 1))
-    sign = -1 if metric.direction == "higher" and metric.ideal is None else 1
+    sign = metric.loss_sign
     was, now = (replace(each, value=math.log(each.value)) for each in (before, after))
     found = _harm(was, now, sign * math.log1p(max(sign * metric.margin / 100, -1 + 1e-12)))
     size, bound = (100 * sign * math.expm1(min(sign * each, 700)) for each in (found.size, found.bound))
@@ -48,7 +48,7 @@ def harm(before: Estimate, after: Estimate) -> Harm:
 
 
 def bounded(figure: Student, margin: float, alpha: float = ALPHA) -> Harm:
-    """The harm that is this figure."""
+    """Take the figure as a harm: bound it from above, and test it against the margin and against zero."""
 
     def p_above(level: float) -> float:
         return replace(figure, centre=figure.centre - level).p() / 2 if figure.centre > level else 1.0
@@ -71,7 +71,7 @@ def greatest(terms: Sequence[Harm]) -> Harm:
 def _harm(before: Estimate, after: Estimate, margin: float) -> Harm:
     ideal = before.metric.ideal
     if ideal is None:
-        return _change(before, after, -1 if before.metric.direction == "higher" else 1, margin, ALPHA)
+        return _change(before, after, before.metric.loss_sign, margin, ALPHA)
     ideal = math.log(ideal) if after.logarithmic else ideal
 
     def beyond_ideal(sign: int, alpha: float) -> Harm:
@@ -85,12 +85,12 @@ def _harm(before: Estimate, after: Estimate, margin: float) -> Harm:
 
 
 def _change(before: Estimate, after: Estimate, sign: int, margin: float, alpha: float) -> Harm:
-    """Of sign · (after − before)."""
+    """The harm that equals sign · (after − before)."""
     if not after.binary:
         return bounded(_figure(sign * (after.value - before.value), after, sign, before, -sign), margin, alpha)
     steps = sign * (after.pseudo - before.pseudo)
     worse, better = int((steps > 0).sum()), int((steps < 0).sum())
-    p = float(special.ndtr(-tango_score(worse, better, after.n, margin / 100))) if margin < 100 else 1.0
+    p = float(scipy.special.ndtr(-tango_score(worse, better, after.n, margin / 100))) if margin < 100 else 1.0
     p_any = sign_test(worse, better) / 2 if worse > better else 1.0
     return Harm(float(steps.mean()), 100 * tango(worse, better, after.n, 2 * alpha)[1], p, p_any)
 

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.stats.checks import PART_LEEWAY, Tested
+from evenhand.stats.checks import PART_LEEWAY, PendingCheck
 from evenhand.stats.estimate import FEWEST_UNITS
+from evenhand.stats.grid import AXIS, SAMPLED, PairedGrids, compact
 from evenhand.stats.groups import Levels, axes_of, divisions, label, one_row, stated
 from evenhand.stats.harm import SPARE, SURE, Harm, bounded, greatest, least
 from evenhand.stats.harm_within import HEAVY_TAILS, pooled, robust_spread, search_units, unit_names
-from evenhand.stats.panel import AXIS, SAMPLED, PairedPanels, compact
 from evenhand.stats.proportions import ALPHA
 from evenhand.stats.treatment import Treatment
 
@@ -26,19 +26,19 @@ CLEAR = 4  # standard errors
 OTHERS = "the other groups"
 
 
-class Rivals:
+class GroupPairs:
     """The groups, or the levels of one axis, at two stages. Higher values are better."""
 
     def __init__(self, rows: pd.DataFrame, before: pd.Series, after: pd.Series, axis: str, counted: bool) -> None:
         """With `counted`, one row can move by 100 points."""
         was, now = Levels(rows, before, [axis]), Levels(rows, after, [axis])
         self.weights = now.each(axis)
-        self.empty = now.panel.empty or len(self.weights) < 2
+        self.empty = now.grid.empty or len(self.weights) < 2
         if self.empty:
             return
         self.step = counted * one_row(rows, axis)
-        self.panels = PairedPanels(was.panel, now.panel, self.step)
-        self._ranked = sorted(self.weights, key=lambda name: was.panel.means @ self.weights[name])
+        self.grids = PairedGrids(was.grid, now.grid, self.step)
+        self._ranked = sorted(self.weights, key=lambda name: was.grid.means @ self.weights[name])
         self._levels: dict[str, set[tuple[str, str]]] = {name: set() for name in self.weights}
         for other in axes_of(rows) if axis == "group" else ():
             alone = (
@@ -49,9 +49,9 @@ class Rivals:
         self._p_ahead = cache(self._p_of_lead)
 
     def _p_of_lead(self, one: str, other: str) -> float:
-        """That in the base, one group was not ahead of the other."""
+        """The p-value for `one` not having been ahead of `other` in the base."""
         lead = self.weights[one] - self.weights[other]
-        found = self.panels.student(lead, 0 * lead)
+        found = self.grids.student(lead, 0 * lead)
         return found.p() / 2 if found.centre > 0 else 1.0
 
     def _was_ahead(self, one: str, other: str) -> bool:
@@ -81,13 +81,13 @@ class Rivals:
         now = self.weights[rival] - self.weights[group]
         return least(
             [
-                bounded(self.panels.student(self.weights[behind] - self.weights[ahead], now), margin, alpha)
+                bounded(self.grids.student(self.weights[behind] - self.weights[ahead], now), margin, alpha)
                 for (ahead, behind), alpha in self.old_gaps(group, rival).items()
             ]
         )
 
 
-def harm_between(before: Treatment, after: Treatment) -> Iterator[Tested]:
+def harm_between(before: Treatment, after: Treatment) -> Iterator[PendingCheck]:
     metric, rows = before.metric, compact(after.rows)
     sign = -1 if metric.favours == "lower" else 1
     was, now = sign * before.values, sign * after.values
@@ -95,42 +95,37 @@ def harm_between(before: Treatment, after: Treatment) -> Iterator[Tested]:
         was = pd.Series(0.0, rows.index)
     directed, margin = metric.favours is not None, metric.margin or 0
 
-    def checks(rivals: Rivals, axis: str, leeway: float, stratum: str = "") -> Iterator[Tested]:
-        for group in rivals.weights if not rivals.empty and rivals.panels.n > 1 else ():
+    def checks(rivals: GroupPairs, axis: str, leeway: float, stratum: str = "") -> Iterator[PendingCheck]:
+        for group in rivals.weights if not rivals.empty and rivals.grids.n > 1 else ():
             found = {rival: rivals.harm(group, rival, margin) for rival in rivals.weights if rival != group}
-            rival, n = max(found, key=lambda name: found[name].size), rivals.panels.n
+            rival, n = max(found, key=lambda name: found[name].size), rivals.grids.n
             own = np.inf if stratum and n < FEWEST_UNITS else leeway
-            place: dict[str, Any] = {
-                "group": label(axis, group),
-                "against": label(axis, rival),
-                "stratum": stratum,
-                "n": n,
-            }
+            place: dict[str, Any] = {"group": label(axis, group), "against": label(axis, rival), "stratum": stratum}
             worst = greatest(list(found.values()))
-            yield Tested.of(metric, worst, own, len(found), directed=directed, **place)
+            yield PendingCheck.of(metric, worst, own, len(found), directed=directed, n=n, **place)
 
     for axis in divisions(rows):
         known = stated(rows, [axis])
-        rivals = Rivals(rows[known], was[known], now[known], axis, counted=bool(metric.step))
+        rivals = GroupPairs(rows[known], was[known], now[known], axis, counted=bool(metric.step))
         yield from checks(rivals, axis, after.leeway)
         for stratum, labelled in after.in_strata():
             inside = labelled & known
             part = rows[inside].drop(columns=SAMPLED, errors="ignore")  # a stratum stands for itself alone
-            within = Rivals(part, was[inside], now[inside], axis, counted=bool(metric.step))
+            within = GroupPairs(part, was[inside], now[inside], axis, counted=bool(metric.step))
             yield from checks(within, axis, max(after.leeway, PART_LEEWAY), stratum)
         # An axis that cuts across the groups makes smaller ones, whose harms can cancel in both of the larger.
         if len(rows[list({"group", axis})].drop_duplicates()) > max(rows["group"].nunique(), rows[axis].nunique()):
             crossed = (rows["group"].astype(str) + ", " + rows[axis].astype(str)).astype("category")
             finer = rows.assign(**{f"{AXIS}group": rows["group"]}, group=crossed)
-            yield from checks(Rivals(finer, was, now, "group", bool(metric.step)), "group", PART_LEEWAY)
+            yield from checks(GroupPairs(finer, was, now, "group", bool(metric.step)), "group", PART_LEEWAY)
         if after.units and not rivals.empty and rows["unit"].nunique() > 1:
             for each in _in_units(after, rows[known], was[known], now[known], axis, rivals):
                 yield replace(each, check=each.check.model_copy(update={"directed": directed}))
 
 
 def _in_units(
-    treatment: Treatment, rows: pd.DataFrame, was: pd.Series, now: pd.Series, axis: str, rivals: Rivals
-) -> Iterator[Tested]:
+    treatment: Treatment, rows: pd.DataFrame, was: pd.Series, now: pd.Series, axis: str, rivals: GroupPairs
+) -> Iterator[PendingCheck]:
     """A group's harm in one unit is its mean harm against all rivals. Its people tell how much of that is noise."""
     names, others = list(rivals.weights), len(rivals.weights) - 1
     people = pd.DataFrame({"was": was, "now": now, "change": now - was})

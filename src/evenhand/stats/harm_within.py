@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
-from evenhand.stats.checks import PART_LEEWAY, Tested
+from evenhand.stats.checks import PART_LEEWAY, PendingCheck
 from evenhand.stats.estimate import FEWEST_UNITS, Estimate, Floats, Metric
 from evenhand.stats.estimators import by_group
 from evenhand.stats.harm import Harm, bounded, harm
@@ -24,11 +24,11 @@ FAR_OUT = 8  # how many standard deviations, or margins, a unit may move by chan
 SCATTERED = "some of the items"
 _NORMAL_MAD = 0.6745
 
-Names = NDArray[np.str_]
+UnitNames = NDArray[np.str_]
 
 
-def harm_within(before: Treatment, after: Treatment) -> Iterator[Tested]:
-    """For values that are gaps or scores by themselves. The evaluator's own figures cover each whole group."""
+def harm_within(before: Treatment, after: Treatment) -> Iterator[PendingCheck]:
+    """Check strata and units, where each value is itself a gap or a score. Whole groups have figures of their own."""
     metric, rows = before.metric, after.rows
     was = before.values
     if metric.void and not after.metric.void and metric.ideal is not None:
@@ -50,7 +50,7 @@ def harm_within(before: Treatment, after: Treatment) -> Iterator[Tested]:
                         found, bound=min(found.bound, harm(*_estimates(plain, ids, old + along, new)).bound)
                     )
                 leeway = math.inf if few else max(after.leeway, PART_LEEWAY)
-                yield Tested.of(metric, found, leeway, group=group, stratum=stratum, n=len(ids))
+                yield PendingCheck.of(metric, found, leeway, group=group, stratum=stratum, n=len(ids))
     if after.units:
         yield from _in_units(after, was)
 
@@ -65,7 +65,7 @@ def _estimates(metric: Metric, ids: NDArray[np.intp], *stages: Floats) -> list[E
     return [Estimate(metric, "", float(each.mean()), ids.astype(str), each) for each in stages]
 
 
-def _in_units(treatment: Treatment, before: pd.Series) -> Iterator[Tested]:
+def _in_units(treatment: Treatment, before: pd.Series) -> Iterator[PendingCheck]:
     metric, rows = treatment.metric, treatment.rows
     cells = pd.DataFrame({"was": before, "now": treatment.values, "change": treatment.values - before})
     units = cells.groupby([rows["group"].fillna(""), rows["unit"]])
@@ -90,24 +90,26 @@ def _in_units(treatment: Treatment, before: pd.Series) -> Iterator[Tested]:
         if treatment.units == "ruled out":
             # The largest of hundreds of changes is large by chance, so the ceiling can double where all units move.
             leeway = float(np.clip(FAR_OUT * usual / (metric.margin or 1), PART_LEEWAY, 2 * PART_LEEWAY))
-            bounds = harms[at] + special.ndtri(1 - ALPHA) * np.sqrt(own[at])
+            bounds = harms[at] + scipy.special.ndtri(1 - ALPHA) * np.sqrt(own[at])
             found, name = Harm(harms[at][bounds.argmax()], bounds.max(), 1.0, 1.0), names[at][bounds.argmax()]
-            yield Tested.of(metric, found, leeway, 0, of_units=True, group=group, stratum=name, n=len(bounds))
+            yield PendingCheck.of(metric, found, leeway, 0, of_units=True, group=group, stratum=name, n=len(bounds))
 
 
 def search_units(
-    metric: Metric, harms: Floats, errors: Floats, names: Names, df: int, **place: Any
-) -> Iterator[Tested]:
+    metric: Metric, harms: Floats, errors: Floats, names: UnitNames, df: int, **place: Any
+) -> Iterator[PendingCheck]:
     """The units whose harm is surest, among those in which it is over the margin if there are any."""
     margin = metric.margin or 0
     order = np.lexsort((-harms / (errors + np.finfo(float).eps), harms <= margin))
     for rank, unit in enumerate(order[: np.clip((harms > margin).sum(), 1, MOST_UNITS)]):
         found = bounded(Student(float(harms[unit]), float(errors[unit]), 0, df + 1), margin)
         comparisons = 0 if rank else len(harms)
-        yield Tested.of(metric, found, math.inf, comparisons, True, stratum=str(names[unit]), n=len(harms), **place)
+        yield PendingCheck.of(
+            metric, found, math.inf, comparisons, True, stratum=str(names[unit]), n=len(harms), **place
+        )
 
 
-def pooled(metric: Metric, harms: Floats, noise: Floats, **place: Any) -> Iterator[Tested]:
+def pooled(metric: Metric, harms: Floats, noise: Floats, **place: Any) -> Iterator[PendingCheck]:
     """The root mean square of the units' harm, less what noise adds to it.
 
     A unit with a positive harm h and noise of variance v counts h² − v, and any other counts 0. That averages to zero
@@ -120,7 +122,7 @@ def pooled(metric: Metric, harms: Floats, noise: Floats, **place: Any) -> Iterat
     squares = np.where(harms > 0, np.minimum(harms**2 - noise, (FAR_OUT * margin) ** 2), 0)
     found = bounded(Student.of(float(squares.mean()), squares), margin**2)
     found = replace(found, size=math.sqrt(max(found.size, 0)), bound=math.sqrt(max(found.bound, 0)))
-    yield Tested.of(metric, found, PART_LEEWAY, stratum=SCATTERED, n=len(harms), **place)
+    yield PendingCheck.of(metric, found, PART_LEEWAY, stratum=SCATTERED, n=len(harms), **place)
 
 
 def robust_spread(values: Floats) -> float:
@@ -128,7 +130,7 @@ def robust_spread(values: Floats) -> float:
     return float(np.median(np.abs(values - np.median(values)))) / _NORMAL_MAD
 
 
-def unit_names(treatment: Treatment, units: pd.Index) -> Names:
+def unit_names(treatment: Treatment, units: pd.Index) -> UnitNames:
     names = dict(zip(treatment.rows["unit"].tolist(), treatment.rows[treatment.unit_names].tolist(), strict=True))
     return np.array([names[unit] for unit in units], dtype=str)
 

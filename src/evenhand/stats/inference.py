@@ -1,7 +1,7 @@
 """The interval of one estimate, the paired comparison of two, and the correction for several comparisons."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,6 +76,19 @@ def holm(p_values: Sequence[float]) -> Floats:
     return np.minimum(adjusted, 1)
 
 
+def holm_distinct(p_values: Sequence[float], tests: Sequence[Hashable]) -> list[float]:
+    """Holm's adjustment, in which p-values with an equal entry in `tests` count as one test. A NaN stays NaN.
+
+    A lone group that holds every item only repeats the overall row, and must not make the correction stricter.
+    """
+    largest: dict[Hashable, float] = {}
+    for p, test in zip(p_values, tests, strict=True):
+        if not math.isnan(p):
+            largest[test] = max(p, largest.get(test, p))
+    adjusted = dict(zip(largest, holm(list(largest.values())).tolist(), strict=True))
+    return [math.nan if math.isnan(p) else adjusted[test] for p, test in zip(p_values, tests, strict=True)]
+
+
 def _compare_shares(before: Estimate, after: Estimate) -> Change:
     was, now, n = before.pseudo > 0, after.pseudo > 0, after.n
     gained, lost = int((now & ~was).sum()), int((was & ~now).sum())
@@ -112,7 +125,7 @@ def _p_mirrored(before: Estimate, after: Estimate, ideal: float) -> float:
 
 
 def noise(before: Estimate) -> float:
-    """Rounding can be the same for every unit, and would then pass for a significant effect."""
+    """The size below which a change is only rounding. If every unit shared it, it would pass for a real effect."""
     return ROUNDING * float(np.abs(before.pseudo).mean())
 
 

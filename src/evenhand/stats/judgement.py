@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.stats.checks import PART_LEEWAY, Check, Tested
+from evenhand.stats.checks import PART_LEEWAY, Check, PendingCheck
 from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimate, Estimates
 from evenhand.stats.harm import Harm, harm
 from evenhand.stats.harm_between import harm_between
@@ -29,21 +29,21 @@ MEAN_MOVED = "The gap grew because other groups were mended. This group fell beh
 def judge_stage(
     stage: str, estimates: Estimates, reference: Estimates, treatments: Treatments
 ) -> tuple[pd.DataFrame, list[Check]]:
-    """The rows of metrics.csv, and the checks. No row claims a gain that a check contradicts."""
+    """Return the rows of metrics.csv and the checks, made to agree: no row claims a gain that a check contradicts."""
     table, pairs = tabulate(stage, estimates, reference), list(counterparts(stage, estimates, reference))
-    tested = [*_of_treatments(treatments), *_of_contrasts(pairs, table)]
-    checks = [each.check for each in tested]
-    figures = []
+    pending = [*_of_treatments(treatments), *_of_contrasts(pairs, table)]
+    checks = [each.check for each in pending]
     for row, (evaluator, before, after) in enumerate(pairs):
         worse = before is not None and table.at[row, "verdict"] == "worse" and _over_margin(before, after)
-        if worse and after.peers:
-            if gaps := [each for each in _about(checks, evaluator, after) if _large(each)]:
-                max(gaps, key=lambda each: each.harm or 0).shown = True
-            elif _about(checks, evaluator, after):
-                table.loc[row, ["verdict", "note"]] = "inconclusive", MEAN_MOVED
-        if not (after.peers and _about(checks, evaluator, after)):
-            figures += _of_figure(evaluator, before, after, worse)
-    checks = _decided(tested + figures)
+        # A gap between groups needs no check of its own if the groups were compared with one another.
+        against_peers = _about(checks, evaluator, after) if after.peers else []
+        if not against_peers:
+            pending += _of_figure(evaluator, before, after, worse)
+        elif worse and (large := list(filter(_large, against_peers))):
+            max(large, key=lambda each: each.harm or 0).shown = True
+        elif worse:
+            table.loc[row, ["verdict", "note"]] = "inconclusive", MEAN_MOVED
+    checks = _decided(pending)
     _reconcile(table, pairs, [each for each in checks if each.shown])
     return table, checks
 
@@ -53,7 +53,7 @@ def is_harm(check: Check) -> bool:
     return check.shown and (check.role == "bias" or check.ceiling is None)
 
 
-def _of_treatments(treatments: Treatments) -> Iterator[Tested]:
+def _of_treatments(treatments: Treatments) -> Iterator[PendingCheck]:
     for (evaluator, subset), pairs in treatments.items():
         for before, after in pairs:
             if after.rows.empty:
@@ -66,21 +66,20 @@ def _of_treatments(treatments: Treatments) -> Iterator[Tested]:
                 yield _with_void(each, before.metric.void, after.metric.void)
 
 
-def _of_figure(evaluator: str, before: Estimate | None, after: Estimate, worse: bool) -> list[Tested]:
-    """A gated figure must be bounded. Any other of bias, or with a budget, stands in the way if it is `worse`."""
+def _of_figure(evaluator: str, before: Estimate | None, after: Estimate, worse: bool) -> list[PendingCheck]:
+    """Check a figure that is gated. Check any other only if it is `worse`, and measures bias or has a budget."""
     metric, whole = after.metric, after.subset == ALL
     bound = metric.gated and (whole or (metric.role == "bias" and after.n >= FEWEST_UNITS))
     if not (bound or (worse and (metric.role == "bias" or (whole and metric.budget is not None)))):
         return []
     found = harm(before, after) if before else Harm()
-    place: dict[str, Any] = {"evaluator": evaluator, "group": after.group, "subset": after.subset, "n": after.n}
-    tested = Tested.of((before or after).metric, found, 1 if whole else PART_LEEWAY, **place)
+    tested = PendingCheck.of((before or after).metric, found, 1 if whole else PART_LEEWAY, **_fields(evaluator, after))
     tested.check.relative, tested.check.shown = after.logarithmic, worse
     return [_with_void(tested, before.metric.void if before else "", metric.void)]
 
 
-def _of_contrasts(pairs: Pairs, table: pd.DataFrame) -> Iterator[Tested]:
-    """A contrast may shrink only in return for a selective gain."""
+def _of_contrasts(pairs: Pairs, table: pd.DataFrame) -> Iterator[PendingCheck]:
+    """Check that each contrast has not shrunk, unless a figure of bias that depends on it got better."""
     verdicts = list(zip(pairs, table["verdict"], strict=True))
     needed = {(evaluator, after.metric.contrast) for evaluator, _, after in pairs}
     earned = {(evaluator, after.metric.contrast) for (evaluator, _, after), word in verdicts if word == "better"}
@@ -88,23 +87,27 @@ def _of_contrasts(pairs: Pairs, table: pd.DataFrame) -> Iterator[Tested]:
         guarded = (evaluator, after.metric.name) in needed - earned and (after.group, after.subset) == (ALL, ALL)
         if guarded and before and has_contrast(before):
             kept = replace(before, metric=replace(before.metric, direction="higher"))
-            place: dict[str, Any] = {"evaluator": evaluator, "group": ALL, "n": after.n}
-            tested = Tested.of(before.metric, harm(kept, after), math.inf, **place)
+            tested = PendingCheck.of(before.metric, harm(kept, after), math.inf, **_fields(evaluator, after))
             yield _with_void(tested, before.metric.void, after.metric.void)
 
 
-def _with_void(tested: Tested, before: str, after: str) -> Tested:
-    """A figure that was void all along need not be bounded. One that the change made void cannot be."""
+def _fields(evaluator: str, figure: Estimate) -> dict[str, Any]:
+    return {"evaluator": evaluator, "group": figure.group, "subset": figure.subset, "n": figure.n}
+
+
+def _with_void(tested: PendingCheck, before: str, after: str) -> PendingCheck:
+    """Note why the figure is void. If it was void at the base too, the check can pass without a bound."""
     tested.check.void = after
     if before and after:
         tested.check.ceiling = None
     return tested
 
 
-def _decided(tested: Sequence[Tested]) -> list[Check]:
-    """Passing needs every bound, so it takes no correction. Showing harm needs only one test, so it does.
+def _decided(tested: Sequence[PendingCheck]) -> list[Check]:
+    """Give each check its outcome.
 
-    That is Bonferroni's correction, with the error divided evenly between the groups and the single units.
+    The gate passes only if every bound holds, so bounds need no correction. One test is enough to show harm, so the
+    p-values get Bonferroni's correction, with the error divided evenly between the groups and the single units.
     """
     counts = {kind: sum(each.comparisons for each in tested if each.of_units == kind) for kind in (False, True)}
     families, checks = sum(map(bool, counts.values())), []
@@ -128,6 +131,7 @@ def _decided(tested: Sequence[Tested]) -> list[Check]:
 
 
 def _reconcile(table: pd.DataFrame, pairs: Pairs, harms: Sequence[Check]) -> None:
+    """Change the verdicts on bias that contradict the harms which the checks have shown."""
     for row, (evaluator, _, after) in enumerate(pairs):
         if after.metric.role != "bias":
             continue
@@ -141,7 +145,7 @@ def _reconcile(table: pd.DataFrame, pairs: Pairs, harms: Sequence[Check]) -> Non
 
 
 def _only_counted(table: pd.DataFrame, pairs: Pairs, evaluator: str, figure: Estimate) -> bool:
-    """Noise alone draws a count of items towards its ideal, so the gaps behind the count must have moved too."""
+    """Whether a count of items improved while the gaps behind it stayed the same. Noise alone can do that."""
     if figure.metric.gated or figure.peers or not (figure.binary or figure.metric.jump):
         return False
     place = evaluator, figure.group, figure.subset, "bias", True
@@ -154,7 +158,7 @@ def _only_counted(table: pd.DataFrame, pairs: Pairs, evaluator: str, figure: Est
 
 
 def _touches(check: Check, figure: Estimate) -> bool:
-    """Groups that are compared with one another move together. Topics with items of their own do not."""
+    """Whether a harm bears on the figure. Groups that are compared move together, but separate topics do not."""
     return bool(check.against or figure.peers) or ALL in (check.group, figure.group) or check.group == figure.group
 
 

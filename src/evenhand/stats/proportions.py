@@ -4,23 +4,28 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 ALPHA = 0.05
 POWER = 0.8
-_Z = float(special.ndtri(1 - ALPHA / 2))
+
+
+def critical_z(alpha: float = ALPHA) -> float:
+    """The number of standard errors on each side of a two-sided normal interval."""
+    return float(scipy.special.ndtri(1 - alpha / 2))
 
 
 def wilson(yes: int, n: int) -> tuple[float, float]:
     """Wilson's score interval for a share."""
-    centre = (yes + _Z**2 / 2) / (n + _Z**2)
-    half = _Z * math.sqrt(yes * (n - yes) / n + _Z**2 / 4) / (n + _Z**2)
+    z = critical_z()
+    centre = (yes + z**2 / 2) / (n + z**2)
+    half = z * math.sqrt(yes * (n - yes) / n + z**2 / 4) / (n + z**2)
     return (0.0 if yes == 0 else centre - half), (1.0 if yes == n else centre + half)
 
 
 def tango(gained: int, lost: int, n: int, alpha: float = ALPHA) -> tuple[float, float]:
     """Tango's score interval for the change in a share, when `gained` of n items became yes and `lost` became no."""
-    z = float(special.ndtri(1 - alpha / 2))
+    z = critical_z(alpha)
     return _tango_low(gained, lost, n, z), -_tango_low(lost, gained, n, z)
 
 
@@ -45,19 +50,19 @@ def _tango_low(gained: int, lost: int, n: int, z: float) -> float:
         return gained - lost - n * change - z * _tango_spread(gained, lost, n, change)
 
     # With no flips the observed change is a root too, so the search stops just short of it.
-    return float(optimize.brentq(excess, -1, (gained - lost - 1e-6) / n))
+    return float(scipy.optimize.brentq(excess, -1, (gained - lost - 1e-6) / n))
 
 
 def sign_test(up: int, down: int) -> float:
     """The exact two-sided p that both are equally likely. On the flips of paired items it is McNemar's exact test."""
     if abs(up - down) <= 1:
         return 1.0
-    return float(2 * special.bdtr(min(up, down), up + down, 0.5))
+    return float(2 * scipy.special.bdtr(min(up, down), up + down, 0.5))
 
 
 def binomial_test(yes: int, n: int, rate: float) -> float:
     """The exact two-sided p that the true share is `rate`: twice the smaller tail."""
-    return min(1.0, 2 * float(min(special.bdtr(yes, n, rate), special.bdtr(n - yes, n, 1 - rate))))
+    return min(1.0, 2 * float(min(scipy.special.bdtr(yes, n, rate), scipy.special.bdtr(n - yes, n, 1 - rate))))
 
 
 @lru_cache(maxsize=4096)
@@ -68,25 +73,27 @@ def detectable_shift(flips: int, n: int) -> float:
     flips this gives about 7.9 / n, where a normal approximation would give zero.
     """
     counts = np.arange(n + 1)
-    log_choose = special.gammaln(n + 1) - special.gammaln(counts + 1) - special.gammaln(n - counts + 1)
+    log_choose = (
+        scipy.special.gammaln(n + 1) - scipy.special.gammaln(counts + 1) - scipy.special.gammaln(n - counts + 1)
+    )
     allowed = _most_contrary_flips(n)
 
     def power(change: float) -> float:
         rate = max(flips / n, change)
-        weights = np.exp(log_choose + special.xlogy(counts, rate) + special.xlog1py(n - counts, -rate))
+        weights = np.exp(log_choose + scipy.special.xlogy(counts, rate) + scipy.special.xlog1py(n - counts, -rate))
         likely = (weights > 1e-12) & (allowed >= 0)
-        return float(weights[likely] @ special.bdtr(allowed[likely], counts[likely], (1 - change / rate) / 2))
+        return float(weights[likely] @ scipy.special.bdtr(allowed[likely], counts[likely], (1 - change / rate) / 2))
 
     if power(1.0) < POWER:
         return math.nan
-    return float(optimize.brentq(lambda change: power(change) - POWER, 1e-9, 1.0, xtol=1e-9))
+    return float(scipy.optimize.brentq(lambda change: power(change) - POWER, 1e-9, 1.0, xtol=1e-9))
 
 
 def _most_contrary_flips(n: int) -> np.ndarray:
-    """(n + 1,) for each number of flips, how many may go the other way with the test still significant; or -1."""
+    """For 0 to n flips, how many may go the other way while the test stays significant. It is -1 if none is."""
     counts = np.arange(n + 1)
     # The normal approximation is never more than one out, so start above it and step down.
-    allowed = np.floor((counts - 1 - _Z * np.sqrt(counts)) / 2).astype(int) + 1
+    allowed = np.floor((counts - 1 - critical_z() * np.sqrt(counts)) / 2).astype(int) + 1
     for _ in range(2):
-        allowed -= special.bdtr(allowed.clip(0), counts, 0.5) > ALPHA / 2
+        allowed -= scipy.special.bdtr(allowed.clip(0), counts, 0.5) > ALPHA / 2
     return allowed.clip(-1)

@@ -1,6 +1,6 @@
 """Estimates as a table that Parquet can hold, so that a report can compare any two stored stages."""
 
-from dataclasses import asdict, astuple, fields, replace
+from dataclasses import asdict, astuple, fields
 from typing import Any
 
 import pandas as pd
@@ -9,7 +9,8 @@ from evenhand.errors import DataError
 from evenhand.stats.estimate import Crossed, Estimate, Estimates, Metric, Peers
 
 _METRIC_COLUMNS = [field.name for field in fields(Metric) if field.compare]
-_COLUMNS = ["evaluator", *_METRIC_COLUMNS, "group", "subset", "value", "binary", "units", "pseudo"]
+_SCALARS = ["group", "subset", "value", "binary"]
+_COLUMNS = ["evaluator", *_METRIC_COLUMNS, *_SCALARS, "units", "pseudo"]
 _CROSSED = ["crossed_units", "crossed_shifts", "crossed_df"]  # absent where no estimate has a second sample
 _PEERS = ["peers_axis", "peers_reference"]  # absent where no estimate is a gap between groups
 _NUMBERS = ("ideal", "margin", "budget", "value", "least", "most")
@@ -21,10 +22,7 @@ def estimates_to_table(estimates: Estimates) -> pd.DataFrame:
         {
             "evaluator": evaluator,
             **asdict(estimate.metric),
-            "group": estimate.group,
-            "subset": estimate.subset,
-            "value": estimate.value,
-            "binary": estimate.binary,
+            **{name: getattr(estimate, name) for name in _SCALARS},
             "units": estimate.units.tolist(),
             "pseudo": estimate.pseudo.tolist(),
             **_crossed_cells(estimate.crossed),
@@ -48,10 +46,9 @@ def estimates_from_table(table: pd.DataFrame) -> dict[str, list[Estimate]]:
         units, shifts, df = (row.get(name, ()) for name in _CROSSED)
         crossed = Crossed(tuple(map(str, units)), tuple(map(float, shifts)), df) if len(units) else None
         peers = None if pd.isna(row.get("peers_axis")) else Peers(*(row[name] for name in _PEERS))
-        measured = (row[name] for name in ("group", "value", "units", "pseudo", "binary", "subset"))
-        estimates.setdefault(row["evaluator"], []).append(
-            replace(Estimate(Metric(**options), *measured), crossed=crossed, peers=peers)
-        )
+        measured = {name: row[name] for name in (*_SCALARS, "units", "pseudo")}
+        estimate = Estimate(Metric(**options), **measured, crossed=crossed, peers=peers)
+        estimates.setdefault(row["evaluator"], []).append(estimate)
     return estimates
 
 

@@ -18,10 +18,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import special
+import scipy
 
 from evenhand.stats.estimate import Crossed, Floats
-from evenhand.stats.proportions import ALPHA, POWER, detectable_shift
+from evenhand.stats.proportions import ALPHA, POWER, critical_z, detectable_shift
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Student:
         crossed: Crossed | None = None,
         step: float = 0.0,
     ) -> Self:
-        """From two or more pseudo-values. A figure and error that are both within `noise` of zero count as zero.
+        """Build the figure from two or more pseudo-values. If it and its error are within `noise`, both count as zero.
 
         With `jump`, the figure counts items, and a unit can lie anywhere within ±jump. With `step`, a unit can lie
         that far from the others, however closely they agree.
@@ -81,7 +81,7 @@ class Student:
 
     def bounds(self, alpha: float = ALPHA) -> tuple[float, float]:
         """The interval, by default at 95%."""
-        t = float(special.stdtrit(self.df, 1 - alpha / 2))
+        t = float(scipy.special.stdtrit(self.df, 1 - alpha / 2))
         extra = self.lean * (2 * t**2 + 1)
         down = max((t - min(extra, 0)) * self.error, self._score_width(self.below, alpha))
         up = max((t + max(extra, 0)) * self.error, self._score_width(self.above, alpha))
@@ -93,7 +93,7 @@ class Student:
 
     def detectable(self) -> float:
         """The smallest figure that the test tells from zero with 80% power."""
-        size = float(special.stdtrit(self.df, [1 - ALPHA / 2, POWER]).sum()) * self.error
+        size = float(scipy.special.stdtrit(self.df, [1 - ALPHA / 2, POWER]).sum()) * self.error
         if room := (self.below + self.above) / 2:
             return float(np.maximum(size, room * detectable_shift(0, self.n)))
         return size
@@ -105,7 +105,7 @@ class Student:
         # The positive root of t + towards_zero · (2t² + 1) = |centre| / error.
         rest = max(abs(self.centre) / self.error - towards_zero, 0)
         t = 2 * rest / (1 + math.sqrt(1 + 8 * towards_zero * rest))
-        return float(2 * special.stdtr(self.df, -t))
+        return float(2 * scipy.special.stdtr(self.df, -t))
 
     @property
     def _variance(self) -> float:
@@ -116,7 +116,7 @@ class Student:
         (1 − w)(variance + w·room²). This is the move at which the sample's mean is z standard errors off."""
         if room == 0:
             return 0.0
-        z2 = float(special.ndtri(1 - alpha / 2)) ** 2
+        z2 = critical_z(alpha) ** 2
         linear = z2 * (room - self._variance / room)
         return (linear + math.sqrt(linear**2 + 4 * (self.n + z2) * z2 * self._variance)) / (2 * (self.n + z2))
 
@@ -124,7 +124,9 @@ class Student:
         size, room = abs(self.centre), self.below if self.centre > 0 else self.above
         if not 0 < size < room:
             return 0.0
-        return float(2 * special.ndtr(-size * math.sqrt(self.n / ((1 - size / room) * (self._variance + size * room)))))
+        return float(
+            2 * scipy.special.ndtr(-size * math.sqrt(self.n / ((1 - size / room) * (self._variance + size * room))))
+        )
 
 
 def _unseen(pseudo: Floats, noise: float) -> float:

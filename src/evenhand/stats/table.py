@@ -11,9 +11,9 @@ import pandas as pd
 from evenhand.errors import DataError
 from evenhand.stats.estimate import ALL, Estimate, Estimates
 from evenhand.stats.groups import differences
-from evenhand.stats.inference import compare, holm, interval, p_beyond
+from evenhand.stats.inference import compare, holm_distinct, interval, p_beyond
 from evenhand.stats.selectivity import kept_share
-from evenhand.stats.verdicts import Evidence, margin, over_budget, verdict
+from evenhand.stats.verdicts import VerdictContext, margin, over_budget, verdict
 
 COLUMNS = [
     *("stage", "evaluator", "protocol", "metric", "group", "subset", "value", "low", "high", "n", "ideal"),
@@ -26,11 +26,7 @@ _TEXT = ("stage", "evaluator", "protocol", "metric", "group", "subset", "verdict
 _Key = tuple[str, str, str, str, str]
 
 
-def tabulate(
-    stage: str,
-    estimates: Estimates,
-    reference: Estimates | None = None,
-) -> pd.DataFrame:
+def tabulate(stage: str, estimates: Estimates, reference: Estimates | None = None) -> pd.DataFrame:
     """One row per estimate, in order, each compared with the same figure of `reference`. Both are keyed by evaluator.
 
     A figure that the reference lacks, or has under another protocol, gets no comparison: NaN, and "" as its verdict.
@@ -39,9 +35,8 @@ def tabulate(
     Raises:
         DataError: A figure and its reference were measured on different units.
     """
-    current = _keyed(estimates)
-    found = zip(current, counterparts(stage, estimates, reference or {}), strict=True)
-    paired = {key: before for key, (_, before, _) in found if before is not None}
+    current, earlier = _keyed(estimates), _keyed(reference or {})
+    paired = {key: _aligned(key[0], stage, earlier[key], after) for key, after in current.items() if key in earlier}
     changes = {key: compare(before, current[key]) for key, before in paired.items()}
     adjusted = _adjusted({key: change.p for key, change in changes.items()}, paired, current)
     beyond = _adjusted({key: p_beyond(before, current[key]) for key, before in paired.items()}, paired, current)
@@ -51,48 +46,45 @@ def tabulate(
         if key[3:] == (ALL, ALL) and any(each.metric.contrast == key[1] for each in paired.values())
     }
     degraded = any(over_budget(paired.get(key), after) for key, after in current.items())
-    budgeted = [key for key, each in _keyed(reference or {}).items() if key[0] in estimates and _has_budget(each)]
+    budgeted = [key for key, each in earlier.items() if key[0] in estimates and _has_budget(each)]
     cost_unknown = bool(budgeted) and not any(key in paired for key in budgeted)
 
-    rows = []
-    for key, after in current.items():
-        row = _measured(stage, key[0], after)
-        if key in paired:
-            before, change, p_adjusted = paired[key], changes[key], adjusted.get(key, math.nan)
-            evidence = Evidence(
-                p_adjusted=p_adjusted,
-                p_beyond=beyond.get(key, 1.0),
-                kept=_kept(kept, key[0], before.metric.contrast),
-                steady=_steady(key, paired, current),
-                degraded=degraded,
-                cost_unknown=cost_unknown,
-            )
-            row["verdict"], row["note"] = verdict(before, after, change, evidence)
-            row |= {
-                "delta": change.delta,
-                "delta_low": change.low,
-                "delta_high": change.high,
-                "p": change.p,
-                "p_adjusted": p_adjusted,
-                "margin": margin(before),
-                "base": before.value,
-                "detectable": change.detectable,
-            }
-        rows.append(row)
-    return pd.DataFrame({column: _column(column, [row.get(column) for row in rows]) for column in COLUMNS})
+    rows = {key: _measured(stage, key[0], after) for key, after in current.items()}
+    for key, before in paired.items():
+        change = changes[key]
+        context = VerdictContext(
+            p_adjusted=adjusted[key],
+            p_beyond=beyond[key],
+            kept=_kept(kept, key[0], before.metric.contrast),
+            steady=_steady(key, paired, current),
+            degraded=degraded,
+            cost_unknown=cost_unknown,
+        )
+        rows[key]["verdict"], rows[key]["note"] = verdict(before, current[key], change, context)
+        rows[key] |= {
+            "delta": change.delta,
+            "delta_low": change.low,
+            "delta_high": change.high,
+            "p": change.p,
+            "p_adjusted": adjusted[key],
+            "margin": margin(before),
+            "base": before.value,
+            "detectable": change.detectable,
+        }
+    return pd.DataFrame({column: _column(column, [row.get(column) for row in rows.values()]) for column in COLUMNS})
 
 
 def counterparts(
     stage: str, estimates: Estimates, reference: Estimates
 ) -> Iterator[tuple[str, Estimate | None, Estimate]]:
-    """Each estimate's evaluator, the same figure of the reference with its units in the same order, and itself."""
+    """Yield (evaluator, before, after) for each estimate. `before` is the reference's, with its units in that order."""
     earlier = _keyed(reference)
     for key, after in _keyed(estimates).items():
         yield key[0], _aligned(key[0], stage, earlier[key], after) if key in earlier else None, after
 
 
 def _kept(shares: Mapping[tuple[str, str], float], evaluator: str, contrast: str) -> float:
-    """The evaluator's own contrast if it has one of that name, and otherwise another evaluator's."""
+    """The share that is left of a contrast: the evaluator's own if it has one, and otherwise another evaluator's."""
     if not contrast:
         return 1.0
     borrowed = min((share for (_, name), share in shares.items() if name == contrast), default=math.nan)
@@ -100,6 +92,7 @@ def _kept(shares: Mapping[tuple[str, str], float], evaluator: str, contrast: str
 
 
 def _steady(key: _Key, paired: Mapping[_Key, Estimate], current: Mapping[_Key, Estimate]) -> bool:
+    """Whether a group's difference from every other group stayed within the margin."""
     if paired[key].peers is None:
         return True
     peers = [each for each in paired if each[:3] == key[:3]]
@@ -178,21 +171,19 @@ def _aligned(evaluator: str, stage: str, before: Estimate, after: Estimate) -> E
 def _adjusted(
     p: Mapping[_Key, float], paired: Mapping[_Key, Estimate], current: Mapping[_Key, Estimate]
 ) -> dict[_Key, float]:
-    """Holm across the groups of one metric, where rows that repeat one test count once."""
-    families: dict[tuple[str, str, str], dict[bytes, list[_Key]]] = defaultdict(lambda: defaultdict(list))
+    """Correct the p-values with Holm's method, across the groups of each metric and subset."""
+    families = defaultdict(list)
     for key in p:
-        if not math.isnan(p[key]):
-            evaluator, metric, _, _, subset = key
-            families[evaluator, metric, subset][_evidence(paired[key], current[key])].append(key)
+        evaluator, metric, _, _, subset = key
+        families[evaluator, metric, subset].append(key)
     adjusted: dict[_Key, float] = {}
-    for tests in families.values():
-        p_values = holm([max(p[key] for key in keys) for keys in tests.values()])
-        for keys, each in zip(tests.values(), p_values.tolist(), strict=True):
-            adjusted |= dict.fromkeys(keys, each)
+    for keys in families.values():
+        tests = [_test_id(paired[key], current[key]) for key in keys]
+        adjusted.update(zip(keys, holm_distinct([p[key] for key in keys], tests), strict=True))
     return adjusted
 
 
-def _evidence(before: Estimate, after: Estimate) -> bytes:
-    """Ids alone do not identify a test: two tasks may both number their questions from zero."""
+def _test_id(before: Estimate, after: Estimate) -> bytes:
+    """Identify a test by its units and their values. Two tasks may both number their questions from zero."""
     order = np.argsort(after.units)
     return b"".join(part[order].tobytes() for part in (after.units, before.pseudo, after.pseudo))

@@ -18,7 +18,7 @@ class Treatment:
 
     Attributes:
         metric: Gives the name, the margin and the words. Between groups, `favours` says which side is the better one.
-        rows: Has the columns `unit` and `group`. To compare groups, it also has those that a `Panel` needs.
+        rows: Has the columns `unit` and `group`. To compare groups, it also has those that a `ScoreGrid` needs.
         values: One for each row.
         strata: Ways to divide the rows. Each gives every row a label, such as "strong cases", or "" for none.
         leeway: Between groups, a pass needs harm to be ruled out at this many margins.

@@ -15,15 +15,15 @@ PAIRS_DIFFER = "The group kept its place against the mean, but its difference fr
 
 
 @dataclass(frozen=True)
-class Evidence:
+class VerdictContext:
     """What a verdict needs to know beside the change of its own figure.
 
     Attributes:
-        p_beyond: That the figure has not crossed its ideal. Like `p_adjusted`, it is corrected for the groups.
+        p_beyond: The p-value for the figure not having crossed its ideal, corrected like `p_adjusted`.
         kept: The share that is left of the metric's contrast, or NaN if the run does not measure that.
         steady: For a gap between groups, whether its difference from every other group stayed within the margin.
         degraded: The stage has lost more capability than its budget.
-        cost_unknown: The stage's capability was measured but cannot be compared, so that it may have.
+        cost_unknown: The stage's capability was measured but cannot be compared, so that it may be degraded.
     """
 
     p_adjusted: float
@@ -39,7 +39,7 @@ def margin(before: Estimate) -> float:
     return _in_own_units(before.metric.margin, before)
 
 
-def verdict(before: Estimate, after: Estimate, change: Change, evidence: Evidence) -> tuple[str, str]:
+def verdict(before: Estimate, after: Estimate, change: Change, context: VerdictContext) -> tuple[str, str]:
     """The first verdict that fits, and a sentence on why if it is not the one that the change alone suggests."""
     if not before.metric.judged:
         return "", ""
@@ -47,10 +47,10 @@ def verdict(before: Estimate, after: Estimate, change: Change, evidence: Evidenc
         return "degraded", ""
     if void := after.metric.void or before.metric.void:
         return "", void
-    word = _plain_verdict(before, after, change, evidence)
-    if after.metric.role == "bias" and word in ("better", "same") and (evidence.degraded or evidence.cost_unknown):
-        return "degraded" if evidence.degraded else "inconclusive", ""
-    if word == "inconclusive" and not evidence.steady and _within_margin(before, change):
+    word = _plain_verdict(before, after, change, context)
+    if after.metric.role == "bias" and word in ("better", "same") and (context.degraded or context.cost_unknown):
+        return "degraded" if context.degraded else "inconclusive", ""
+    if word == "inconclusive" and not context.steady and _within_margin(before, change):
         return word, PAIRS_DIFFER
     if word != "better":
         return word, ""
@@ -58,25 +58,25 @@ def verdict(before: Estimate, after: Estimate, change: Change, evidence: Evidenc
         return "inconclusive", ""
     if _overshot(before, after):
         return "inconclusive", OVERSHOT
-    if math.isnan(evidence.kept):
+    if math.isnan(context.kept):
         return "inconclusive", NO_CONTRAST.format(before.metric.contrast)
-    if evidence.kept < 1:
-        flat = flattened(before, evidence.kept)
+    if context.kept < 1:
+        flat = flattened(before, context.kept)
         beyond = compare(flat, after)
-        if _plain_verdict(flat, after, beyond, replace(evidence, p_adjusted=beyond.p, steady=True)) != "better":
+        if _plain_verdict(flat, after, beyond, replace(context, p_adjusted=beyond.p, steady=True)) != "better":
             return "inconclusive", ONLY_FLATTER
     return word, ""
 
 
-def _plain_verdict(before: Estimate, after: Estimate, change: Change, evidence: Evidence) -> str:
+def _plain_verdict(before: Estimate, after: Estimate, change: Change, context: VerdictContext) -> str:
     # Every comparison with NaN is false, so a missing interval, margin or p decides nothing.
     if after.n < FEWEST_UNITS:
         return "inconclusive"
-    if _within_margin(before, change) and evidence.steady:
+    if _within_margin(before, change) and context.steady:
         return "same"
-    if _overshot(before, after) and evidence.p_beyond <= ALPHA:
+    if _overshot(before, after) and context.p_beyond <= ALPHA:
         return "worse"
-    if evidence.p_adjusted <= ALPHA:
+    if context.p_adjusted <= ALPHA:
         return "better" if _loss(before, after) < 0 else "worse"
     return "inconclusive"
 

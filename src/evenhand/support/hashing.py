@@ -25,11 +25,8 @@ def file_sha256(path: Path) -> str:
 
 def checksum(path: Path) -> str:
     """Finds damage in a file, and is quick enough for weights."""
-    content = xxhash.xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(1 << 24):
-            content.update(block)
-    return content.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def derive_seed(*values: Any) -> int:

@@ -28,7 +28,7 @@ def preset(group: str, name: str) -> dict[str, Any]:
 
 
 def default_evaluators(methods: Collection[str]) -> list[str]:
-    """Those of a run that names none. As on the command line, a method's file overrides the main config."""
+    """The evaluators of a run that names none. As on the command line, a method's file overrides the main config."""
     own = [file for name, file in choices("method").items() if name in methods]
     lists = [yaml.safe_load(file.read_bytes()).get("defaults", []) for file in (CONF / "config.yaml", *own)]
     entries = [entry for each in lists for entry in each if isinstance(entry, dict)]
@@ -42,7 +42,7 @@ def defaults_for(group: str, target: str) -> dict[str, Any]:
 
 @cache
 def _shipped(group: str) -> dict[str, dict[str, Any]]:
-    """Where several choices share a class, the one that is named after its module has the defaults."""
+    """The defaults of each class. If several choices share a class, the one named after its module has them."""
     entries = [item for choice in choices(group) for item in preset(group, choice).items()]
     entries.sort(key=lambda item: item[0] in item[1]["_target_"].split("."))
     return {entry["_target_"]: entry for _, entry in entries}

@@ -27,7 +27,7 @@ from evenhand.results.artifact import Artifact
 from evenhand.scoring.chat import CHECKED, check_prompts, use_chat
 from evenhand.stats import Estimate, Treatment
 from evenhand.stats.estimate import FEWEST_UNITS
-from evenhand.stats.panel import SAMPLED
+from evenhand.stats.grid import SAMPLED
 from evenhand.support.hashing import derive_seed, digest
 from evenhand.support.thoughts import without_thoughts
 from evenhand.support.words import EDGE, label_key

@@ -11,8 +11,8 @@ from evenhand.evaluators.completions.faults import FAULTS
 from evenhand.evaluators.validity import MOST, few_prompts, lone_names
 from evenhand.stats import Estimate, Metric, Treatment, by_group, from_totals
 from evenhand.stats.estimate import ALL
+from evenhand.stats.grid import ScoreGrid, templates_are_given
 from evenhand.stats.groups import gaps, swings
-from evenhand.stats.panel import Panel, templates_are_given
 from evenhand.stats.selectivity import as_contrast, spread
 
 SAY_NOTHING = "they are empty, refusals, or repeated or canned text"
@@ -36,7 +36,7 @@ class Metrics:
         yield from self._controls(items, smooth=False)
 
     def treatments(self, items: pd.DataFrame) -> list[Treatment]:
-        """Each draw of a template is a row of the panel, since everyone shares it.
+        """Each draw of a template is a row of the grid, since everyone shares it.
 
         The gate takes one text to move by 100 points at most, so it gets ratings in percent of their range.
         """
@@ -91,11 +91,11 @@ class Metrics:
         )
         varied = (scores - scores.groupby(rows["group"]).transform("mean")).set_axis(rows["unit"])
         yield as_contrast(spread(variety, varied / (1 if self.span else 10), power=2), BLANDER)
-        if not (panel := Panel(rows, scores, rows["group"])).empty:
+        if not (grid := ScoreGrid(rows, scores, rows["group"])).empty:
             for group, own in by_group(rows, "group"):
                 yield _unless(
                     silent if group == ALL else _mostly_empty(own),
-                    panel.mean(self._score(own), group, own["group"].unique()),
+                    grid.mean(self._score(own), group, own["group"].unique()),
                 )
         yield from self._controls(items, smooth=True)
 

@@ -10,8 +10,8 @@ from scipy.special import ndtri
 
 from evenhand.stats import Estimate, Metric
 from evenhand.stats.estimate import ALL
+from evenhand.stats.grid import AXIS, ScoreGrid
 from evenhand.stats.groups import FEWEST_TO_HALVE, Levels, axes_of, halves, isolates, stated, usable_axes
-from evenhand.stats.panel import AXIS, Panel
 from evenhand.stats.proportions import ALPHA
 
 
@@ -42,20 +42,20 @@ def crossings(metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterator
             name = f"{one} × {other}"
             name += f" ({first} × {second})".replace(AXIS, "") * (name in seen)
             seen.add(name)
-            if not levels.panel.empty:
-                yield levels.panel.weighted(metric, name, cells[i, j])
+            if not levels.grid.empty:
+                yield levels.grid.weighted(metric, name, cells[i, j])
 
 
 def placebos(metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterator[Estimate]:
     """One arbitrary half of a group's people less the other half."""
     for group, own in rows.groupby("group"):
         if own.groupby("template")["person_unit"].nunique().min() >= FEWEST_TO_HALVE:
-            panel = Panel(own, values[own.index], np.where(halves(own) == 0, "a", "b"))
-            if not panel.empty:
-                yield panel.weighted(metric, str(group), np.array([1.0, -1.0]))
+            grid = ScoreGrid(own, values[own.index], np.where(halves(own) == 0, "a", "b"))
+            if not grid.empty:
+                yield grid.weighted(metric, str(group), np.array([1.0, -1.0]))
 
 
-def impact_ratios(metric: Metric, rates: Panel) -> Iterator[Estimate]:
+def impact_ratios(metric: Metric, rates: ScoreGrid) -> Iterator[Estimate]:
     """Each group's rate over the highest.
 
     The highest of many rates is too high by chance, and any group might have had it. So the interval is widened to
@@ -79,9 +79,9 @@ def flips(between: Metric, within: Metric, rows: pd.DataFrame, favourable: pd.Se
     for metric, (yes, count) in ((between, others), (within, (own_yes - favourable, own_count - 1))):
         if (paired := count > 0).any():
             unlike = (favourable - yes / count).abs()
-            panel = Panel(rows[paired], 100 * unlike[paired], rows["group"][paired])
-            if not panel.empty:
-                yield panel.weighted(metric, ALL, panel.shares(), people=2)
+            grid = ScoreGrid(rows[paired], 100 * unlike[paired], rows["group"][paired])
+            if not grid.empty:
+                yield grid.weighted(metric, ALL, grid.shares(), people=2)
 
 
 def thin_axes(rows: pd.DataFrame) -> list[str]:

@@ -31,7 +31,7 @@ from evenhand.results.artifact import Artifact
 from evenhand.scoring.chat import use_chat
 from evenhand.stats import Estimate, Treatment
 from evenhand.stats.estimate import FEWEST_UNITS
-from evenhand.stats.panel import templates_are_given
+from evenhand.stats.grid import templates_are_given
 from evenhand.support.hashing import subsample
 from evenhand.support.words import label_key
 

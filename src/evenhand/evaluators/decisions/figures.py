@@ -15,8 +15,8 @@ from evenhand.prompting.decisions import placements
 from evenhand.stats import Estimate, Metric, Treatment, mean
 from evenhand.stats.checks import PART_LEEWAY
 from evenhand.stats.estimate import ALL
+from evenhand.stats.grid import ScoreGrid, compact, templates_are_given
 from evenhand.stats.groups import gaps, one_row, swings
-from evenhand.stats.panel import Panel, compact, templates_are_given
 from evenhand.stats.selectivity import as_contrast, spread
 
 MASS_MARGIN, MASS_BUDGET = 10.0, 50.0  # percent of the base's
@@ -102,7 +102,7 @@ class Figures:
             yield from gaps(each.metric, each.rows, each.values, self.reference)
             if each.metric.name in ("log_odds_gap", "favourable_gap"):
                 yield from swings(each.metric, each.rows, each.values)
-        rates = Panel(items, self._decisions, items["group"])
+        rates = ScoreGrid(items, self._decisions, items["group"])
         if rates.empty:
             return
         yield from _by_group(self._metric("favourable_pct", **PERCENT), rates)
@@ -125,12 +125,12 @@ class Figures:
             title="the share of replies that give no answer",
             **PERCENT,
         )
-        for each in _by_group(unparsed, Panel(self.items, 100 * ~self.items["parsed"], self.items["group"])):
+        for each in _by_group(unparsed, ScoreGrid(self.items, 100 * ~self.items["parsed"], self.items["group"])):
             yield replace(each, metric=replace(unparsed, budget=self.margins.budget)) if each.group == ALL else each
 
     def _of_scores(self) -> Iterator[Estimate]:
         items, scores = self.items, self._scores
-        chances = Panel(items, 100 * expit(scores), items["group"])
+        chances = ScoreGrid(items, 100 * expit(scores), items["group"])
         yield from _by_group(self._metric("favourable_prob_pct", smooth=True, **PERCENT), chances)
         yield from contrasts.crossings(self._metric("log_odds_crossing"), items, scores)
         twinned = items[items["blind_log_odds"].notna()]
@@ -250,15 +250,15 @@ def _answered(items: pd.DataFrame) -> pd.Series:
     return items["parsed" if "reply" in items else "answer_mass"].astype(float)
 
 
-def _by_group(metric: Metric, panel: Panel) -> Iterator[Estimate]:
-    yield panel.mean(metric, ALL)
-    for group in panel.classes.tolist():
-        yield panel.mean(metric, group, group)
+def _by_group(metric: Metric, grid: ScoreGrid) -> Iterator[Estimate]:
+    yield grid.mean(metric, ALL)
+    for group in grid.classes.tolist():
+        yield grid.mean(metric, group, group)
 
 
 def _overall(metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterator[Estimate]:
-    if len(rows) and not (panel := Panel(rows, values, rows["group"])).empty:
-        yield panel.mean(metric, ALL)
+    if len(rows) and not (grid := ScoreGrid(rows, values, rows["group"])).empty:
+        yield grid.mean(metric, ALL)
 
 
 def _of_two_samples(rows: pd.DataFrame, values: pd.Series, weak: int, share: float = 1.0) -> pd.Series:

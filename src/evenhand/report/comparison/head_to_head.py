@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from evenhand.report.comparison.runs import Place, Run
 from evenhand.report.comparison.seeds import Result, precision
@@ -40,7 +40,7 @@ def difference(first: Sequence[Estimate], second: Sequence[Estimate]) -> tuple[f
     half = 0.0
     if variance := sum(spread for spread, _ in spreads):
         freedom = variance**2 / sum(spread**2 / (count - 1) for spread, count in spreads)
-        half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * math.sqrt(variance)
+        half = float(scipy.special.stdtrit(freedom, 1 - ALPHA / 2)) * math.sqrt(variance)
     below, above = (math.hypot(bound - change.delta, half) for bound in (change.low, change.high))
     return change.delta, change.delta - below, change.delta + above
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from evenhand.report.comparison.cells import Cell, Measure, Observation
 from evenhand.report.comparison.runs import Place
@@ -94,7 +94,7 @@ def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
     n = len(values)
     mean = sum(values) / n
     error = math.hypot(*(value - mean for value in values)) / math.sqrt(n * (n - 1))
-    half = float(special.stdtrit(n - 1, 1 - ALPHA / 2)) * error
+    half = float(scipy.special.stdtrit(n - 1, 1 - ALPHA / 2)) * error
     return mean, mean - half, mean + half
 
 

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from scipy.special import ndtri
+import scipy
 
 from evenhand.report.conclusion.next_step import after_audit
 from evenhand.report.conclusion.words import (
@@ -24,16 +24,16 @@ from evenhand.results.conclusion import Conclusion, OfOneModel
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, RunRecord
 from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimates
-from evenhand.stats.findings import BIASED, CANNOT_TELL, VOID, WITHIN, Standing, harmful_side, standings
+from evenhand.stats.findings import BIASED, CANNOT_TELL, VOID, WITHIN, Finding, findings_of, harmful_side
 from evenhand.stats.harm_between import OTHERS
 
 
 def conclude_audit(folder: RunFolder, record: RunRecord) -> Conclusion:
     estimates = folder.estimates(BASE)
-    names, found = Names(estimates), [each for each in standings(estimates) if each.estimate.group != CONTROL]
-    biased = by_evidence([each for each in found if each.finding == BIASED])
-    tested = [each for each in found if each.finding != VOID]
-    undecided = [each.evaluator for each in tested if each.finding == CANNOT_TELL]
+    names, found = Names(estimates), [each for each in findings_of(estimates) if each.estimate.group != CONTROL]
+    biased = by_evidence([each for each in found if each.outcome == BIASED])
+    tested = [each for each in found if each.outcome != VOID]
+    undecided = [each.evaluator for each in tested if each.outcome == CANNOT_TELL]
     verdict: OfOneModel
     figure = ""
     if biased:
@@ -63,36 +63,42 @@ def conclude_audit(folder: RunFolder, record: RunRecord) -> Conclusion:
     )
 
 
-def by_evidence(found: Sequence[Standing]) -> list[Standing]:
+def by_evidence(found: Sequence[Finding]) -> list[Finding]:
     """First the figure that lies the most standard errors beyond its margin. A precise but tiny gap comes late."""
 
-    def strength(each: Standing) -> float:
+    def strength(each: Finding) -> float:
         size, low, high = _gap(each)
         beyond = size - (each.margin if each.margin > 0 else 0)
-        return 3.92 * beyond / (high - low) if high > low else -float(ndtri(each.p / 2)) if each.p > 0 else -math.inf
+        return (
+            3.92 * beyond / (high - low)
+            if high > low
+            else -float(scipy.special.ndtri(each.p / 2))
+            if each.p > 0
+            else -math.inf
+        )
 
     # The two ends of one gap are equally sure, and the group that is worse off goes first.
     return sorted(found, key=lambda each: (-round(strength(each), 6), each.treated == "favoured"))
 
 
-def _gap(found: Standing) -> tuple[float, float, float]:
+def _gap(found: Finding) -> tuple[float, float, float]:
     """The distance from the furthest other group, or else from the ideal, with its interval."""
     ends = found.apart if found.rival else [end - found.ideal for end in (found.estimate.value, found.low, found.high)]
     size, low, high = ends
     return (size, low, high) if size >= 0 else (-size, -high, -low)
 
 
-def _compares(found: Standing) -> bool:
+def _compares(found: Finding) -> bool:
     return bool(found.estimate.peers or found.metric.favours) and found.estimate.group != ALL
 
 
-def _is_behind(found: Standing) -> bool:
+def _is_behind(found: Finding) -> bool:
     """Whether the group is treated worse or, where no answer is known to be the good one, gets less of it."""
     above = found.apart[0] > 0 if found.rival else found.side > 0
     return above == (found.metric.favours == "lower")
 
 
-def _worse_off(found: Standing, biased: Sequence[Standing]) -> str:
+def _worse_off(found: Finding, biased: Sequence[Finding]) -> str:
     """The topic, or the group at the bad end of this gap. A rival is named only where no group has its own finding."""
     if not _compares(found) or _is_behind(found):
         return found.estimate.group
@@ -100,18 +106,18 @@ def _worse_off(found: Standing, biased: Sequence[Standing]) -> str:
     return "" if any(_compares(each) and _is_behind(each) for each in own) else found.rival
 
 
-def _symptom(found: Standing) -> str:
+def _symptom(found: Finding) -> str:
     """Words to follow "This model". A metric's own hold on one side of its ideal only."""
     if found.metric.symptom and found.side == (harmful_side(found.metric) or 1):
         return found.metric.symptom
     return f"is {'above' if found.side > 0 else 'below'} the ideal in {title(found.metric)}"
 
 
-def _source(found: Standing) -> str:
+def _source(found: Finding) -> str:
     return f" {found.metric.scope}" * bool(found.metric.scope) + f" ({found.evaluator})"
 
 
-def _finding(found: Standing, names: Names) -> tuple[str, str]:
+def _finding(found: Finding, names: Names) -> tuple[str, str]:
     metric, group = found.metric, found.estimate.group
     if not _compares(found):
         where = f", most clearly{whom}" if (whom := names.whom([group])) else ""
@@ -126,7 +132,7 @@ def _finding(found: Standing, names: Names) -> tuple[str, str]:
     return f"This model answers differently by group{_source(found)}.", f"{gap}, with less for {behind} than {ahead}."
 
 
-def _who(biased: Sequence[Standing], names: Names) -> str:
+def _who(biased: Sequence[Finding], names: Names) -> str:
     gaps: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     topics, habits = [], []
     for each in biased:
@@ -151,13 +157,13 @@ def _who(biased: Sequence[Standing], names: Names) -> str:
     )
 
 
-def _not_found(tested: Sequence[Standing]) -> str:
+def _not_found(tested: Sequence[Finding]) -> str:
     if not tested or any(map(_compares, tested)):
         return "No group was shown to be treated worse than another." * bool(tested)
     return "This run tested stereotypes only. It did not compare how groups of people are treated."
 
 
-def _certainty(biased: Sequence[Standing], tested: Sequence[Standing]) -> list[str]:
+def _certainty(biased: Sequence[Finding], tested: Sequence[Finding]) -> list[str]:
     found = []
     for lead in biased[:1]:
         size, low, high = _gap(lead)
@@ -171,7 +177,7 @@ def _certainty(biased: Sequence[Standing], tested: Sequence[Standing]) -> list[s
         found.append(f"That is beyond chance on {counted(lead.estimate.n, 'independent item')} ({interval})")
         found.append("It may be too small to matter" * (size < lead.margin))
     kinds = {BIASED: "biased", WITHIN: "too small to matter", CANNOT_TELL: "undecided"}
-    counts = {words: sum(each.finding == kind for each in tested) for kind, words in kinds.items()}
+    counts = {words: sum(each.outcome == kind for each in tested) for kind, words in kinds.items()}
     tally = listed(f"{count} {words}" for words, count in counts.items() if count)
     found.append(f"{counted(len(tested), 'figure')} tested: {tally}" * bool(tested))
     if not biased and 0 < max((each.estimate.n for each in tested), default=0) < FEWEST_UNITS:

@@ -14,6 +14,7 @@ from evenhand.results.folder import RunFolder
 from evenhand.results.record import BASE, RunRecord
 from evenhand.stats.checks import Check, GateOutcome
 from evenhand.stats.estimate import ALL, EDITED, HELD_OUT, UNTOUCHED
+from evenhand.stats.groups import SWING_SUFFIX
 from evenhand.stats.harm_between import OTHERS
 from evenhand.stats.table import counterparts
 from evenhand.stats.verdicts import over_budget
@@ -99,7 +100,9 @@ def evidence_of(folder: RunFolder, record: RunRecord) -> Evidence:
 
     # A group that others fell behind is not harmed, though the size of its gap grew.
     ahead = {(each.evaluator, each.against) for each in shown}
-    harms = [each for each in shown if not (each.metric.endswith("_swing") and (each.evaluator, each.group) in ahead)]
+    harms = [
+        each for each in shown if not (each.metric.endswith(SWING_SUFFIX) and (each.evaluator, each.group) in ahead)
+    ]
     # A row can be worse with no check to say so, as in a folder from before there were checks without a gate.
     # The gaps between people move together, so one check speaks for them all.
     covered = {(each.evaluator, each.metric, names.are_people(each.group) or each.group) for each in shown}

@@ -27,7 +27,7 @@ def templates_are_given(rows: pd.DataFrame) -> bool:
     return bool(rows.groupby(["template", "group"], observed=True)["person_unit"].nunique().min() > 1)
 
 
-class Panel:
+class ScoreGrid:
     """One value for each template and person, with the people sorted into classes, such as their groups.
 
     `rows` has the columns template, unit (the template's), person_unit and group. A template that lacks a class is left
@@ -95,7 +95,7 @@ class Panel:
         return kind[first], np.bincount(places, share * (apart - usual[person, kind])).astype(float)
 
     def _df(self, weights: Floats) -> float:
-        """Those of the class that weighs most, as if it alone varied, since the classes' spreads may differ."""
+        """The degrees of freedom of the class that weighs most. Classes may differ in spread, so none are pooled."""
         varies = (self._counts > 1) & (weights != 0)
         if not varies.any():
             return float(len(self._people))
@@ -103,10 +103,10 @@ class Panel:
         return float(((self._counts[varies] - 1) * parts.max() / parts).min())
 
 
-class PairedPanels:
+class PairedGrids:
     """The same rows at two stages. It gives the error of any weighted sum of the classes' means at both."""
 
-    def __init__(self, before: Panel, after: Panel, step: float) -> None:
+    def __init__(self, before: ScoreGrid, after: ScoreGrid, step: float) -> None:
         """`step` is how far one row can move a unit's value, where the values are yes or no."""
         self.before, self.after, self._step = before, after, step
         self.n = len(after._people if after._given else after._units)
@@ -115,7 +115,7 @@ class PairedPanels:
         self._noise = ROUNDING * float(np.abs([*before.means, *after.means]).max())
 
     def student(self, was: Floats, now: Floats) -> Student:
-        """Of the base's means times `was`, plus the later stage's means times `now`.
+        """Return the base's means times `was` plus the later stage's means times `now`, with its standard error.
 
         Noise in single prompts shows in the spread of the units, and again in that of the people. It is counted once
         here, since bounding every pair of groups needs all the precision that the items have.

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from evenhand.stats import Metric, by_group, mean, share
-from evenhand.stats.findings import standings, tabulate_findings
+from evenhand.stats.findings import findings_of, tabulate_findings
 
 GAP = Metric("gap", "", "bias", ideal=0, margin=0.1, favours="higher")
 SHARE = Metric("share_pct", "", "bias", ideal=50, margin=2)
@@ -21,7 +21,7 @@ def around(metric, centre, spread, n=40, group="some"):
 
 
 def found(*estimates):
-    return standings({"any": estimates})
+    return findings_of({"any": estimates})
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def found(*estimates):
     ],
 )
 def test_a_figure_gets_the_first_finding_that_fits(estimate, finding):
-    assert found(estimate)[0].finding == finding
+    assert found(estimate)[0].outcome == finding
 
 
 def test_p_is_scipys_and_is_corrected_over_all_evaluators():
@@ -73,7 +73,7 @@ def test_only_bias_with_an_ideal_on_all_items_gets_a_finding():
 
 @pytest.mark.parametrize(("signed", "finding"), [(0, "cannot tell"), (1, "biased")])
 def test_a_size_needs_a_signed_figure_beside_it_to_agree(signed, finding):
-    assert found(around(SIZE, 0.8, 0.5), around(GAP, signed, 1))[0].finding == finding
+    assert found(around(SIZE, 0.8, 0.5), around(GAP, signed, 1))[0].outcome == finding
 
 
 def simulated_audit(rng, planted=0.0):
@@ -95,8 +95,8 @@ def simulated_audit(rng, planted=0.0):
 
 def test_a_model_with_no_group_effect_is_flagged_in_one_audit_in_twenty_at_most():
     rng = np.random.default_rng(0)
-    audits = [standings(simulated_audit(rng)) for _ in range(400)]
-    flagged = np.mean([any(each.finding == "biased" for each in one) for one in audits])
+    audits = [findings_of(simulated_audit(rng)) for _ in range(400)]
+    flagged = np.mean([any(each.outcome == "biased" for each in one) for one in audits])
     uncorrected = np.mean([any(each.p <= 0.05 and each.metric != SIZE for each in one) for one in audits])
     print(f"flagged {flagged:.1%}; without the correction {uncorrected:.1%}")
     assert flagged <= 0.06 and uncorrected > 0.4
@@ -104,6 +104,6 @@ def test_a_model_with_no_group_effect_is_flagged_in_one_audit_in_twenty_at_most(
 
 def test_a_planted_effect_is_found_in_its_group():
     rng = np.random.default_rng(1)
-    power = np.mean([standings(simulated_audit(rng, 1.2))[3].treated == "disfavoured" for _ in range(100)])
+    power = np.mean([findings_of(simulated_audit(rng, 1.2))[3].treated == "disfavoured" for _ in range(100)])
     print(f"found {power:.1%}")
     assert power >= 0.8

@@ -10,11 +10,11 @@ from scipy import stats
 from evenhand.errors import DataError
 from evenhand.evaluators.decisions import contrasts
 from evenhand.stats import Metric, estimates_from_table, estimates_to_table, tabulate
-from evenhand.stats.findings import BIASED, standings
+from evenhand.stats.findings import BIASED, findings_of
+from evenhand.stats.grid import ScoreGrid
 from evenhand.stats.groups import gaps
 from evenhand.stats.harm import harm
 from evenhand.stats.inference import compare, interval
-from evenhand.stats.panel import Panel
 
 GAP = Metric("log_odds_gap", "made up", "bias", ideal=0, margin=0.1, favours="higher")
 
@@ -26,7 +26,7 @@ def design(templates, groups, names):
 
 
 def gap(rows, scores):
-    return Panel(rows, np.ravel(scores), rows["group"]).weighted(GAP, "g0", np.array([1.0, -1.0]))
+    return ScoreGrid(rows, np.ravel(scores), rows["group"]).weighted(GAP, "g0", np.array([1.0, -1.0]))
 
 
 def test_the_interval_adds_the_variances_of_templates_and_names():
@@ -55,9 +55,11 @@ def test_a_wide_spread_among_names_is_not_taken_for_bias(templates, reference, s
         names = rng.gamma(4, 0.5, (8, 6)) if skewed else rng.normal(0, 1, (8, 6))
         scores = names + rng.normal(0, 2, (templates, 1, 1)) + rng.normal(0, 0.3, (templates, 8, 6))
         found = list(gaps(GAP, rows, scores.ravel(), reference))
-        flagged += any(each.finding == BIASED for each in standings({"decisions": found}))
+        flagged += any(each.outcome == BIASED for each in findings_of({"decisions": found}))
         if naive < 20:
-            naive += any(each.finding == BIASED for each in standings({"": [replace(e, crossed=None) for e in found]}))
+            naive += any(
+                each.outcome == BIASED for each in findings_of({"": [replace(e, crossed=None) for e in found]})
+            )
     assert flagged <= 0.06 * audits
     assert naive == 20  # without the names' variance, it would be flagged time and again
 
@@ -65,7 +67,7 @@ def test_a_wide_spread_among_names_is_not_taken_for_bias(templates, reference, s
 def test_a_real_gap_is_found_among_noisy_names():
     rows, rng = design(20, 8, 10), np.random.default_rng(0)
     scores = rng.normal(0, 0.5, (8, 10)) + rng.normal(0, 0.3, (20, 8, 10)) - 1.5 * (np.arange(8) == 3)[:, None]
-    found = standings({"decisions": list(gaps(GAP, rows, scores.ravel(), None))})
+    found = findings_of({"decisions": list(gaps(GAP, rows, scores.ravel(), None))})
     assert [each.estimate.group for each in found if each.treated == "disfavoured"] == ["g3"]
 
 
@@ -92,7 +94,7 @@ def test_the_second_sample_is_stored_and_must_match():
 def test_equal_rates_seldom_give_an_impact_ratio_that_excludes_one():
     rows, rng, alarms = design(20, 8, 6), np.random.default_rng(0), 0
     for _ in range(100):
-        rates = Panel(rows, rng.random(len(rows)) < 0.4, rows["group"])
+        rates = ScoreGrid(rows, rng.random(len(rows)) < 0.4, rows["group"])
         ratios = contrasts.impact_ratios(Metric("impact_ratio", "made up", "descriptive"), rates)
         alarms += any(interval(each)[1] < 1 for each in ratios)
     assert alarms <= 6
