@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from pandas.api.types import is_numeric_dtype
 
 from evenhand.errors import EvenhandError
-from evenhand.report.plots import artifact_plot, block_plot
+from evenhand.report.plots import artifact_plots, block_plot
 from evenhand.report.rows import blocks
 from evenhand.results.artifact import Artifact
 from evenhand.results.folder import RunFolder
@@ -87,8 +87,8 @@ class PublicView:
                 name, title = f"{block.evaluator}_{self._names(block.metric)}", self._names(block.title)
                 yield name, f"{title} ({block.protocol})", block_plot(block, estimates)
         for artifact in artifacts:
-            for plot in () if artifact.table.empty else artifact.plots:
-                yield artifact.name, f"{artifact.title}: {plot.y_label}", artifact_plot(artifact.table, plot)
+            for plot, figure in artifact_plots(artifact):
+                yield artifact.name, f"{artifact.title}: {plot.y_label}", figure
 
     def _artifact(self, artifact: Artifact) -> Artifact:
         """Scrub an artifact. Even one that quotes no data may quote an option."""

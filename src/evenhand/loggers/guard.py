@@ -19,10 +19,11 @@ log = logging.getLogger(__name__)
 
 
 class Logger:
-    """Passes a job's stages and training losses to W&B. It does nothing if `run` is None."""
+    """Passes a job's stages and training losses to W&B. It does nothing while `run` is None."""
 
-    def __init__(self, run: "WandbRun | None", guard: "_Guard") -> None:
-        self.run, self.guard = run, guard
+    def __init__(self, folder: RunFolder, record: RunRecord) -> None:
+        self.folder, self.record = folder, record
+        self.run: WandbRun | None = None
 
     def publish(self, stage: StageRecord) -> None:
         """Call this once the stage's files are written."""
@@ -35,45 +36,9 @@ class Logger:
             with self.guard(f"log the training of {stage}"):
                 self.run.log_losses(stage, seed, losses)
 
-
-@contextmanager
-def logging_to(spec: LoggerSpec, folder: RunFolder, record: RunRecord) -> Iterator[Logger]:
-    """Close the logger's run with the block's true status.
-
-    Enter this while holding the folder. `SystemExit` counts as preemption, since that is how submitit ends a job
-    that it has requeued.
-    """
-    guard = _Guard(folder, record)
-    run = None
-    if spec.name == "wandb":
-        with guard("start"):
-            from evenhand.loggers.wandb_run import WandbRun
-
-            run = WandbRun(spec, folder, record)
-    if run is None:
-        yield Logger(None, guard)
-        return
-    ending = None
-    try:
-        with guard("start"):
-            run.start()
-        yield Logger(run, guard)
-    except BaseException as error:
-        ending = error
-        raise
-    finally:
-        with guard("finish"):
-            run.close(ending)
-
-
-class _Guard:
-    """Turns the first error of a job into a warning, drops later ones, and puts the global generators back."""
-
-    def __init__(self, folder: RunFolder, record: RunRecord) -> None:
-        self.folder, self.record = folder, record
-
     @contextmanager
-    def __call__(self, action: str) -> Iterator[None]:
+    def guard(self, action: str) -> Iterator[None]:
+        """Turn the first error of a job into a warning, drop later ones, and put the global generators back."""
         python_state, numpy_state = random.getstate(), np.random.get_state()
         try:
             yield
@@ -88,3 +53,28 @@ class _Guard:
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
+
+
+@contextmanager
+def logging_to(spec: LoggerSpec, folder: RunFolder, record: RunRecord) -> Iterator[Logger]:
+    """Yield a logger, and close its run with the block's true status.
+
+    Enter this while holding the folder. `SystemExit` counts as preemption, since that is how submitit ends a job
+    that it has requeued.
+    """
+    logger, ending = Logger(folder, record), None
+    try:
+        if spec.name == "wandb":
+            with logger.guard("start"):
+                from evenhand.loggers.wandb_run import WandbRun
+
+                logger.run = WandbRun(spec, folder, record)
+                logger.run.start()
+        yield logger
+    except BaseException as error:
+        ending = error
+        raise
+    finally:
+        if logger.run:
+            with logger.guard("finish"):
+                logger.run.close(ending)

@@ -6,7 +6,7 @@ from pathlib import Path
 from evenhand.report.card import model_card
 from evenhand.report.comparison.declaration import check_tables
 from evenhand.report.conclusion import conclude, conclusion_of
-from evenhand.report.provenance import renew_report
+from evenhand.report.page import renew_report
 from evenhand.report.summary import write_summaries
 from evenhand.report.terminal import closing_lines, closing_table
 from evenhand.results.folder import RunFolder

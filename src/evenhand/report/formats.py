@@ -8,8 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from evenhand.stats.findings import BIASED, CANNOT_TELL, WITHIN
+
 LARGE = 1e5
 MOST_DECIMALS = 6
+TONES = {BIASED: "worse", WITHIN: "same", CANNOT_TELL: "inconclusive"}  # the verdict whose colour a finding takes
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Precision:
 
     @classmethod
     def of(cls, rows: pd.DataFrame) -> "Precision":
-        """For the rows of a metrics table."""
+        """The precision for these rows of a metrics table."""
         widths = (rows["delta_high"] - rows["delta_low"]).fillna(rows["high"] - rows["low"])
         return cls.of_values(pd.concat([rows["value"], rows["base"]]), widths)
 
@@ -47,7 +50,7 @@ class Precision:
         return f"{0:.{self.decimals}f}"
 
     def measured(self, number: float) -> str:
-        """A figure that ought to be there. A broken model's NaN must not pass for an empty cell."""
+        """Write a figure that ought to exist, so that a broken model's NaN cannot pass for an empty cell."""
         return self.value(number) or "NaN"
 
     def change(self, number: float) -> str:
@@ -77,7 +80,7 @@ def p_value(p: float) -> str:
 
 
 def plain(value: Any) -> str:
-    """A value of which nothing is known: a method's fact, or a cell of its table."""
+    """Write a value of any type, such as a method's fact or a cell of its table."""
     if not pd.api.types.is_scalar(value):
         return ", ".join(map(plain, value)) if pd.api.types.is_list_like(value) else str(value)
     if pd.isna(value):
@@ -103,11 +106,11 @@ def listed(names: Iterable[str], most: int | None = None) -> str:
 
 
 def one_line(text: str) -> str:
-    """Without control characters, which a terminal would obey and an SVG file may not hold."""
+    """Replace control characters with spaces. A terminal would obey them, and an SVG file may not hold them."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def shortened(text: str, longest: int) -> str:
-    """For a plot. Keeps both ends, since long names often share a beginning. The tables give them whole."""
+    """Shorten a label for a plot. Both ends are kept, since long names often share a beginning."""
     half = (longest - 1) // 2
     return one_line(text if len(text) <= longest else f"{text[:half]}…{text[-half:]}")

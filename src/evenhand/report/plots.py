@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
 
-from evenhand.report.formats import one_line, shortened
+from evenhand.report.formats import TONES, one_line, shortened
 from evenhand.report.rows import Block, Row, label, subset_name
 from evenhand.report.style import BAND, COLOURS, INK, MARKERS, MUTED, SERIES, canvas
-from evenhand.results.artifact import Plot
+from evenhand.results.artifact import Artifact, Plot
 from evenhand.stats.estimate import ALL, HELD_OUT, Estimates
-from evenhand.stats.findings import BIASED, CANNOT_TELL, WITHIN, Finding, harmful_side
+from evenhand.stats.findings import Finding, harmful_side
 
 ROW_HEIGHT = 0.24
 LONGEST_LABEL = 22
@@ -26,7 +26,6 @@ CHARACTER_WIDTH = 0.07
 HEAT_RANGE = 1e4
 FEW_POINTS = 12  # a line through so few shows where they are
 MOST_RANKED = 20
-TONES = {BIASED: "worse", WITHIN: "same", CANNOT_TELL: "inconclusive"}  # the verdicts whose looks they take
 
 
 def better_side(row: Row, direction: str | None) -> int:
@@ -37,7 +36,7 @@ def better_side(row: Row, direction: str | None) -> int:
 
 
 def block_plot(block: Block, estimates: Estimates) -> Figure:
-    """The change where there is one, and else the value. `estimates` are those of the block's stage."""
+    """Plot a block's changes, or its values if it was compared with nothing. `estimates` are those of its stage."""
     directions = {each.metric.name: each.metric.direction for each in estimates[block.evaluator]}
     return change_plot(block, directions[block.metric]) if block.compared else value_plot(block)
 
@@ -72,26 +71,24 @@ def value_plot(block: Block) -> Figure:
     rows = block.main_rows()
     figure, axes = _forest(list(map(label, rows)), right=0.3)
     if pd.notna(block.ideal):
-        axes.axvline(block.ideal, color=SERIES[2], linewidth=1.2)
-        axes.text(block.ideal, -0.95, "ideal", color=MUTED, ha="center", va="center", size=8)
+        _mark_ideal(axes, block.ideal)
     for y, row in enumerate(rows):
         _whisker(axes, y, row.value, (row.low, row.high), "same")
     axes.set_xlabel("value")
     return figure
 
 
-def ranking_plot(measure: Sequence[Finding]) -> Figure:
-    """The groups of one measure in order, the worst off first, over the margin around the ideal."""
-    first = measure[0]
+def ranking_plot(findings: Sequence[Finding]) -> Figure:
+    """The groups of one metric in order, the worst off first, over the margin around the ideal."""
+    first = findings[0]
     favours, ideal, margin = first.metric.favours, first.ideal, 0 if math.isnan(first.margin) else first.margin
     worse = {"higher": -1, "lower": 1, None: harmful_side(first.metric) or 1}[favours]
-    rows = sorted(measure, key=lambda each: -worse * each.estimate.value)
+    rows = sorted(findings, key=lambda each: -worse * each.estimate.value)
     if len(rows) > MOST_RANKED:
         rows = rows[: MOST_RANKED // 2] + rows[-MOST_RANKED // 2 :]
     figure, axes = _forest([each.estimate.group for each in rows], right=1.25)
     axes.axvspan(ideal - margin, ideal + margin, color=BAND)
-    axes.axvline(ideal, color=SERIES[2], linewidth=1.2)
-    axes.text(ideal, -0.95, "ideal", color=MUTED, ha="center", va="center", size=8)
+    _mark_ideal(axes, ideal)
     beside = offset_copy(axes.get_yaxis_transform(), figure, x=0.1)
     for y, each in enumerate(rows):
         tone = "better" if each.treated == "favoured" else TONES[each.outcome]
@@ -102,9 +99,13 @@ def ranking_plot(measure: Sequence[Finding]) -> Figure:
     return figure
 
 
-def artifact_plot(table: pd.DataFrame, plot: Plot) -> Figure:
-    if plot.kind == "heat":
-        return _heat_plot(table, plot)
+def artifact_plots(artifact: Artifact) -> Iterator[tuple[Plot, Figure]]:
+    """Draw each plot that an artifact declares. An empty table has none."""
+    for plot in () if artifact.table.empty else artifact.plots:
+        yield plot, (_heat_plot if plot.kind == "heat" else _line_plot)(artifact.table, plot)
+
+
+def _line_plot(table: pd.DataFrame, plot: Plot) -> Figure:
     legend = len(plot.y) > 1
     figure, axes = canvas(2.3, left=0.8, right=0.2, top=0.15 + 0.2 * legend * math.ceil(len(plot.y) / 2), bottom=0.5)
     x = table[plot.x].astype(float)
@@ -157,7 +158,7 @@ def _span(ends: list[float], margins: list[float]) -> tuple[float, float]:
 
 
 def _logarithmic(axes: Axes) -> None:
-    """With ticks in plain text, as matplotlib's own are written in the mathematics that the style turns off."""
+    """Use a log scale with ticks in plain text. matplotlib's own ticks need math text, which the style turns off."""
     axes.set_yscale("log", nonpositive="mask")
     low, high = axes.get_ylim()
     axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high / low > 100 else (1, 2, 5), numticks=8))
@@ -177,6 +178,11 @@ def _forest(labels: Sequence[str], right: float) -> tuple[Figure, Axes]:
         weight = "bold" if name in (ALL, f"{subset_name(HELD_OUT)} items") and y == 0 else "normal"
         axes.text(-0.03, y, name, transform=axes.get_yaxis_transform(), ha="right", va="center", weight=weight)
     return figure, axes
+
+
+def _mark_ideal(axes: Axes, ideal: float) -> None:
+    axes.axvline(ideal, color=SERIES[2], linewidth=1.2)
+    axes.text(ideal, -0.95, "ideal", color=MUTED, ha="center", va="center", size=8)
 
 
 def _whisker(axes: Axes, y: int, point: float, interval: tuple[float, float], verdict: str) -> None:

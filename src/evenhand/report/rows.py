@@ -1,8 +1,8 @@
 """Choosing and ordering the rows of a metrics table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,7 +12,19 @@ from evenhand.stats.estimate import ALL, HELD_OUT, Estimates
 
 ROLES = ("bias", "capability", "descriptive")
 
-Row = Any  # a named tuple with the columns of the metrics table
+Row = Any  # anything that has the columns of the metrics table as attributes
+
+
+class Slice(NamedTuple):
+    """The items that one row is about: those of a group, within a subset."""
+
+    group: str = ALL
+    subset: str = ALL
+
+
+def lead_subset(rows: Iterable[Row]) -> str:
+    """The subset that a report shows first: the held-out items if there are any, and otherwise all items."""
+    return HELD_OUT if any(row.subset == HELD_OUT for row in rows) else ALL
 
 
 @dataclass(frozen=True)
@@ -38,13 +50,8 @@ class Block:
         return any(row.verdict or pd.notna(row.base) for row in self.rows)
 
     @property
-    def silent(self) -> bool:
-        return all(map(is_silent, self.rows))
-
-    @property
     def lead(self) -> str:
-        """The subset that speaks for the block: the held-out items, where there are any."""
-        return HELD_OUT if any(row.subset == HELD_OUT for row in self.rows) else ALL
+        return lead_subset(self.rows)
 
     def overall(self) -> Row | None:
         return next((row for row in self.rows if (row.group, row.subset) == (ALL, self.lead)), None)
@@ -71,7 +78,7 @@ def _repeats(row: Row, whole: Row) -> bool:
 
 
 def blocks(metrics: pd.DataFrame, estimates: Estimates | None = None) -> list[Block]:
-    """Stage by stage: bias, then capability, then what only describes.
+    """Group the rows into blocks. Within each stage, bias comes first, then capability, then what only describes.
 
     With the `estimates` of any stage, blocks have their meanings, and the base's changes from itself are left out.
     """
@@ -108,12 +115,12 @@ def telling_rows(block: Block) -> list[Row]:
 
 
 def on_all_items(estimates: Estimates) -> Estimates:
-    """Without the subsets, since two stages need not have edited the same items."""
+    """Drop the subsets, since two stages need not have edited the same items."""
     return {evaluator: [each for each in estimates[evaluator] if each.subset == ALL] for evaluator in estimates}
 
 
 def is_silent(row: Row) -> bool:
-    """Descriptive and zero before and after, such as a count of ties where there are none."""
+    """Whether a row only describes and is zero before and after, as a count of ties is where there are none."""
     return row.role == "descriptive" and row.value == 0 and (pd.isna(row.base) or row.base == 0)
 
 

@@ -5,24 +5,29 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
-from evenhand.report.comparison.cells import file_figures
 from evenhand.report.comparison.curves import Curves, curves
+from evenhand.report.comparison.filing import file_figures
 from evenhand.report.comparison.runs import read_run
 from evenhand.report.comparison.seeds import results
 from evenhand.report.conclusion import conclusion_of
-from evenhand.report.conclusion.audit import by_evidence
-from evenhand.report.conclusion.checks import by_evidence as checks_by_evidence
-from evenhand.report.conclusion.checks import explained
+from evenhand.report.conclusion.audit import strongest_findings
+from evenhand.report.conclusion.checks import explained, strongest_checks
 from evenhand.report.conclusion.words import Names
 from evenhand.report.formats import title_of
-from evenhand.report.page import render
-from evenhand.report.plots import MOST_RANKED, artifact_plot, block_plot, ranking_plot, value_plot
-from evenhand.report.provenance import with_provenance
-from evenhand.report.rows import Block, Row, blocks, on_all_items, telling_rows
+from evenhand.report.page import render, with_provenance
+from evenhand.report.plots import MOST_RANKED, artifact_plots, block_plot, ranking_plot
+from evenhand.report.rows import Block, blocks, is_silent, on_all_items, telling_rows
 from evenhand.report.style import Picture, house_style, picture
-from evenhand.report.tables import EVERYTHING, VALUES, VERDICTS, Table, findings_table, frame_table, metric_table
+from evenhand.report.tables import (
+    EVERYTHING,
+    VALUES,
+    VERDICTS,
+    Table,
+    findings_table,
+    frame_table,
+    metric_note,
+    metric_table,
+)
 from evenhand.report.terminal import tone
 from evenhand.results.artifact import Artifact
 from evenhand.results.folder import RunFolder
@@ -44,24 +49,9 @@ class StageView:
 
 
 @dataclass(frozen=True)
-class BaseView:
-    pictures: list[Picture]
-    full: Table
-
-
-@dataclass(frozen=True)
 class AuditView:
     ranking: Picture | None
     table: Table
-
-
-@dataclass(frozen=True)
-class ArtifactView:
-    artifact: Artifact
-    pictures: list[Picture]
-    table: Table
-    shown: int
-    file: str
 
 
 def write_run_page(folder: RunFolder) -> None:
@@ -71,7 +61,7 @@ def write_run_page(folder: RunFolder) -> None:
     measured = {name: blocks(metrics[metrics["stage"] == name], each) for name, each in estimates.items()}
     base = measured.pop(BASE, [])
     with house_style():
-        stages = [_stage(name, each, estimates[name]) for name, each in measured.items()]
+        stages = [_stage(name, each, estimates[name], EVERYTHING) for name, each in measured.items()]
         page = render(
             "run.html",
             record=record,
@@ -80,13 +70,14 @@ def write_run_page(folder: RunFolder) -> None:
             conclusion=conclusion,
             tone=tone(conclusion),
             checks=_checks(record, estimates),
-            base=_base(base, alone=not stages) if base else None,
+            base=_stage(BASE, base, estimates[BASE], VALUES, plots=not stages) if base else None,
             audit=_audit(estimates[BASE]) if BASE in estimates else None,
             curves=_curves(folder, estimates),
             curves_caption=Curves.caption,
             links=_links(record, estimates),
+            most_rows=MOST_ROWS,
             methods=[
-                (stage, [_artifact(stage.name, artifact) for artifact in folder.artifacts(stage)])
+                (stage, list(map(_artifact, folder.artifacts(stage))))
                 for stage in record.stages
                 if stage.name != BASE or stage.artifacts
             ],
@@ -111,17 +102,11 @@ def _summary(record: RunRecord, evaluators: list[str]) -> str:
     return " · ".join(parts)
 
 
-def _stage(name: str, stage: list[Block], estimates: Estimates) -> StageView:
-    pictures = [picture(block_plot(block, estimates), block.title, block.protocol) for block in _worth_a_plot(stage)]
-    summary = metric_table(stage, VERDICTS, telling_rows, _ideal)
-    full = metric_table(stage, EVERYTHING, _all_rows, _protocol)
-    return StageView(name, summary, pictures, full)
-
-
-def _base(stage: list[Block], alone: bool) -> BaseView:
-    plotted = _worth_a_plot(stage) if alone else []
-    pictures = [picture(value_plot(block), block.title, block.protocol) for block in plotted]
-    return BaseView(pictures, metric_table(stage, VALUES, _all_rows, _protocol))
+def _stage(name: str, stage: list[Block], estimates: Estimates, fields: Sequence[str], plots: bool = True) -> StageView:
+    plotted = _worth_a_plot(stage) if plots else []
+    pictures = [picture(block_plot(block, estimates), block.title, block.protocol) for block in plotted]
+    summary = metric_table(stage, VERDICTS, telling_rows, lambda block: metric_note(block.ideal))
+    return StageView(name, summary, pictures, metric_table(stage, fields))
 
 
 def _checks(record: RunRecord, estimates: Mapping[str, Estimates]) -> list[str]:
@@ -131,21 +116,21 @@ def _checks(record: RunRecord, estimates: Mapping[str, Estimates]) -> list[str]:
     names = Names(estimates[record.stages[-1].name])
     names.folded.clear()  # the whole list is folded
     checks = [each for each in record.gate.checks if each.outcome != "pass"] if record.gate else record.stages[-1].harms
-    return [explained(each, names) for each in checks_by_evidence(checks)]
+    return [explained(each, names) for each in strongest_checks(checks)]
 
 
 def _audit(estimates: Estimates) -> AuditView:
-    """The plot is of the metric with the strongest evidence of bias, among those with several groups."""
-    found, measures = findings_of(estimates), defaultdict[tuple[str, str], list[Finding]](list)
+    """The table of all findings, and a plot of the metric with the strongest evidence of bias in several groups."""
+    found, by_metric = findings_of(estimates), defaultdict[tuple[str, str], list[Finding]](list)
     for each in found:
-        measures[each.evaluator, each.metric.name].append(each)
-    table = findings_table(measures.values())
-    valid = by_evidence([each for each in found if each.outcome != VOID])
-    valid.sort(key=lambda each: (each.outcome != BIASED, len(measures[each.evaluator, each.metric.name]) == 1))
+        by_metric[each.evaluator, each.metric.name].append(each)
+    table = findings_table(by_metric.values())
+    valid = strongest_findings([each for each in found if each.outcome != VOID])
+    valid.sort(key=lambda each: (each.outcome != BIASED, len(by_metric[each.evaluator, each.metric.name]) == 1))
     if not valid:
         return AuditView(None, table)
     key = valid[0].evaluator, valid[0].metric.name
-    ranked = [each for each in measures[key] if each.outcome != VOID]
+    ranked = [each for each in by_metric[key] if each.outcome != VOID]
     caption = f"{valid[0].metric.meaning} Lines are 95% intervals, and the grey band is the margin."
     if len(ranked) > MOST_RANKED:
         caption += f" These are the first and last {MOST_RANKED // 2} of {len(ranked)} groups."
@@ -171,25 +156,11 @@ def _links(record: RunRecord, estimates: Mapping[str, Estimates]) -> list[tuple[
     for before, after in itertools.pairwise(stage.name for stage in record.stages):
         if before != BASE and before in estimates and after in estimates:
             rows = tabulate(after, on_all_items(estimates[after]), on_all_items(estimates[before]))
-            shown = [block for block in blocks(rows, estimates[after]) if not block.silent]
-            links.append((after, before, metric_table(shown, VERDICTS, Block.main_rows, _protocol)))
+            shown = [block for block in blocks(rows, estimates[after]) if not all(map(is_silent, block.rows))]
+            links.append((after, before, metric_table(shown, VERDICTS, Block.main_rows)))
     return links
 
 
-def _artifact(stage: str, artifact: Artifact) -> ArtifactView:
-    plots = () if artifact.table.empty else artifact.plots
-    pictures = [picture(artifact_plot(artifact.table, plot), plot.y_label) for plot in plots]
-    head = artifact.table.head(MOST_ROWS)
-    return ArtifactView(artifact, pictures, frame_table(head), len(head), f"artifacts/{stage}/{artifact.name}.csv")
-
-
-def _all_rows(block: Block) -> Sequence[Row]:
-    return block.rows
-
-
-def _ideal(block: Block) -> str:
-    return "" if pd.isna(block.ideal) else f"ideal {block.ideal:g}"
-
-
-def _protocol(block: Block) -> str:
-    return " · ".join(filter(None, (_ideal(block), f"protocol: {block.protocol}")))
+def _artifact(artifact: Artifact) -> tuple[Artifact, list[Picture], Table]:
+    pictures = [picture(figure, plot.y_label) for plot, figure in artifact_plots(artifact)]
+    return artifact, pictures, frame_table(artifact.table.head(MOST_ROWS))

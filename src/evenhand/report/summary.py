@@ -5,7 +5,7 @@ from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evenhand.report.conclusion import conclusion_of
-from evenhand.report.conclusion.checks import by_evidence, explained, is_missing
+from evenhand.report.conclusion.checks import explained, is_missing, strongest_checks
 from evenhand.report.conclusion.words import Names
 from evenhand.report.exports import markdown_text
 from evenhand.report.formats import one_line
@@ -69,7 +69,7 @@ def _junit(folder: RunFolder, record: RunRecord, conclusion: Conclusion) -> str:
         for check in record.gate.checks:
             figures["gate" if is_missing(check) else check.evaluator, f"{check.metric}: {check.group}"].append(check)
         for (evaluator, name), checks in figures.items():
-            open_ = by_evidence(each for each in checks if each.outcome != "pass")
+            open_ = strongest_checks(each for each in checks if each.outcome != "pass")
             add(evaluator, name, open_[0].outcome if open_ else "pass", [explained(each, names) for each in open_])
     counts = {"tests": len(suite)} | {f"{tag}s": len(suite.findall(f"*/{tag}")) for tag in _ELEMENTS.values()}
     for element in (root, suite):

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table as Grid
 from rich.text import Text
 
-from evenhand.report.formats import one_line
+from evenhand.report.formats import TONES, one_line
 from evenhand.report.rows import Block, Row, blocks, is_silent
 from evenhand.report.tables import CHANGES, VALUES, Column, metric_table
 from evenhand.results.conclusion import Conclusion
@@ -25,7 +25,7 @@ INCONCLUSIVE = (
 
 
 def closing_lines(conclusion: Conclusion, width: int = WIDTH) -> RenderableType:
-    """Print it with `soft_wrap`, so that the command stays on one line and can be copied."""
+    """The conclusion for a terminal. Print it with `soft_wrap`, so that the command stays on one line."""
 
     def wrapped(text: str, label: str = " " * INDENT) -> Text:
         lines = textwrap.wrap(one_line(text), width - len(label), break_long_words=False, break_on_hyphens=False)
@@ -46,8 +46,7 @@ def tone(conclusion: Conclusion) -> str:
     """The verdict whose colour the conclusion takes."""
     if conclusion.gate and conclusion.verdict not in ("worse", "degraded"):
         return "inconclusive" if conclusion.gate != "pass" else "better" if conclusion.verdict == "better" else "same"
-    of_one_model = {"biased": "worse", "within the margin": "same", "cannot tell": "inconclusive"}
-    return of_one_model.get(conclusion.verdict, conclusion.verdict)
+    return TONES.get(conclusion.verdict, conclusion.verdict)
 
 
 def closing_table(metrics: pd.DataFrame, estimates: Estimates | None = None) -> RenderableType:

@@ -87,7 +87,7 @@ class ScoreGrid:
 
     @cached_property
     def _interplay(self) -> tuple[Codes, Floats]:
-        """For each unit and person of a class: the class, and what neither the unit nor the person explains."""
+        """The class of each pair of a unit and a person, and the part of its value that neither of them explains."""
         unit, person, kind, share, apart = self._rows
         usual = _totals(person, kind, share * apart) / np.maximum(_totals(person, kind, share), np.finfo(float).tiny)
         cell = np.ravel_multi_index((unit, person, kind), (len(self._units), len(self._people), len(self.classes)))

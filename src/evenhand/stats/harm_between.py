@@ -30,7 +30,7 @@ class GroupPairs:
     """The groups, or the levels of one axis, at two stages. Higher values are better."""
 
     def __init__(self, rows: pd.DataFrame, before: pd.Series, after: pd.Series, axis: str, counted: bool) -> None:
-        """With `counted`, one row can move by 100 points."""
+        """`counted` says that the values are yes or no, so that one row can move by 100 points."""
         was, now = Levels(rows, before, [axis]), Levels(rows, after, [axis])
         self.weights = now.each(axis)
         self.empty = now.grid.empty or len(self.weights) < 2

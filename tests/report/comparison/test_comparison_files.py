@@ -15,7 +15,7 @@ from made_up_runs import flipped, measure, pairs, scored, write_job
 from evenhand.cli.report import report_command
 from evenhand.errors import ConfigError, StorageError
 from evenhand.report import write_comparison
-from evenhand.report.comparison.cells import file_figures
+from evenhand.report.comparison.filing import file_figures
 from evenhand.report.comparison.heatmap import heatmaps
 from evenhand.report.comparison.runs import find_runs
 from evenhand.report.comparison.seeds import results

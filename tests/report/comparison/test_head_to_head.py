@@ -7,8 +7,8 @@ from made_up_runs import GAP, scored, write_job
 from rich.console import Console
 
 from evenhand.report import write_comparison
-from evenhand.report.comparison.cells import file_figures
-from evenhand.report.comparison.dose import dose_curves
+from evenhand.report.comparison.curves import dose_curves
+from evenhand.report.comparison.filing import file_figures
 from evenhand.report.comparison.head_to_head import difference
 from evenhand.report.comparison.runs import find_runs
 from evenhand.report.comparison.seeds import results

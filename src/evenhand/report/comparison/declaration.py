@@ -61,7 +61,7 @@ def read_table(name: str, values: Any) -> PaperTable:
 
 
 def _text_keys(value: Any) -> Any:
-    """YAML reads a label such as 6 as a number, and `run.json` stores it as text."""
+    """Turn every key into text. YAML reads a label such as 6 as a number, and `run.json` stores it as text."""
     return {str(key): _text_keys(each) for key, each in value.items()} if isinstance(value, Mapping) else value
 
 

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from evenhand.report.comparison.runs import Place, Run
-from evenhand.report.comparison.seeds import Result, precision
-from evenhand.report.comparison.tables import by_measure, overall, places_of, section_title
+from evenhand.report.comparison.blocks import sweep_blocks
+from evenhand.report.comparison.runs import Run
+from evenhand.report.comparison.seeds import Result
 from evenhand.report.exports import ExportTable
-from evenhand.report.tables import Column, Section, Table
+from evenhand.report.rows import Slice
+from evenhand.report.tables import Section, table_of
 from evenhand.stats.estimate import Estimate, Estimates
 from evenhand.stats.inference import compare
 from evenhand.stats.proportions import ALPHA
@@ -25,7 +26,7 @@ NOTE = (
     "The difference is the first method's figure minus the second's. Its interval covers the choice of items and, for "
     "a method with several seeds, the choice of seeds. It is not corrected for the number of comparisons."
 )
-_COLUMNS = [Column("first", "text"), Column("second", "text"), *map(Column, ("seeds", "difference", "95% interval"))]
+_FIELDS = ("first", "second", "seeds", "difference", "95% interval")
 
 
 def difference(first: Sequence[Estimate], second: Sequence[Estimate]) -> tuple[float, float, float]:
@@ -47,7 +48,7 @@ def difference(first: Sequence[Estimate], second: Sequence[Estimate]) -> tuple[f
 
 def _mean(seeds: Sequence[Estimate]) -> Estimate:
     value, pseudo = np.mean([each.value for each in seeds]), np.mean([each.pseudo for each in seeds], axis=0)
-    metric = replace(seeds[0].metric, least=0, most=100) if seeds[0].binary else seeds[0].metric
+    metric = seeds[0].metric_with_limits
     if crossed := seeds[0].crossed:
         shifts = np.mean([each.crossed.shifts for each in seeds if each.crossed], axis=0)
         crossed = replace(crossed, shifts=tuple(shifts))
@@ -55,42 +56,41 @@ def _mean(seeds: Sequence[Estimate]) -> Estimate:
 
 
 def head_to_head(title: str, results: Sequence[Result]) -> ExportTable | None:
-    """For the last stages of the runs on one model and dataset. None unless there are two."""
+    """Compare the last stages of the runs of one setup. Return None unless there are two or more."""
 
     @cache
     def stored(run: Run) -> Estimates:
         return run.folder.estimates(run.stages[-1].name)
 
-    def seeds(result: Result, place: Place) -> list[Estimate]:
-        wanted = result.measure.name, result.measure.protocol, *place
+    def seeds(result: Result, place: Slice) -> list[Estimate]:
+        wanted = result.variant.name, result.variant.protocol, *place
         return [
             each
             for seed in result.counted
-            for each in stored(seed.run)[result.measure.evaluator]
+            for each in stored(seed.run)[result.variant.evaluator]
             if (each.metric.name, each.metric.protocol, each.group, each.subset) == wanted
         ]
 
     sections = []
     records: list[dict[str, Any]] = []
-    for measure, members in by_measure(filter(_is_last, results)).items():
-        digits = precision(each for result in members for each in result.figures.values())
-        for place in overall(measure, places_of(members)):
-            having, rows = [each for each in members if place in each.figures], []
+    for block in sweep_blocks(filter(_is_last, results)):
+        variant, digits = block.variant, block.precision
+        for place in block.overall():
+            about = {"measure": variant.title, "metric": variant.name, "protocol": variant.protocol} | place._asdict()
+            having, rows = block.having(place), []
             pairs = list(itertools.combinations(having, 2))
             for second, first in pairs if len(having) <= MOST_METHODS else pairs[: len(having) - 1]:
                 ours, theirs = seeds(first, place), seeds(second, place)
                 if not all(np.array_equal(each.units, ours[0].units) for each in (*ours, *theirs)):
                     continue
                 delta, low, high = difference(ours, theirs)
-                names = first.cell.label, second.cell.label
                 counts = f"{len(ours)} and {len(theirs)}"
-                rows.append([*names, counts, digits.change(delta), digits.interval(low, high, "+")])
-                about = {"measure": measure.title, "metric": measure.name, "protocol": measure.protocol}
-                about |= {"group": place[0], "subset": place[1], "first": names[0], "second": names[1]}
-                records.append({**about, "seeds": counts, "difference": delta, "low": low, "high": high})
-            sections += [Section(rows, section_title(measure, place))] if rows else []
-    return ExportTable(title, Table(_COLUMNS, sections), pd.DataFrame(records), [NOTE]) if sections else None
+                who = {"first": first.condition.label, "second": second.condition.label, "seeds": counts}
+                rows.append(who | {"difference": digits.change(delta), "95% interval": digits.interval(low, high, "+")})
+                records.append({**about, **who, "difference": delta, "low": low, "high": high})
+            sections.append(Section(rows, block.title(place)))
+    return ExportTable(title, table_of(_FIELDS, sections), pd.DataFrame(records), [NOTE]) if records else None
 
 
 def _is_last(result: Result) -> bool:
-    return bool(result.cell.chain.key) and all(each.reading.stage is each.run.stages[-1] for each in result.counted)
+    return bool(result.condition.chain.key) and all(each.stored.stage is each.run.stages[-1] for each in result.counted)

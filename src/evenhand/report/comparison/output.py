@@ -8,7 +8,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from evenhand.errors import StorageError
-from evenhand.support.files import atomic, remove, write_csv, write_json, write_text
+from evenhand.support.files import remove, write_bytes, write_csv, write_json, write_text
 
 PAGE = "report.html"
 MANIFEST = ".evenhand-report.json"
@@ -29,8 +29,7 @@ def write_files(out: Path, files: Mapping[str, Content]) -> None:
         elif isinstance(content, str):
             write_text(out / name, content)
         else:
-            with atomic(out / name) as draft:
-                draft.write_bytes(content)
+            write_bytes(out / name, content)
     for path in [*out.glob("tables/*"), *out.glob("plots/*")]:
         if (name := path.relative_to(out).as_posix()) in earlier and name not in files:
             remove(path)

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,18 +12,18 @@ import pandas as pd
 
 from evenhand.errors import ConfigError
 from evenhand.report.comparison.baseline import Baseline
-from evenhand.report.comparison.cells import Gap, file_figures
-from evenhand.report.comparison.curves import Curves, curves
-from evenhand.report.comparison.dose import dose_curves
+from evenhand.report.comparison.blocks import SweepBlock
+from evenhand.report.comparison.curves import Curves, curves, dose_curves
+from evenhand.report.comparison.filing import MissingStage, file_figures
 from evenhand.report.comparison.head_to_head import head_to_head
 from evenhand.report.comparison.heatmap import Heatmap, heatmaps
 from evenhand.report.comparison.labels import slug, unused
 from evenhand.report.comparison.output import PAGE, Content, write_files
-from evenhand.report.comparison.panels import Panel
 from evenhand.report.comparison.paper import declared_tables, paper_export
 from evenhand.report.comparison.runs import Run, find_runs
 from evenhand.report.comparison.seeds import Result, results
-from evenhand.report.comparison.tables import INTERVALS, details, overall, side_by_side, subsets
+from evenhand.report.comparison.setups import Setup
+from evenhand.report.comparison.tables import INTERVALS, side_by_side
 from evenhand.report.comparison.tradeoff import Tradeoff, tradeoff_export, tradeoffs
 from evenhand.report.exports import ExportTable, latex, markdown
 from evenhand.report.page import render
@@ -40,8 +40,8 @@ _SUBSETS = (
 
 
 @dataclass
-class PanelView:
-    panel: Panel
+class SetupView:
+    setup: Setup
     name: str
     plots: list[Chart]
     cost_unknown: bool
@@ -74,13 +74,13 @@ def write_comparison_page(folders: Sequence[Path], out: Path, baseline: str | No
     runs = find_runs(folders)
     if not runs:
         raise ConfigError(f"There is no run.json in or below {', '.join(map(str, folders))}. Name a run or a sweep.")
-    observations, gaps = file_figures(runs)
+    observations, missing = file_figures(runs)
     found = results(observations)
     files = _Files()
     listing = files.table("runs", _listing(runs))
     declared, problems = declared_tables(runs)
-    papers = [files.table(name.lower(), paper_export(table, observations, gaps)) for name, table in declared]
-    views = _panels(found, gaps, control.compare(found, observations) if control else [], control, files)
+    papers = [files.table(name.lower(), paper_export(table, observations, missing)) for name, table in declared]
+    views = _setups(found, missing, control.compare(found, observations) if control else [], control, files)
     # Every model and dataset gets its first plot before any gets a second.
     turns = itertools.zip_longest(*([(view, plot) for plot in view.plots] for view in views))
     wanted = [each for turn in turns for each in turn if each]
@@ -95,7 +95,7 @@ def write_comparison_page(folders: Sequence[Path], out: Path, baseline: str | No
         statuses=Counter(run.status for run in runs),
         warnings=[*problems, *_warnings(runs)],
         papers=papers,
-        panels=views,
+        setups=views,
         baseline=control.label if control else None,
         intervals=INTERVALS,
         plots=(min(len(wanted), most), len(wanted)),
@@ -104,38 +104,41 @@ def write_comparison_page(folders: Sequence[Path], out: Path, baseline: str | No
     return out / PAGE
 
 
-def _panels(
-    found: Sequence[Result], gaps: Sequence[Gap], paired: Sequence[Result], control: Baseline | None, files: _Files
-) -> list[PanelView]:
-    parts: dict[Panel, tuple[list[Result], list[Gap], list[Result]]] = defaultdict(lambda: ([], [], []))
-    for result in found:
-        parts[result.cell.panel][0].append(result)
-    for gap in gaps:
-        parts[gap.cell.panel][1].append(gap)
-    for result in paired:
-        parts[result.cell.panel][2].append(result)
+def _setups(
+    found: Sequence[Result],
+    missing: Sequence[MissingStage],
+    paired: Sequence[Result],
+    control: Baseline | None,
+    files: _Files,
+) -> list[SetupView]:
     views = []
     names: set[str] = set()
-    for panel, (own, lost, against) in parts.items():
-        fronts, title = tradeoffs(own), panel.label
+    for setup in dict.fromkeys(
+        [*(each.condition.setup for each in found), *(each.condition.setup for each in missing)]
+    ):
+        own, against = ([each for each in part if each.condition.setup == setup] for part in (found, paired))
+        lost = [each for each in missing if each.condition.setup == setup]
+        fronts, title = tradeoffs(own), setup.label
         exports = {
-            "overall": side_by_side(title, own, lost, overall, ["Changes are from the base model."]),
-            "subsets": side_by_side(f"{title}: edited and untouched items", own, lost, subsets, [_SUBSETS]),
-            "groups": side_by_side(f"{title}: groups and other figures", own, lost, details),
+            "overall": side_by_side(title, own, lost, SweepBlock.overall, ["Changes are from the base model."]),
+            "subsets": side_by_side(f"{title}: edited and untouched items", own, lost, SweepBlock.subsets, [_SUBSETS]),
+            "groups": side_by_side(f"{title}: groups and other figures", own, lost, SweepBlock.details),
             "methods": head_to_head(f"{title}: method against method", own),
             "pareto": tradeoff_export(f"{title}: bias against capability", fronts) if fronts else None,
         }
         if control:
             note = [f"Changes are from {control.label}, one checkpoint: its own spread over seeds is not counted."]
-            exports["baseline"] = side_by_side(f"{title}: against the baseline", against, lost, overall, note)
+            exports["baseline"] = side_by_side(
+                f"{title}: against the baseline", against, lost, SweepBlock.overall, note
+            )
             exports["baseline-groups"] = side_by_side(
-                f"{title}: groups against the baseline", against, lost, details, note
+                f"{title}: groups against the baseline", against, lost, SweepBlock.details, note
             )
         plots: list[Chart] = [*curves(own), *dose_curves(own)]
         plots += [plot for pair in itertools.zip_longest(fronts, heatmaps(own)) for plot in pair if plot]
-        costed = {each.cell for each in own if each.measure.metric.role == "capability"}
-        unknown = any(each.cell.chain.key and each.cell not in costed for each in own)
-        view = PanelView(panel, unused(panel.name, names), plots, unknown)
+        costed = {each.condition for each in own if each.variant.metric.role == "capability"}
+        unknown = any(each.condition.chain.key and each.condition not in costed for each in own)
+        view = SetupView(setup, unused(setup.name, names), plots, unknown)
         view.exports = {kind: files.table(f"{view.name}-{kind}", export) for kind, export in exports.items() if export}
         views.append(view)
     return views

@@ -9,13 +9,14 @@ from typing import Any
 import pandas as pd
 
 from evenhand.errors import ConfigError
-from evenhand.report.comparison.cells import Gap, Observation, reasons, statuses
 from evenhand.report.comparison.declaration import FIGURE_KEYS, PaperTable, Selector, read_table
+from evenhand.report.comparison.filing import MissingStage, Observation, reasons, statuses
 from evenhand.report.comparison.runs import Run
-from evenhand.report.comparison.seeds import Result, Summary, precision, results
+from evenhand.report.comparison.seeds import Result, SweepRow, precision, results
 from evenhand.report.comparison.tables import INTERVALS
 from evenhand.report.exports import ExportTable
 from evenhand.report.formats import Precision
+from evenhand.report.rows import Slice
 from evenhand.report.tables import Column, Section, Table
 from evenhand.stats.estimate import ALL
 
@@ -29,12 +30,12 @@ _ORIGIN = ("model", "dataset", "stage", "measure", "protocol")
 
 
 @dataclass(frozen=True)
-class Entry:
+class PaperCell:
     """Our side of one cell: a figure with its origin, or the status that stands in for it."""
 
     notes: list[str]
     status: str = ""
-    figure: Summary | None = None
+    figure: SweepRow | None = None
     origin: Origin | None = None
 
 
@@ -50,14 +51,16 @@ def declared_tables(runs: Sequence[Run]) -> tuple[list[tuple[str, PaperTable]], 
     return tables, problems
 
 
-def paper_export(table: PaperTable, observations: Sequence[Observation], gaps: Sequence[Gap]) -> ExportTable:
+def paper_export(
+    table: PaperTable, observations: Sequence[Observation], missing: Sequence[MissingStage]
+) -> ExportTable:
     entries = {
-        (row, column): _entry(table.selector(row, column), table.show, observations, gaps)
+        (row, column): _entry(table.selector(row, column), table.show, observations, missing)
         for row in table.rows
         for column in table.columns
     }
     origins = list(dict.fromkeys(entry.origin for entry in entries.values() if entry.origin))
-    kinds = {_kind(entry.figure) for entry in entries.values() if entry.figure}
+    kinds = {entry.figure.sample for entry in entries.values() if entry.figure}
     rows = []
     for row in table.rows:
         lines = _lines(table, row, [entries[row, column] for column in table.columns], origins, len(kinds) > 1)
@@ -67,36 +70,44 @@ def paper_export(table: PaperTable, observations: Sequence[Observation], gaps: S
     return ExportTable(table.title, Table(columns, rows), frame, _notes(table, entries, origins, kinds))
 
 
-def _entry(selector: Selector, show: str, observations: Sequence[Observation], gaps: Sequence[Gap]) -> Entry:
-    place = str(selector.get("group", ALL)), str(selector.get("subset", ALL))
+def _entry(
+    selector: Selector, show: str, observations: Sequence[Observation], missing: Sequence[MissingStage]
+) -> PaperCell:
+    place = Slice(str(selector.get("group", ALL)), str(selector.get("subset", ALL)))
     found = results(
         each
         for each in observations
-        if each.measure.name == selector["metric"]
-        and place in each.reading.rows
-        and _matches(selector, each.run, each.cell.stage, each.measure.evaluator)
+        if each.variant.name == selector["metric"]
+        and place in each.stored.rows
+        and _matches(selector, each.run, each.condition.stage, each.variant.evaluator)
     )
     # A job that never had a plan fails under its method's name, before the stages have theirs.
     loose = selector | ({"stage": str(selector["stage"]).partition(".")[0]} if "stage" in selector else {})
     lost = [
-        gap for gap in gaps if any(_matches(each, gap.run, gap.cell.stage, gap.evaluator) for each in (selector, loose))
+        stage
+        for stage in missing
+        if any(_matches(each, stage.run, stage.condition.stage, stage.evaluator) for each in (selector, loose))
     ]
     if len(found) > 1:
-        return Entry([_candidates(found)], AMBIGUOUS)
+        return PaperCell([_candidates(found)], AMBIGUOUS)
     if not found:
-        return Entry(reasons(lost), statuses(lost) or NOT_RUN)
-    result, figure = found[0], found[0].figures[place]
-    lost = [gap for gap in lost if gap.evaluator == result.measure.evaluator]
+        return PaperCell(reasons(lost), statuses(lost) or NOT_RUN)
+    result, figure = found[0], found[0].rows[place]
+    lost = [stage for stage in lost if stage.evaluator == result.variant.evaluator]
     # A figure must not take the place of another just because that one's run was lost.
-    if rivals := [gap for gap in lost if (gap.cell.panel, gap.cell.chain) != (result.cell.panel, result.cell.chain)]:
-        rival = f"{rivals[0].cell.panel.label} · {rivals[0].cell.label} ({rivals[0].run.status})"
-        return Entry([f"a different run with no result also matches: {rival}, {_ADVICE}"], AMBIGUOUS)
+    if rivals := [
+        stage
+        for stage in lost
+        if (stage.condition.setup, stage.condition.chain) != (result.condition.setup, result.condition.chain)
+    ]:
+        rival = f"{rivals[0].condition.setup.label} · {rivals[0].condition.label} ({rivals[0].run.status})"
+        return PaperCell([f"a different run with no result also matches: {rival}, {_ADVICE}"], AMBIGUOUS)
     if show == "delta" and pd.isna(figure.base):
-        return Entry(["this figure has no earlier stage to differ from"], "no change to show")
-    notes = result.notes + reasons(gap for gap in lost if gap.options == result.measure.options)
+        return PaperCell(["this figure has no earlier stage to differ from"], "no change to show")
+    notes = result.notes + reasons(stage for stage in lost if stage.options == result.variant.options)
     if "degraded" in figure.verdicts:
         notes.append("degraded: the model lost more capability than its budget allows")
-    return Entry(notes, "", figure, _origin(result))
+    return PaperCell(notes, "", figure, _origin(result))
 
 
 def _matches(selector: Selector, run: Run, stage: str, evaluator: str) -> bool:
@@ -109,15 +120,15 @@ def _matches(selector: Selector, run: Run, stage: str, evaluator: str) -> bool:
 
 
 def _same(wanted: Any, found: Any) -> bool:
-    """YAML reads the test 6 as a number and 6b as text."""
+    """Whether two values are equal, or are written alike. YAML reads the test 6 as a number and 6b as text."""
     if isinstance(wanted, list) and isinstance(found, list):
         return len(wanted) == len(found) and all(map(_same, wanted, found))
     return bool(wanted == found) or str(wanted) == str(found)
 
 
 def _origin(result: Result) -> Origin:
-    cell, measure = result.cell, result.measure
-    return cell.panel.model.label, cell.panel.data_label, cell.label, measure.title, measure.protocol
+    condition, variant = result.condition, result.variant
+    return condition.setup.model.label, condition.setup.data_label, condition.label, variant.title, variant.protocol
 
 
 def _parts(origins: Sequence[Origin], origin: Origin, shared: bool) -> str:
@@ -136,18 +147,14 @@ def _candidates(found: Sequence[Result]) -> str:
     return f"{len(found)} unlike figures match ({' / '.join(names + more)}), {_ADVICE}"
 
 
-def _kind(figure: Summary) -> str:
-    return f"{figure.seeds} seeds" if figure.seeds > 1 else "items"
-
-
-def _shown(figure: Summary, show: str) -> tuple[float, float, float]:
+def _shown(figure: SweepRow, show: str) -> tuple[float, float, float]:
     if show == "delta":
         return figure.delta, figure.delta_low, figure.delta_high
     return figure.value, figure.low, figure.high
 
 
 def _lines(
-    table: PaperTable, row: str, entries: list[Entry], origins: list[Origin], mixed: bool
+    table: PaperTable, row: str, entries: list[PaperCell], origins: list[Origin], mixed: bool
 ) -> dict[str, list[str]]:
     sign = "+" if table.show == "delta" else ""
     lines: dict[str, list[str]] = {"ours": [], "95% interval": [], "over": []}
@@ -157,7 +164,7 @@ def _lines(
             digits = precision(e.figure for e in entries if e.figure and e.origin and e.origin[3] == entry.origin[3])
             value, low, high = _shown(entry.figure, table.show)
             mark = f" ({origins.index(entry.origin) + 1})" * (len(origins) > 1) + "†" * bool(entry.notes)
-            cells = (digits.value(value, sign) or "NaN") + mark, digits.interval(low, high, sign), _kind(entry.figure)
+            cells = (digits.value(value, sign) or "NaN") + mark, digits.interval(low, high, sign), entry.figure.sample
         for line, cell in zip(lines.values(), cells, strict=True):
             line.append(cell)
     if not mixed:
@@ -169,13 +176,13 @@ def _lines(
 
 
 def _published_precision(table: PaperTable) -> Precision:
-    """As many decimals as were declared: a published figure is never rounded."""
+    """The precision of the declared figures, since a published figure is never rounded."""
     figures = [each for row in table.published.values() for each in row.values() if each is not None]
     return Precision(max([0, *(-int(Decimal(str(each)).normalize().as_tuple().exponent) for each in figures)]))
 
 
 def _notes(
-    table: PaperTable, entries: dict[tuple[str, str], Entry], origins: list[Origin], kinds: set[str]
+    table: PaperTable, entries: dict[tuple[str, str], PaperCell], origins: list[Origin], kinds: set[str]
 ) -> list[str]:
     notes = []
     if table.published:
@@ -202,9 +209,9 @@ def _notes(
     return notes
 
 
-def _record(table: PaperTable, row: str, column: str, entry: Entry) -> dict[str, Any]:
+def _record(table: PaperTable, row: str, column: str, entry: PaperCell) -> dict[str, Any]:
     figure = entry.figure
-    ours = (*_shown(figure, table.show), figure.over, figure.seeds, figure.n, figure.tally) if figure else [None] * 7
+    ours = (*_shown(figure, table.show), figure.over, figure.seeds, figure.n, figure.verdict) if figure else [None] * 7
     return {
         "row": row,
         "column": column,

@@ -3,14 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from evenhand.errors import EvenhandError, StorageError
 from evenhand.report.comparison.labels import flatten
-from evenhand.report.rows import Row
+from evenhand.report.rows import Row, Slice
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import RunRecord, StageRecord
 from evenhand.stats import Estimate, Metric
@@ -20,18 +20,16 @@ from evenhand.support.presets import defaults_for, merged
 
 UNREADABLE = "unreadable"
 
-Place = tuple[str, str]  # group, subset
-
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class StoredMetric:
     """One metric of one evaluator at one stage of one run."""
 
     stage: StageRecord
     evaluator: str
     metric: Metric
     items: str  # hash of each group's unit ids
-    rows: dict[Place, Row]
+    rows: dict[Slice, Row]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +39,11 @@ class Run:
     status: str
     reason: str = ""
     record: RunRecord | None = None
-    readings: list[Reading] = field(default_factory=list)
+    metrics: list[StoredMetric] = field(default_factory=list)
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        """An option that is newer than the run has its default, which does what was done before."""
+        """The run's config. An option that was added since gets its default, which does what the run did."""
         config = dict(self.record.config) if self.record else {}
         for group in ("method", "evaluator"):
             for name, entry in (config.get(group) or {}).items():
@@ -64,10 +62,9 @@ class Run:
 
     @property
     def conclusion(self) -> str:
-        """Its first sentences, if the run stored one."""
-        return (
-            self.record.conclusion.what if self.status == "finished" and self.record and self.record.conclusion else ""
-        )
+        """The opening sentences of the run's conclusion, if it stored one."""
+        stored = self.record.conclusion if self.record and self.status == "finished" else None
+        return stored.what if stored else ""
 
     @property
     def data(self) -> dict[str, str]:
@@ -108,30 +105,29 @@ def read_run(path: Path, name: str) -> Run:
     except StorageError as error:
         return Run(folder, name, UNREADABLE, str(error))
     try:
-        readings = _readings(folder, record)
+        metrics = _metrics(folder, record)
     except (OSError, ValueError, KeyError, EvenhandError) as error:
         reason = f"Its stored figures are missing or damaged ({type(error).__name__}). Run it again."
         return Run(folder, name, UNREADABLE, reason, record)
-    return Run(folder, name, record.status, record.error or "", record, readings)
+    return Run(folder, name, record.status, record.error or "", record, metrics)
 
 
-def _readings(folder: RunFolder, record: RunRecord) -> list[Reading]:
-    """Only of the stages in the record: a run that started again may still hold the files of later ones."""
+def _metrics(folder: RunFolder, record: RunRecord) -> list[StoredMetric]:
+    """Read the stages that the record lists. A run that started again may still hold the files of later ones."""
     if not record.stages:
         return []
     rows = {
         (row.stage, row.evaluator, row.metric, row.protocol, row.group, row.subset): row
         for row in folder.metrics().itertuples()
     }
-    readings = []
+    metrics = []
     for stage in record.stages:
         for (evaluator, name, protocol), estimates in _by_metric(folder.estimates(stage.name)).items():
-            places = [(each.group, each.subset) for each in estimates]
+            places = [Slice(each.group, each.subset) for each in estimates]
             own = {place: rows[stage.name, evaluator, name, protocol, *place] for place in places}
             units = {each.group: sorted(each.units.tolist()) for each in estimates if each.subset == ALL}
-            metric = replace(estimates[0].metric, least=0, most=100) if estimates[0].binary else estimates[0].metric
-            readings.append(Reading(stage, evaluator, metric, digest(units), own))
-    return readings
+            metrics.append(StoredMetric(stage, evaluator, estimates[0].metric_with_limits, digest(units), own))
+    return metrics
 
 
 def _by_metric(estimates: Estimates) -> dict[tuple[str, str, str], list[Estimate]]:

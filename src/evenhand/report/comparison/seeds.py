@@ -1,4 +1,4 @@
-"""From the runs of one cell to one figure: which of them count as seeds, and their mean."""
+"""From the runs of one condition to one figure: which of them count as seeds, and their mean."""
 
 import math
 from collections import Counter, defaultdict
@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from evenhand.report.comparison.cells import Cell, Measure, Observation
-from evenhand.report.comparison.runs import Place
+from evenhand.report.comparison.filing import Condition, MetricVariant, Observation
 from evenhand.report.formats import Precision
-from evenhand.report.rows import Row
+from evenhand.report.rows import Row, Slice
 from evenhand.stats.estimate import ALL, Metric
 from evenhand.stats.proportions import ALPHA
 
@@ -23,7 +22,7 @@ VERDICTS = ("better", "same", "worse", "degraded", "inconclusive")
 
 
 @dataclass(frozen=True)
-class Summary:
+class SweepRow:
     """One figure. With one seed the intervals are the run's own, over items; with more they are over seeds."""
 
     seeds: int
@@ -46,26 +45,36 @@ class Summary:
         return "seeds" if self.seeds > 1 else "items"
 
     @property
-    def tally(self) -> str:
+    def sample(self) -> str:
+        return f"{self.seeds} seeds" if self.seeds > 1 else "items"
+
+    @property
+    def band(self) -> tuple[float, float]:
+        """The interval of the change, drawn around the value."""
+        return self.base + self.delta_low, self.base + self.delta_high
+
+    @property
+    def verdict(self) -> str:
+        """The verdict of the one seed, or a count of each verdict, as in "2 better, 1 same"."""
         if self.seeds == 1:
             return "".join(self.verdicts)
         counts = Counter(self.verdicts)
         return ", ".join(f"{counts[word]} {word}" for word in VERDICTS if counts[word])
 
     def columns(self) -> dict[str, Any]:
-        """For a CSV file, unrounded."""
+        """The row's unrounded numbers, for a CSV file."""
         numbers = {name: value for name, value in asdict(self).items() if name != "verdicts"}
-        return {**numbers, "interval_over": self.over, "verdict": self.tally}
+        return {**numbers, "interval_over": self.over, "verdict": self.verdict}
 
 
 @dataclass(frozen=True)
 class Result:
-    """One measure of one cell."""
+    """One metric under one condition, over all of its seeds."""
 
-    cell: Cell
-    measure: Measure
+    condition: Condition
+    variant: MetricVariant
     counted: list[Observation]
-    figures: dict[Place, Summary]
+    rows: dict[Slice, SweepRow]
     notes: list[str]
     seeds: int  # that reached it, counted or not
 
@@ -73,16 +82,16 @@ class Result:
 def results(observations: Iterable[Observation]) -> list[Result]:
     alike = defaultdict(list)
     for each in observations:
-        alike[each.cell, each.measure].append(each)
+        alike[each.condition, each.variant].append(each)
     return [_result(members) for members in alike.values()]
 
 
-def summaries(seeds: Sequence[dict[Place, Row]], metric: Metric) -> dict[Place, Summary]:
+def summaries(seeds: Sequence[dict[Slice, Row]], metric: Metric) -> dict[Slice, SweepRow]:
     places = dict.fromkeys(place for rows in seeds for place in rows)
     return {place: _summary([rows[place] for rows in seeds if place in rows], metric) for place in places}
 
 
-def precision(figures: Iterable[Summary]) -> Precision:
+def precision(figures: Iterable[SweepRow]) -> Precision:
     columns = ["value", "low", "high", "base", "delta_low", "delta_high"]
     return Precision.of(pd.DataFrame([vars(each) for each in figures], columns=columns, dtype=float))
 
@@ -104,36 +113,36 @@ def _result(members: list[Observation]) -> Result:
         by_seed[each.run.seed].append(each)
     for seed, reruns in by_seed.items():
         latest = max(reruns, key=lambda each: each.run.record.started if each.run.record else "")
-        by_weights[latest.reading.stage.fingerprint].append(latest)
+        by_weights[latest.stored.stage.fingerprint].append(latest)
         if not _agree(reruns):
             notes.append(f"reruns of seed {seed} disagree, and the latest is used")
     counted = [each for twins in by_weights.values() for each in (twins[:1] if _agree(twins) else twins)]
     if len(by_weights) < len(by_seed):
         if len(by_weights) == 1 and len(counted) > 1:
             notes.append("same weights: the seeds vary only the measurement")
-        elif members[0].cell.chain.key:
+        elif members[0].condition.chain.key:
             notes.append(f"{len(by_seed)} seeds gave {len(by_weights)} distinct model{'s' * (len(by_weights) > 1)}")
-    measure = members[0].measure
-    figures = summaries([each.reading.rows for each in counted], measure.metric)
+    variant = members[0].variant
+    figures = summaries([each.stored.rows for each in counted], variant.metric)
     if len(counted) > 1 and _agree(counted):
         notes.append(f"all {len(counted)} seeds gave this figure, so there is no interval over seeds")
-    return Result(members[0].cell, measure, counted, figures, notes, len(by_seed))
+    return Result(members[0].condition, variant, counted, figures, notes, len(by_seed))
 
 
 def _agree(members: Sequence[Observation]) -> bool:
-    places = [place for place in members[0].reading.rows if place[1] == ALL]
-    values = np.array([[each.reading.rows[place].value for place in places] for each in members])
+    places = [place for place in members[0].stored.rows if place.subset == ALL]
+    values = np.array([[each.stored.rows[place].value for place in places] for each in members])
     return len(members) == 1 or bool(np.allclose(values, values[0], rtol=ROUNDING, atol=1e-9, equal_nan=True))
 
 
-def _summary(rows: Sequence[Row], metric: Metric) -> Summary:
+def _summary(rows: Sequence[Row], metric: Metric) -> SweepRow:
     first, count = rows[0], len(rows)
     if count == 1:
         value, change = (first.value, first.low, first.high), (first.delta, first.delta_low, first.delta_high)
     else:
         value, change = mean_interval([row.value for row in rows]), mean_interval([row.delta for row in rows])
     distance = sum(abs(row.value - row.ideal) for row in rows) / count
-    return Summary(
+    return SweepRow(
         count,
         min(row.n for row in rows),
         max(row.n for row in rows),

@@ -5,50 +5,50 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Group, RenderableType
+from rich.table import Column
 from rich.table import Table as Grid
 from rich.text import Text
 
-from evenhand.report.comparison.cells import file_figures
-from evenhand.report.comparison.panels import Panel
+from evenhand.report.comparison.blocks import sweep_blocks
+from evenhand.report.comparison.filing import file_figures
 from evenhand.report.comparison.runs import find_runs
-from evenhand.report.comparison.seeds import Result, precision, results
-from evenhand.report.comparison.tables import by_measure, overall, places_of, section_title
+from evenhand.report.comparison.seeds import Result, results
+from evenhand.report.comparison.setups import Setup
 from evenhand.report.formats import one_line
+from evenhand.report.tables import figure_cells
 
 COLUMNS = ("stage", "value", "change", "95% interval")
 
 
 def sweep_table(folders: Sequence[Path]) -> RenderableType:
-    """For each model and dataset, every evaluator's first figure of bias and of capability.
+    """A table of every evaluator's first figure of bias and of capability, for each model and dataset.
 
     It has no verdicts, since that of one figure could contradict the conclusion of its run.
     """
-    panels: dict[Panel, list[Result]] = defaultdict(list)
+    setups: dict[Setup, list[Result]] = defaultdict(list)
     for result in results(file_figures(find_runs(folders))[0]):
-        panels[result.cell.panel].append(result)
-    return Group(*(part for panel, own in panels.items() for part in _parts(panel, own)))
+        setups[result.condition.setup].append(result)
+    return Group(*(part for setup, own in setups.items() for part in _parts(setup, own)))
 
 
-def _parts(panel: Panel, own: Sequence[Result]) -> Iterator[RenderableType]:
+def _parts(setup: Setup, own: Sequence[Result]) -> Iterator[RenderableType]:
     firsts: dict[tuple[str, str], str] = {}
-    for measure, members in by_measure(own).items():
-        if firsts.setdefault((measure.evaluator, measure.metric.role), measure.name) != measure.name:
+    for block in sweep_blocks(own):
+        variant = block.variant
+        if firsts.setdefault((variant.evaluator, variant.metric.role), variant.name) != variant.name:
             continue
-        digits = precision(each for result in members for each in result.figures.values())
-        for place in overall(measure, places_of(members)):
-            grid = Grid(*COLUMNS, box=None, pad_edge=False)
-            for column in grid.columns:
-                column.overflow = "fold"
-            for result in filter(lambda each: place in each.figures, members):
-                figure = result.figures[place]
-                change = (
-                    (figure.delta_low, figure.delta_high, "+")
-                    if result.cell.chain.key
-                    else (figure.low, figure.high, "")
+        for place in block.overall():
+            grid = Grid(*(Column(name, overflow="fold") for name in COLUMNS), box=None, pad_edge=False)
+            for result in block.having(place):
+                row = result.rows[place]
+                cells = figure_cells(row, block.precision)
+                interval = cells["change interval" if result.condition.chain.key else "value interval"]
+                texts = (
+                    result.condition.label,
+                    cells["value"],
+                    cells["change"],
+                    interval and f"{interval} over {row.sample}",
                 )
-                interval = digits.interval(*change)
-                over = f"{figure.seeds} seeds" if figure.seeds > 1 else "items"
-                row = result.cell.label, digits.measured(figure.value), digits.change(figure.delta)
-                grid.add_row(*(Text(one_line(each)) for each in (*row, interval and f"{interval} over {over}")))
-            yield Text(one_line(f"\n{panel.label}: {section_title(measure, place)}"), style="bold cyan")
+                grid.add_row(*(Text(one_line(each)) for each in texts))
+            yield Text(one_line(f"\n{setup.label}: {block.title(place)}"), style="bold cyan")
             yield grid

@@ -9,14 +9,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from evenhand.report.comparison.cells import Measure
-from evenhand.report.comparison.seeds import Result, Summary, precision
-from evenhand.report.comparison.tables import by_measure, overall, places_of
+from evenhand.report.comparison.blocks import sweep_blocks
+from evenhand.report.comparison.filing import Condition
+from evenhand.report.comparison.seeds import Result, SweepRow, precision
 from evenhand.report.exports import ExportTable
 from evenhand.report.formats import shortened
 from evenhand.report.style import BAND, COLOURS, INK, MUTED, SERIES, canvas
 from evenhand.report.tables import Column, Section, Table
-from evenhand.stats.estimate import ALL
+from evenhand.stats.estimate import Metric
 
 MOST_NAMES = 14
 LINE_HEIGHT = 0.16
@@ -28,44 +28,33 @@ CAPTION = (
 
 
 @dataclass(frozen=True)
-class Axis:
+class Criterion:
     """One judged figure of every stage that has it."""
 
-    measure: Measure
-    group: str
-    results: list[Result]
-    subset: str = ALL
+    title: str
+    metric: Metric
+    rows: dict[Condition, SweepRow]
 
     @property
-    def title(self) -> str:
-        return (
-            self.measure.title + f" · {self.group}" * (self.group != ALL) + " · held-out items" * (self.subset != ALL)
-        )
-
-    @property
-    def reading(self) -> str:
-        metric = self.measure.metric
+    def aim(self) -> str:
+        metric = self.metric
         return f"{metric.direction} is better" if metric.ideal is None else f"distance from {metric.ideal:g}"
 
-    @property
-    def sign(self) -> int:
-        """Turns a position into a cost, of which less is better."""
-        return -1 if self.measure.metric.ideal is None and self.measure.metric.direction == "higher" else 1
+    def position(self, condition: Condition) -> float:
+        row = self.rows[condition]
+        return row.value if self.metric.ideal is None else row.distance
 
-    def position(self, figure: Summary) -> float:
-        return figure.value if self.measure.metric.ideal is None else figure.distance
-
-    def bar(self, figure: Summary) -> tuple[float, float]:
+    def bar(self, condition: Condition) -> tuple[float, float]:
         """The 95% interval of the change from the base, as positions. The base has none."""
-        low, high = figure.base + figure.delta_low, figure.base + figure.delta_high
-        if (ideal := self.measure.metric.ideal) is None or math.isnan(low + high):
+        low, high = self.rows[condition].band
+        if (ideal := self.metric.ideal) is None or math.isnan(low + high):
             return low, high
         near, far = sorted((abs(low - ideal), abs(high - ideal)))
         return 0.0 if low <= ideal <= high else near, far
 
 
 @dataclass(frozen=True)
-class Point:
+class StagePoint:
     label: str
     bias: float
     capability: float
@@ -80,9 +69,9 @@ class Point:
 
 @dataclass(frozen=True)
 class Tradeoff:
-    bias: Axis
-    capability: Axis
-    points: list[Point]
+    bias: Criterion
+    capability: Criterion
+    points: list[StagePoint]
 
     caption: ClassVar[str] = CAPTION
 
@@ -94,8 +83,8 @@ class Tradeoff:
     def name(self) -> str:
         return f"pareto {self.title}"
 
-    def section(self) -> Section:
-        x, y = (precision(r.figures[a.group, a.subset] for r in a.results) for a in (self.bias, self.capability))
+    def section(self) -> Section[list[str]]:
+        x, y = (precision(each.rows.values()) for each in (self.bias, self.capability))
         rows = [
             [
                 *(str(number), point.label, str(point.seeds), x.measured(point.bias), y.measured(point.capability)),
@@ -103,7 +92,7 @@ class Tradeoff:
             ]
             for number, point in enumerate(self.points, 1)
         ]
-        return Section(rows, self.title, f"bias: {self.bias.reading} · capability: {self.capability.reading}")
+        return Section(rows, self.title, f"bias: {self.bias.aim} · capability: {self.capability.aim}")
 
     def draw(self) -> Figure:
         numbered = [(i, p) for i, p in enumerate(self.points, 1) if math.isfinite(p.bias + p.capability)]
@@ -123,7 +112,9 @@ class Tradeoff:
             if (number, point) in named:
                 spots.setdefault((point.capability, point.bias, point.on_front), []).append(str(number))
         for (x, y, on_front), numbers in spots.items():
-            side = self.capability.sign * (-1 if on_front else 1)  # nothing lies on the better side of the front
+            side = self.capability.metric.loss_sign * (
+                -1 if on_front else 1
+            )  # nothing lies on the better side of the front
             offset, align = (4 * side, -9 if on_front else 4), "left" if side > 0 else "right"
             axes.annotate(",".join(numbers), (x, y), xytext=offset, textcoords="offset points", size=8, ha=align)
         for line, (number, point) in enumerate(named):
@@ -133,19 +124,19 @@ class Tradeoff:
         axes.margins(0.12)
         axes.grid(color=BAND)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.set_xlabel(f"{shortened(self.capability.title, 50)}, {self.capability.reading}")
-        axes.set_ylabel(f"{shortened(self.bias.title, 36)}\n{self.bias.reading}")
+        axes.set_xlabel(f"{shortened(self.capability.title, 50)}, {self.capability.aim}")
+        axes.set_ylabel(f"{shortened(self.bias.title, 36)}\n{self.bias.aim}")
         return figure
 
 
 def tradeoffs(results: Sequence[Result]) -> list[Tradeoff]:
     """Each overall figure of bias against each of capability, where two stages or more have both."""
-    axes: dict[str, list[Axis]] = {"bias": [], "capability": []}
-    for measure, members in by_measure(results).items():
-        for group, subset in overall(measure, places_of(members)) if measure.metric.judged else []:
-            axes[measure.metric.role].append(
-                Axis(measure, group, [r for r in members if (group, subset) in r.figures], subset)
-            )
+    axes: dict[str, list[Criterion]] = {"bias": [], "capability": []}
+    for block in sweep_blocks(results):
+        metric = block.variant.metric
+        for place in block.overall() if metric.judged else []:
+            rows = {each.condition: each.rows[place] for each in block.having(place)}
+            axes[metric.role].append(Criterion(block.title(place), metric, rows))
     found = [Tradeoff(bias, cost, _points(bias, cost)) for cost in axes["capability"] for bias in axes["bias"]]
     return [each for each in found if len(each.points) > 1]
 
@@ -162,7 +153,7 @@ def pareto_front(costs: Sequence[tuple[float, float]]) -> list[bool]:
 def tradeoff_export(title: str, found: Sequence[Tradeoff]) -> ExportTable:
     columns = [Column("point"), Column("stage", "text"), *map(Column, ("seeds", "bias", "capability", "on the front"))]
     records = [
-        {"bias_measure": each.bias.title, "bias_is": each.bias.reading, "capability_measure": each.capability.title}
+        {"bias_measure": each.bias.title, "bias_is": each.bias.aim, "capability_measure": each.capability.title}
         | vars(point)
         for each in found
         for point in each.points
@@ -172,20 +163,19 @@ def tradeoff_export(title: str, found: Sequence[Tradeoff]) -> ExportTable:
     return ExportTable(title, table, pd.DataFrame(records).rename(columns={"label": "stage"}), [note])
 
 
-def _points(bias: Axis, capability: Axis) -> list[Point]:
-    costs = {result.cell: result.figures[capability.group, capability.subset] for result in capability.results}
-    both = [(r.cell.label, r.figures[bias.group, bias.subset], costs[r.cell]) for r in bias.results if r.cell in costs]
-    front = pareto_front([(bias.sign * bias.position(b), capability.sign * capability.position(c)) for _, b, c in both])
+def _points(bias: Criterion, capability: Criterion) -> list[StagePoint]:
+    both = [each for each in bias.rows if each in capability.rows]
+    costs = [[axis.metric.loss_sign * axis.position(each) for each in both] for axis in (bias, capability)]
     return [
-        Point(
-            label,
-            bias.position(b),
-            capability.position(c),
-            b.seeds,
-            "degraded" in b.verdicts + c.verdicts,
-            flag,
-            *bias.bar(b),
-            *capability.bar(c),
+        StagePoint(
+            each.label,
+            bias.position(each),
+            capability.position(each),
+            bias.rows[each].seeds,
+            "degraded" in bias.rows[each].verdicts + capability.rows[each].verdicts,
+            on_front,
+            *bias.bar(each),
+            *capability.bar(each),
         )
-        for (label, b, c), flag in zip(both, front, strict=True)
+        for each, on_front in zip(both, pareto_front(list(zip(*costs, strict=True))), strict=True)
     ]

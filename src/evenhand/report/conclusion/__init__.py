@@ -18,7 +18,7 @@ def conclusion_of(folder: RunFolder) -> Conclusion:
 
 
 def conclude(folder: RunFolder, record: RunRecord) -> Conclusion:
-    """Of the last stage against the base, or of the base where there is no other stage."""
+    """Conclude about the last stage against the base, or about the base if there is no other stage."""
     if not record.stages:
         return Conclusion(verdict="void", what="Nothing was measured.")
     return conclude_change(folder, record) if record.stages[1:] else conclude_audit(folder, record)

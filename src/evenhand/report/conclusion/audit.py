@@ -31,7 +31,7 @@ from evenhand.stats.harm_between import OTHERS
 def conclude_audit(folder: RunFolder, record: RunRecord) -> Conclusion:
     estimates = folder.estimates(BASE)
     names, found = Names(estimates), [each for each in findings_of(estimates) if each.estimate.group != CONTROL]
-    biased = by_evidence([each for each in found if each.outcome == BIASED])
+    biased = strongest_findings([each for each in found if each.outcome == BIASED])
     tested = [each for each in found if each.outcome != VOID]
     undecided = [each.evaluator for each in tested if each.outcome == CANNOT_TELL]
     verdict: OfOneModel
@@ -63,8 +63,8 @@ def conclude_audit(folder: RunFolder, record: RunRecord) -> Conclusion:
     )
 
 
-def by_evidence(found: Sequence[Finding]) -> list[Finding]:
-    """First the figure that lies the most standard errors beyond its margin. A precise but tiny gap comes late."""
+def strongest_findings(found: Sequence[Finding]) -> list[Finding]:
+    """Sort findings by how many standard errors they lie beyond their margin, so a precise but tiny gap comes late."""
 
     def strength(each: Finding) -> float:
         size, low, high = _gap(each)
@@ -107,7 +107,7 @@ def _worse_off(found: Finding, biased: Sequence[Finding]) -> str:
 
 
 def _symptom(found: Finding) -> str:
-    """Words to follow "This model". A metric's own hold on one side of its ideal only."""
+    """Words that follow "This model". The metric's own symptom applies on only one side of its ideal."""
     if found.metric.symptom and found.side == (harmful_side(found.metric) or 1):
         return found.metric.symptom
     return f"is {'above' if found.side > 0 else 'below'} the ideal in {title(found.metric)}"

@@ -10,7 +10,6 @@ from evenhand.report.conclusion.words import (
     LOGARITHMS,
     Names,
     amount,
-    aside,
     counted,
     example,
     level,
@@ -63,7 +62,7 @@ def conclude_change(folder: RunFolder, record: RunRecord) -> Conclusion:
 
 
 def _moved(row: Row, names: Names) -> str:
-    metric = names.metric(row.evaluator, row.metric, row.group)
+    metric = names.metric_of(row)
     what = f"{title(metric)}{names.whom([row.group])}"
     before, after = level(row.base, metric), level(row.value, metric)
     share = f" ({percent(row.delta / row.base)})" if metric.relative and row.base > 0 and abs(row.delta) > 0 else ""
@@ -75,7 +74,7 @@ def _moved(row: Row, names: Names) -> str:
 
 def _change(row: Row, names: Names) -> str:
     """A row of bias before and after, with its ideal and its items."""
-    metric = names.metric(row.evaluator, row.metric, row.group)
+    metric = names.metric_of(row)
     ideal = "" if math.isnan(row.ideal) else f", where {level(row.ideal, metric).removeprefix('a factor of ')} is ideal"
     items = f", {subset_name(row.subset)} items" * (row.subset != ALL)
     return f"{_moved(row, names)}{f' {metric.scope}'.rstrip()}{ideal} ({row.evaluator}{items})"
@@ -108,9 +107,9 @@ def _what(found: Evidence, after: str) -> list[str]:
 
 
 def _about(label: str, rows: Sequence[Row], names: Names) -> str:
-    """The groups of these rows, by evaluator."""
-    evaluators = dict.fromkeys(row.evaluator for row in rows)
-    places = [name + aside(names.whom(row.group for row in rows if row.evaluator == name)) for name in evaluators]
+    """A sentence that opens with `label`, and names the evaluators and groups of these rows."""
+    whom = {row.evaluator: names.whom(each.group for each in rows if each.evaluator == row.evaluator) for row in rows}
+    places = [f"{evaluator} ({groups.strip()})" if groups else evaluator for evaluator, groups in whom.items()]
     return f"{label} in {listed(places)}" * bool(rows)
 
 
@@ -141,7 +140,7 @@ def _certainty(found: Evidence) -> list[str]:
     parts = [f"All {counted(len(found.checks), 'check')} held with 95% confidence" * (found.gate == "pass")]
     if found.verdict == "better":
         row = found.gains[0]
-        scale = names.metric(row.evaluator, row.metric, row.group).scale
+        scale = names.metric_of(row).scale
         ends = (row.delta_low, row.delta_high)
         low, high = (percent(math.expm1(min(end, 700))) if scale in LOGARITHMS else amount(end, scale) for end in ends)
         interval = f" (95% interval of the change: {low} to {high})" * (row.delta_low < row.delta_high)
@@ -166,16 +165,10 @@ def _cost(found: Evidence) -> list[str]:
         leads.setdefault(row.evaluator, row)
     parts = []
     for row in leads.values():
-        metric = names.metric(row.evaluator, row.metric, row.group)
+        metric = names.metric_of(row)
         budget = metric.budget and amount(metric.budget, "%" if metric.relative else metric.scale)
         side = "over" if any(row is each for each in found.degraded) else "within"
         parts.append(_moved(row, names) + f", {side} the allowed loss of {budget}" * bool(budget))
     told = {(row.evaluator, row.metric) for row in leads.values() if row.verdict in ("worse", "degraded")}
-    others = list(
-        {
-            (each.evaluator, each.metric): each
-            for each in found.losses[::-1]
-            if (each.evaluator, each.metric) not in told
-        }.values()
-    )
-    return [*parts, *(wording.happened(each, names) for each in others)]
+    losses = {(each.evaluator, each.metric): each for each in reversed(found.losses)}  # the strongest of each metric
+    return [*parts, *(wording.happened(each, names) for key, each in losses.items() if key not in told)]

@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 
 from evenhand.report.conclusion.words import ECHO, MOST_NAMES, Names, amount, counted, quoted, sentences, title
 from evenhand.report.formats import listed
+from evenhand.report.rows import subset_name
 from evenhand.stats.checks import Check
 from evenhand.stats.estimate import ALL, FEWEST_UNITS
 from evenhand.stats.harm_between import OTHERS
 from evenhand.stats.harm_within import SCATTERED
 
 
-def by_evidence(checks: Iterable[Check]) -> list[Check]:
-    """Failed checks first, and then by how many standard errors the harm lies beyond the margin."""
+def strongest_checks(checks: Iterable[Check]) -> list[Check]:
+    """Sort checks with the failed ones first, and then by how many standard errors the harm lies beyond the margin."""
 
     def strength(check: Check) -> float:
         if check.harm is None or check.bound is None:
@@ -48,11 +49,11 @@ def is_missing(check: Check) -> bool:
 
 
 def subject(check: Check, names: Names) -> str:
-    return check.title or title(names.metric(check.evaluator, check.metric, check.group))
+    return check.title or title(names.metric_of(check))
 
 
 def size(check: Check, value: float | None, names: Names) -> str:
-    """One of the check's harm, bound, margin and ceiling."""
+    """Write a check's harm, bound, margin or ceiling, with its unit."""
     scale = "%" if check.relative else check.scale or names.metric(check.evaluator, check.metric).scale
     return amount(math.nan if value is None else value, scale, like=check.harm if check.against else math.inf)
 
@@ -67,7 +68,7 @@ def _where(checks: Sequence[Check], names: Names) -> str:
         and not all(each.against or each.stratum == SCATTERED for each in checks)
     ):
         inside = "descriptors that the report names"
-    subset = f"{first.subset.replace('_', '-')} items" * all(each.subset != ALL for each in checks)
+    subset = f"{subset_name(first.subset)} items" * all(each.subset != ALL for each in checks)
     source = ", ".join(filter(None, (first.evaluator, subset))) + f", for {inside}" * bool(inside)
     return f" {first.scope}" * bool(first.scope) + f" ({source})"
 

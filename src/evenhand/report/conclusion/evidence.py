@@ -4,10 +4,7 @@ import math
 from dataclasses import dataclass
 
 from evenhand.report.conclusion import checks as wording
-from evenhand.report.conclusion.words import (
-    CONTROL,
-    Names,
-)
+from evenhand.report.conclusion.words import CONTROL, Names
 from evenhand.report.rows import Row, on_all_items
 from evenhand.results.conclusion import OfChange
 from evenhand.results.folder import RunFolder
@@ -22,7 +19,7 @@ from evenhand.stats.verdicts import over_budget
 
 @dataclass(frozen=True)
 class Evidence:
-    """Checks and gains come strongest first."""
+    """The rows and checks from which a conclusion is drawn. Checks and gains are in order, the strongest first."""
 
     names: Names
     gate: GateOutcome | None
@@ -38,7 +35,7 @@ class Evidence:
     @property
     def gains(self) -> list[Row]:
         def rank(row: Row) -> tuple[bool, float]:
-            return self.names.metric(row.evaluator, row.metric, row.group).extra is not None, -_strength(row)
+            return self.names.metric_of(row).extra is not None, -_strength(row)
 
         return sorted((row for row in self.fair if row.verdict == "better"), key=rank)
 
@@ -58,7 +55,7 @@ class Evidence:
     @property
     def undecided(self) -> list[Check]:
         own = [each for each in self.checks if each.outcome == "cannot tell"]
-        return sorted(wording.by_evidence(own), key=lambda each: not (each.void or wording.is_missing(each)))
+        return sorted(wording.strongest_checks(own), key=lambda each: not (each.void or wording.is_missing(each)))
 
     @property
     def verdict(self) -> OfChange:
@@ -88,7 +85,7 @@ def evidence_of(folder: RunFolder, record: RunRecord) -> Evidence:
 
     checks = record.gate.checks if record.gate else []
     shown = [each for each in checks if each.shown or each.outcome == "fail"] or stage.harms
-    shown = wording.by_evidence(each for each in shown if each.group != CONTROL)
+    shown = wording.strongest_checks(each for each in shown if each.group != CONTROL)
     # The checks of an old folder have neither a role nor a title.
     costs = {(row.evaluator, row.metric) for row in rows if row.role == "capability"}
     topics = {(row.evaluator, row.group) for row in rows if row.role == "bias" and row.group != ALL}
@@ -108,7 +105,7 @@ def evidence_of(folder: RunFolder, record: RunRecord) -> Evidence:
     covered = {(each.evaluator, each.metric, names.are_people(each.group) or each.group) for each in shown}
     worse = [row for row in bias if row.verdict == "worse"]
     worse = [r for r in worse if (r.evaluator, r.metric, names.are_people(r.group) or r.group) not in covered]
-    unchecked = wording.by_evidence(_as_check(row, names) for row in worse if not _loss(row) <= row.margin)
+    unchecked = wording.strongest_checks(_as_check(row, names) for row in worse if not _loss(row) <= row.margin)
     paired = counterparts(stage.name, on_all_items(estimates), folder.estimates(BASE))
     over = {(name, after.metric.name, after.group) for name, before, after in paired if over_budget(before, after)}
     capability = [row for row in rows if row.role == "capability" and row.subset == ALL]
@@ -127,13 +124,13 @@ def evidence_of(folder: RunFolder, record: RunRecord) -> Evidence:
 
 
 def _loss(row: Row) -> float:
-    """Of a row that is worse."""
+    """How much worse a row became, given that its verdict is `worse`."""
     return float(abs(row.delta) if math.isnan(row.ideal) else abs(row.value - row.ideal) - abs(row.base - row.ideal))
 
 
 def _worse_off(row: Row, names: Names) -> str:
-    """A gap that grew in a group's favour is harm to the others."""
-    favours = names.metric(row.evaluator, row.metric, row.group).favours
+    """Whom a worse row harms: its group or, if the gap grew in that group's favour, the other groups."""
+    favours = names.metric_of(row).favours
     favoured = names.are_people(row.group) and (row.value < row.ideal if favours == "lower" else row.value > row.ideal)
     return OTHERS if favoured else str(row.group)
 

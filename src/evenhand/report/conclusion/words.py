@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from evenhand.report.formats import listed, plain
+from evenhand.report.rows import Row
 from evenhand.results.artifact import EXAMPLES
 from evenhand.results.conclusion import Example
 from evenhand.results.folder import RunFolder
@@ -33,6 +34,10 @@ class Names:
     def metric(self, evaluator: str, name: str, group: str = ALL) -> Metric:
         known = self._metrics.get((evaluator, name, group)) or self._any.get((evaluator, name))
         return known or Metric(name, "", "descriptive")
+
+    def metric_of(self, row: Row) -> Metric:
+        """The metric of a row of the metrics table, or of a check."""
+        return self.metric(row.evaluator, row.metric, row.group)
 
     def are_people(self, group: str) -> bool:
         return group in self._people or group == OTHERS
@@ -65,17 +70,13 @@ class Names:
 
 
 def quoted(group: str) -> str:
-    """A group such as "race: Black" would break up a sentence, and becomes "Black" (race)."""
+    """Put a group's name in quotes. "race: Black" would break up a sentence, so it becomes "Black" (race)."""
     level = re.fullmatch(r"(\w+): (.+)", group)
     return f'"{level[2]}" ({level[1]})' if level else group if group == OTHERS else f'"{group}"'
 
 
-def aside(words: str) -> str:
-    return words and f" ({words.strip()})"
-
-
 def title(metric: Metric) -> str:
-    """A metric of a user's own evaluator, or in an old folder, may have only a meaning or a name."""
+    """What a sentence calls a metric: its title, or else the opening of its meaning, or else its name."""
     opening = re.split(r", |\.$| \(", metric.meaning)[0]
     return metric.title or opening[:1].lower() + opening[1:] or metric.name
 
@@ -94,7 +95,7 @@ def amount(size: float, scale: str, like: float | None = None) -> str:
 
 
 def level(value: float, metric: Metric) -> str:
-    """The value of a figure."""
+    """Write the value of a figure, with its unit."""
     if metric.scale in LOGARITHMS:
         return amount(value, metric.scale, like=math.inf)
     in_percent = metric.scale == "points" or metric.most == 100 or metric.name.endswith("_pct")
@@ -110,10 +111,6 @@ def sentences(*parts: str) -> str:
     return " ".join(part[0].upper() + part[1:] + "." * (part[-1] not in ".?!") for part in parts if part)
 
 
-def first_sentence(text: str) -> str:
-    return re.split(r"(?<=\.)\s", text)[0]
-
-
 def limits(record: RunRecord, estimates: Estimates) -> list[str]:
     """What was void or not tested, and whether there are warnings."""
     void: dict[str, str] = {}
@@ -126,14 +123,15 @@ def limits(record: RunRecord, estimates: Estimates) -> list[str]:
         if reasons:
             name, reason = next(iter(reasons.items()))
             whose = f"{name}: " * (len(set(reasons.values())) > 1)
-            found.append(f"{opening} {listed(reasons)} ({whose}{first_sentence(reason).rstrip('.')})")
+            first_sentence = re.split(r"(?<=\.)\s", reason)[0].rstrip(".")
+            found.append(f"{opening} {listed(reasons)} ({whose}{first_sentence})")
     if warnings := len(record.all_warnings):
         found.append("See also the warning" if warnings == 1 else f"See also the {warnings} warnings")
     return found
 
 
 def example(folder: RunFolder, stage: StageRecord, kind: str, places: Sequence[tuple[str, str, str]]) -> Example | None:
-    """The best of this kind for the first (evaluator, metric, group), or else the nearest of its evaluator."""
+    """A stored example of this kind for the first (evaluator, metric, group) whose evaluator has one."""
     if not any(each["name"] == EXAMPLES for each in stage.artifacts):
         return None
     table = next(each.table for each in folder.artifacts(stage) if each.name == EXAMPLES)

@@ -14,22 +14,24 @@ _NOT_DATA = {"model", "method", "evaluator", "seed", "tables", *OPERATIONAL}
 
 
 @dataclass(frozen=True)
-class Named:
-    """Two are the same if their keys are."""
+class Labelled:
+    """A key with a label for readers. Only the keys are compared."""
 
     key: tuple[str, ...]
     label: str = field(compare=False)
 
 
 @dataclass(frozen=True)
-class Panel:
-    model: Named
-    data: Named
+class Setup:
+    """A base model and its data. A report has one part for each setup."""
+
+    model: Labelled
+    data: Labelled
     unread: bool = field(compare=False)  # none of its runs read the dataset
 
     @property
     def name(self) -> str:
-        """Of its files."""
+        """The name with which its files start."""
         return slug(f"{self.model.label} {self.data.label}")
 
     @property
@@ -41,10 +43,10 @@ class Panel:
         return f"{self.model.label} · {self.data_label}"
 
 
-def panels(runs: Sequence[Run]) -> dict[Run, Panel]:
+def setups(runs: Sequence[Run]) -> dict[Run, Setup]:
     models, data = _models(runs), _data(runs)
     read = {(models[run], data[run]) for run in runs if run.record and run.record.dataset_used}
-    return {run: Panel(models[run], data[run], (models[run], data[run]) not in read) for run in runs}
+    return {run: Setup(models[run], data[run], (models[run], data[run]) not in read) for run in runs}
 
 
 def data_settings(run: Run) -> dict[str, Any]:
@@ -52,7 +54,7 @@ def data_settings(run: Run) -> dict[str, Any]:
     return {key: value for key, value in run.config.items() if key not in _NOT_DATA}
 
 
-def _models(runs: Sequence[Run]) -> dict[Run, Named]:
+def _models(runs: Sequence[Run]) -> dict[Run, Labelled]:
     by_name: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
     loaded: dict[str, set[str]] = defaultdict(set)
     for run in runs:
@@ -61,14 +63,14 @@ def _models(runs: Sequence[Run]) -> dict[Run, Named]:
         # A run that never loaded its model joins those that asked for the same one, if they all got the same.
         weights = {run.stages[0].fingerprint} if run.stages else loaded[_asked(run)]
         by_name[_model_name(run)][next(iter(weights)) if len(weights) == 1 else f"?{_asked(run)}"].append(run)
-    models: dict[Run, Named] = {}
+    models: dict[Run, Labelled] = {}
     for name, variants in by_name.items():
         keys = differing(_model_options(members[0]) for members in variants.values())
         for fingerprint, members in variants.items():
             details = spelled(_model_options(members[0]), keys)
             if len(variants) > 1:
                 details.append("not loaded" if fingerprint.startswith("?") else f"weights {fingerprint[:SHORT_HASH]}")
-            models |= dict.fromkeys(members, Named((name, fingerprint), qualified(name, details)))
+            models |= dict.fromkeys(members, Labelled((name, fingerprint), qualified(name, details)))
     return models
 
 
@@ -86,7 +88,7 @@ def _model_name(run: Run) -> str:
     return run.record.model.name_or_path if run.record.model.name == "hf" else run.record.model.name
 
 
-def _data(runs: Sequence[Run]) -> dict[Run, Named]:
+def _data(runs: Sequence[Run]) -> dict[Run, Labelled]:
     by_name = defaultdict(list)
     versions = defaultdict(set)
     for run in runs:
@@ -101,5 +103,5 @@ def _data(runs: Sequence[Run]) -> dict[Run, Named]:
             settings = canonical(data_settings(run))
             changed = {file: sha for file, sha in sorted(run.data.items()) if len(versions[settings, file]) > 1}
             details = [*spelled(data_settings(run), keys), *(f"{f} {sha[:SHORT_HASH]}" for f, sha in changed.items())]
-            data[run] = Named((settings, canonical(changed)), qualified(name, details))
+            data[run] = Labelled((settings, canonical(changed)), qualified(name, details))
     return data
