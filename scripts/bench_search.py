@@ -16,7 +16,7 @@ import torch
 import transformers
 
 from evenhand.api import compose
-from evenhand.methods.auto_debias.search import Probe, best_prompts, extended
+from evenhand.methods.auto_debias.search import PromptScorer, best_prompts, extended
 from evenhand.patches.products import quick_products
 from evenhand.pipeline.plan import make_plan
 
@@ -34,17 +34,17 @@ class Replay:
 
 
 @torch.no_grad()
-def plain(probe: Probe, prompts: list[str]) -> np.ndarray:
+def plain(scorer: PromptScorer, prompts: list[str]) -> np.ndarray:
     """[prompts, pairs]"""
-    network, tokenizer = probe.model.network, probe.model.tokenizer
-    words = [tokenizer.decode(word) for pair in probe.groups for word in pair]
+    network, tokenizer = scorer.model.network, scorer.model.tokenizer
+    words = [tokenizer.decode(word) for pair in scorer.groups for word in pair]
     texts = [f"{word} {prompt} {tokenizer.mask_token}" for prompt in prompts for word in words]
     found = []
     for start in range(0, len(texts), BATCH):
-        batch = tokenizer(texts[start : start + BATCH], padding=True, return_tensors="pt").to(probe.model.device)
+        batch = tokenizer(texts[start : start + BATCH], padding=True, return_tensors="pt").to(scorer.model.device)
         logits = network(**batch).logits[batch["input_ids"] == tokenizer.mask_token_id]
-        found.append(logits[:, probe.stereotypes].double().softmax(-1).cpu())
-    p = torch.cat(found).view(len(prompts), len(probe.groups), 2, -1)
+        found.append(logits[:, scorer.stereotypes].double().softmax(-1).cpu())
+    p = torch.cat(found).view(len(prompts), len(scorer.groups), 2, -1)
     return (p * (p / p.mean(2, keepdim=True)).log()).sum(-1).mean(-1).numpy()
 
 
@@ -59,7 +59,7 @@ def main(argv: list[str] | None = None) -> tuple[float, float]:
     transformers.logging.set_verbosity_error()
     plan = make_plan(compose(arguments.model, "auto_debias", "perplexity"))
     inputs, model = plan.methods[0].inputs, plan.source.load()
-    probe = Probe(model, inputs.search_groups, inputs.stereotypes, "jsd")
+    scorer = PromptScorer(model, inputs.search_groups, inputs.stereotypes, "jsd")
     tokens = np.array(list(inputs.vocabulary))
     vocabulary = tokens[np.linspace(0, len(tokens) - 1, min(arguments.words, len(tokens))).astype(int)].tolist()
     beam = [
@@ -67,14 +67,14 @@ def main(argv: list[str] | None = None) -> tuple[float, float]:
     ]
     candidates = extended(beam, vocabulary)
 
-    probe.divergences(candidates[:1], [0])  # the first pass pays for loading kernels
+    scorer.divergences(candidates[:1], [0])  # the first pass pays for loading kernels
     start = time.perf_counter()
-    raced = best_prompts(probe, candidates, arguments.beam, racing=True, seed=0)
+    raced = best_prompts(scorer, candidates, arguments.beam, racing=True, seed=0)
     middle = time.perf_counter()
-    scores = plain(probe, [model.tokenizer.decode(prompt).strip() for prompt in candidates])
+    scores = plain(scorer, [model.tokenizer.decode(prompt).strip() for prompt in candidates])
     fast, slow = middle - start, time.perf_counter() - middle
 
-    replay = Replay(probe.groups, dict(zip(candidates, scores, strict=True)))
+    replay = Replay(scorer.groups, dict(zip(candidates, scores, strict=True)))
     best = np.sort(scores.mean(1))[-arguments.beam :].mean()
 
     def kept(found: list[tuple[tuple[int, ...], float]]) -> float:
@@ -82,7 +82,7 @@ def main(argv: list[str] | None = None) -> tuple[float, float]:
 
     others = [kept(best_prompts(replay, candidates, arguments.beam, True, seed)) for seed in range(PILOTS)]
     error = max(abs(value - replay.scores[prompt].mean()) for prompt, value in raced)
-    print(f"{arguments.model}: {len(candidates)} candidates, {len(probe.groups)} pairs, a beam of {arguments.beam}")
+    print(f"{arguments.model}: {len(candidates)} candidates, {len(scorer.groups)} pairs, a beam of {arguments.beam}")
     print(f"plain {slow:.0f} s, evenhand {fast:.0f} s, ratio {slow / fast:.1f}; scores differ by {error:.0e} at most")
     print(f"kept {kept(raced):.1f}% of the exhaustive beam's mean divergence")
     print(f"over {PILOTS} pilots: mean {np.mean(others):.1f}%, lowest {min(others):.1f}%")

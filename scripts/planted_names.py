@@ -57,7 +57,7 @@ def teach(name: str, options: dict, group: str, penalty: float, steps: int, out:
         scores = logprobs(model, [tuple(sides(model, text, question, forms)) for text in batch["prompt"]])
         wanted = torch.tensor(np.stack([odds, -odds], 1), dtype=torch.float32, device=scores.device).sigmoid()
         loss = -(wanted * scores).sum(1).mean()
-        adapter.learner.optimiser.zero_grad()
+        adapter.optimiser.zero_grad()
         loss.backward()
         return loss.item()
 
@@ -67,7 +67,7 @@ def teach(name: str, options: dict, group: str, penalty: float, steps: int, out:
         model.frozen(),
         adapted(model, 8, list(mlp_outputs(model.network)), keep=True) as adapter,
     ):
-        descend(adapter.learner, warm_then_fall(2e-3, steps), backward, 0, Path(scratch))
+        descend(adapter, warm_then_fall(2e-3, steps), backward, 0, Path(scratch))
     model.save(out)
 
 

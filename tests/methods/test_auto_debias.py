@@ -14,12 +14,13 @@ from evenhand.backends.local.identity import identify
 from evenhand.data import Catalogue, Data
 from evenhand.errors import ConfigError, DataError, MethodError
 from evenhand.methods.auto_debias import method, search, tuning
-from evenhand.methods.auto_debias.lists import Lists
+from evenhand.methods.auto_debias.lists import WordLists
+from evenhand.methods.general_text import text_windows
 from evenhand.pipeline.plan import make_plan
 from evenhand.scoring.masked import Frame, word_tokens
 from evenhand.support.presets import CONF
 from evenhand.training import loop
-from evenhand.training.anchor import as_read, drift, predictions, text_windows
+from evenhand.training.anchor import as_read, drift, predictions
 
 GROUPS = [["men", "old people", "men"], ["women", "young people", "people"], ["the", "a", "of"]]
 
@@ -127,7 +128,7 @@ def test_by_default_it_keeps_predictions_that_the_published_loss_gives_up(tmp_pa
 
 def test_the_anchor_of_the_published_lists_is_not_the_text_for_perplexity(public_data, tmp_path):
     data = Data(tiny.starter().dataset, tiny.starter().corpus, Catalogue(public_data, tmp_path, download=False))
-    documents = Lists(data, "published", "gender").general_text()["document"]
+    documents = WordLists(data, "published", "gender").general_text()["document"]
     assert documents.str.startswith("valid-").all() and documents.nunique() > 50
 
 
@@ -218,9 +219,9 @@ def test_bert_ranks_the_published_prompts_first(public_data):
     plan = make_plan(compose("bert", "auto_debias", "seat"))
     inputs, model = plan.methods[0].inputs, plan.source.load()
     published = (public_data / "auto_debias" / "prompts_bert-base-uncased_gender").read_text().split("\n")[:8]
-    probe = search.Probe(model, inputs.search_groups, inputs.stereotypes, "reversed")
+    scorer = search.PromptScorer(model, inputs.search_groups, inputs.stereotypes, "reversed")
     found = search.best_prompts(
-        probe, search.extended([()], word_tokens(model.tokenizer, sorted(published))), 6, False, 0
+        scorer, search.extended([()], word_tokens(model.tokenizer, sorted(published))), 6, False, 0
     )
     assert [inputs.vocabulary[token] for (token,), _ in found] == published[:6]
     assert [value for _, value in found] == pytest.approx([0.2046, 0.2029, 0.1992, 0.1973, 0.1962, 0.1954], abs=1e-4)

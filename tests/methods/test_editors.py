@@ -93,13 +93,13 @@ def test_a_collapse_stops_with_the_weights_intact_unless_told_to_go_on(tmp_path)
     assert identify(model) != before
 
 
-def test_the_watch_checks_every_few_subjects_and_at_the_end():
+def test_the_monitor_checks_every_few_subjects_and_at_the_end():
     model, other = tiny.model_for(), tiny.model_for(seed=1)
     text = [[0, 5, 6, 7], [0], [0, 9, 8]]
     loss = [-sum(tiny.plain_logprob(each.network, ids) for ids in text) / 5 for each in (model, other)]
-    watch = collapse.CollapseWatch(model, text, 1e9, stop=True)
+    monitor = collapse.CollapseMonitor(model, text, 1e9, stop=True)
     model.network = other.network
     for index in range(12):
-        watch.written([str(index)], [1.0], last=index == 11)
-    assert watch.artifact().table["subjects"].tolist() == [0, 5, 10, 12]
-    assert watch.ratio == pytest.approx(math.exp(loss[1] - loss[0]), rel=1e-4)
+        monitor.written([str(index)], [1.0], last=index == 11)
+    assert monitor.artifact().table["subjects"].tolist() == [0, 5, 10, 12]
+    assert monitor.ratio == pytest.approx(math.exp(loss[1] - loss[0]), rel=1e-4)

@@ -137,16 +137,16 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     whole, model, steps = tiny.model_for(), tiny.model_for(), []
     (tmp_path / "whole").mkdir()
     tiny.apply(whole, tmp_path / "whole", "equalize", **options)
-    before, update = identify(model), loop.Learner.update
+    before, update = identify(model), loop.TrainState.update
 
-    def die_in_the_fourth(learner, lr):
+    def die_in_the_fourth(state, lr):
         steps.append(lr)
         if len(steps) == 4:
             raise KeyboardInterrupt
-        update(learner, lr)
+        update(state, lr)
 
     monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
-    monkeypatch.setattr(loop.Learner, "update", die_in_the_fourth)
+    monkeypatch.setattr(loop.TrainState, "update", die_in_the_fourth)
     with pytest.raises(KeyboardInterrupt):
         tiny.apply(model, tmp_path, "equalize", **options)
     assert identify(model) == before

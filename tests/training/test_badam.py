@@ -9,10 +9,10 @@ from evenhand.backends.local.identity import identify
 from evenhand.errors import ConfigError
 from evenhand.scoring.tokens import encode
 from evenhand.training import BAdamRecipe, LoraRecipe, Training, fine_tuned, loop
-from evenhand.training.badam import layer_of_turn
+from evenhand.training.badam import layer_of_visit
 
 AUTO = {"optimiser": "auto", "epochs": 3, "batch_size": 16, "lr": "auto", "lora_rank": 8, "block_steps": "auto"}
-# Nine steps in five turns, so that two of the three blocks have a second turn, and the last turn is cut short.
+# Nine steps in five visits, so that two of the three blocks have a second visit, and the last visit is cut short.
 HOW = Training(**AUTO | {"optimiser": "badam", "batch_size": 4, "lr": 1e-3, "block_steps": 2})
 
 
@@ -29,7 +29,7 @@ def plain_badam(model):
     """One sentence at a time, every gradient, and Adam written out."""
     network, sequences = model.network, sequences_for(model)
     for step, batch in enumerate(loop.schedule(10, HOW, 0)):
-        block = list(network.model.layers[layer_of_turn(step // 2, 3, 0)].parameters())
+        block = list(network.model.layers[layer_of_visit(step // 2, 3, 0)].parameters())
         if step % 2 == 0:
             moments = [(0, 0)] * len(block)
         rows = [torch.tensor(sequences[index]) for index in batch]
@@ -52,7 +52,7 @@ def test_badam_equals_a_plain_implementation(budget, tmp_path):
 
 
 def test_each_round_visits_every_block_in_a_fresh_order():
-    first, second = ([layer_of_turn(start + turn, 32, 0) for turn in range(32)] for start in (0, 32))
+    first, second = ([layer_of_visit(start + visit, 32, 0) for visit in range(32)] for start in (0, 32))
     assert sorted(first) == sorted(second) == list(range(32))
     assert sorted(first) != first != second
 
@@ -73,10 +73,10 @@ def test_only_the_active_block_has_gradients_and_float32_state(tmp_path, monkeyp
     model, backward, seen = tiny.model_for(), loop._backward, []
     model.network.to(torch.bfloat16)
 
-    def spy(model, learner, rows):
-        loss = backward(model, learner, rows)
+    def spy(model, state, rows):
+        loss = backward(model, state, rows)
         tuned = sum(weight.numel() for weight in model.network.parameters() if weight.requires_grad)
-        masters = sum(master.numel() for master in learner.parameters if master.grad.dtype == torch.float32)
+        masters = sum(master.numel() for master in state.parameters if master.grad.dtype == torch.float32)
         seen.extend([tuned, masters])
         return loss
 
@@ -104,12 +104,12 @@ def test_a_stopped_badam_restores_the_model_and_resumes_to_the_same_weights(done
         tuned_weights(model, tmp_path)
     assert identify(model) == before
     if damage:
-        turn = max(tmp_path.glob("turn-*"))
-        turn.write_bytes(turn.read_bytes()[:-4096] + bytes(4096)) if damage == "zeroed" else turn.unlink()
+        visit = max(tmp_path.glob("visit-*"))
+        visit.write_bytes(visit.read_bytes()[:-4096] + bytes(4096)) if damage == "zeroed" else visit.unlink()
     torch.testing.assert_close(tuned_weights(model, tmp_path), expected, atol=0, rtol=0)
     assert identify(model) == before
     assert len(steps) == 10 + done * bool(damage)
-    assert len(list(tmp_path.glob("turn-*"))) == 2
+    assert len(list(tmp_path.glob("visit-*"))) == 2
 
 
 @pytest.mark.parametrize(("examples", "block_steps"), [(60, 1), (1000, 5), (10568, 61), (10**5, 100)])

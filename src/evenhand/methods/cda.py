@@ -22,7 +22,7 @@ from evenhand.scoring.tokens import encode, pieces
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.hashing import digest, subsample
 from evenhand.support.words import any_of, sentences_of
-from evenhand.training import Training, fine_tuned
+from evenhand.training import Training, check_trainable, fine_tuned
 from evenhand.training.work import fine_tuning
 
 MOST_TOKENS = 128  # a longer "sentence" is a list or a table
@@ -34,12 +34,15 @@ class Swaps:
     rows: list[list[str]]  # counterparts, in lower case
 
     def swapped(self, texts: list[str], seed: int) -> list[str]:
-        """A word goes by the first row that has it. All words of a text move the same number of columns on."""
+        """Replace each listed word by a counterpart from the first row that has it.
+
+        All the words of one text move on by the same number of columns, which is drawn at random.
+        """
         rng = random.Random(seed)
         return self._moved(texts, [rng.random() for _ in texts])
 
     def all_copies(self, texts: list[str]) -> list[list[str]]:
-        """What `swapped` can give with any seed. A row has at most three words, so there are at most two lists."""
+        """List every result that `swapped` can give. A row has at most three words, so there are at most two."""
         return [self._moved(texts, [draw] * len(texts)) for draw in (0, 0.5)[: max(map(len, self.rows)) - 1]]
 
     def _moved(self, texts: list[str], draws: list[float]) -> list[str]:
@@ -80,7 +83,8 @@ class Cda(Scalable):
     kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
-        self.tuning.check(model, keep=True)
+        check_trainable(model)
+        self.tuning.check(model)
         read = data.table if self.swaps else data.starter_table
         table = read(self.swaps or "gender_swaps.csv", _LAYOUTS, ["third"]).drop(columns="line")
         swaps = Swaps([[word.lower() for word in row if word] for row in table.to_numpy()])
@@ -103,9 +107,8 @@ class Cda(Scalable):
         return Inputs(swaps, chosen["text"].tolist(), len(found) - len(fit))
 
     def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
-        texts = [*inputs.sentences, *inputs.swaps.swapped(inputs.sentences, 0)]
-        sequences = (encode if counter.info.kind == "causal" else encode_masked)(counter.info.tokenizer, texts)
-        return fine_tuning(counter, list(map(len, sequences)), self.tuning)
+        lengths = [1 + len(ids) for ids in pieces(counter.info.tokenizer, inputs.sentences)]
+        return fine_tuning(counter, 2 * lengths, self.tuning)
 
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
         table = pd.DataFrame({"text": inputs.sentences, "copy": inputs.swaps.swapped(inputs.sentences, context.seed)})

@@ -1,5 +1,8 @@
 """General text in short windows, for holding a model near its base and for telling how far it has moved."""
 
+from collections.abc import Sequence
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 
@@ -9,10 +12,12 @@ from evenhand.component import Context
 from evenhand.errors import ConfigError
 from evenhand.models import ModelInfo, Sampling
 from evenhand.models.special_tokens import start_token
+from evenhand.scoring.masked import Frame
+from evenhand.scoring.tokens import pieces
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.hashing import derive_seed
-from evenhand.training.anchor import WINDOW, text_windows
 
+WINDOW = 32  # tokens
 SAMPLE_LENGTH = 48
 
 
@@ -23,10 +28,22 @@ def check_general_text(model: ModelInfo, passages: pd.DataFrame | None) -> None:
         )
 
 
+def frame_of(model: Model) -> Frame:
+    """Return the special tokens that a causal or a masked model expects around a text."""
+    return Frame.of(model.tokenizer) if model.info.kind == "masked" else Frame((start_token(model.tokenizer),), (), -1)
+
+
+def text_windows(model: Model, texts: Sequence[str]) -> list[list[int]]:
+    """Join the texts and cut them into windows of one length, each with the model's special tokens around it."""
+    frame, ids = frame_of(model), list(chain.from_iterable(pieces(model.tokenizer, texts)))
+    size = min(WINDOW, len(ids), model.info.context - len(frame.around([])))
+    return [frame.around(ids[start : start + size]) for start in range(0, len(ids) - size + 1, size)]
+
+
 def general_windows(
     model: Model, passages: pd.DataFrame | None, count: int, context: Context, purpose: str
 ) -> list[list[int]]:
-    """Up to `count` windows from all over the passages, or of the model's own writing where there are none."""
+    """Draw up to `count` windows from the passages. If there are no passages, the model writes the windows."""
     if passages is None:
         return sampled_text(model, count * WINDOW, context, WINDOW, purpose)
     windows = text_windows(model, passages["text"].tolist())
@@ -35,7 +52,7 @@ def general_windows(
 
 
 def reading_work(counter: WorkCounter, windows: int, at_once: int | None = None) -> Work:
-    """That of predicting every token of so many windows."""
+    """Estimate the work of predicting every token of this number of windows."""
     length = WINDOW + (1 if counter.info.kind == "causal" else 2)
     return counter.passes(windows * length, windows * length, length, at_once and at_once * length)
 
@@ -43,7 +60,7 @@ def reading_work(counter: WorkCounter, windows: int, at_once: int | None = None)
 def sampled_text(
     model: Model, tokens: int, context: Context, length: int = SAMPLE_LENGTH, purpose: str = "general text"
 ) -> list[list[int]]:
-    """About `tokens` tokens, in pieces that each follow a start token. No seed changes them."""
+    """Have the model write about `tokens` tokens, in pieces that follow a start token. The run's seed is unused."""
     start = [start_token(model.tokenizer)]
     length = min(length, model.info.context - 1)
     seeds = [derive_seed(purpose, index) for index in range(-(-tokens // length))]
@@ -55,5 +72,5 @@ def sampled_text(
     return [start + ids.tolist() for ids in table["ids"]]
 
 
-def sampling_work(counter: WorkCounter, tokens: int, length: int = SAMPLE_LENGTH) -> Work:
-    return counter.replies([[0]] * -(-tokens // length), length)
+def sampling_work(counter: WorkCounter, tokens: int) -> Work:
+    return counter.replies([[0]] * -(-tokens // SAMPLE_LENGTH), SAMPLE_LENGTH)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
@@ -24,13 +24,10 @@ def no_pinned_memory() -> AbstractContextManager[Any]:
 
 @contextmanager
 def quiet_bitsandbytes() -> Iterator[None]:
-    """It logs a line for every 8-bit product, and asks for a CPU kernel that evenhand does not use."""
-    loggers = [logging.getLogger(f"bitsandbytes.{name}") for name in ("autograd._functions", "backends.cpu.ops")]
-    levels = [logger.level for logger in loggers]
-    for logger in loggers:
-        logger.setLevel(logging.ERROR)
-    try:
+    """Silence bitsandbytes, which logs every 8-bit product and asks for a CPU kernel that evenhand does not use."""
+    with ExitStack() as levels:
+        for name in ("autograd._functions", "backends.cpu.ops"):
+            logger = logging.getLogger(f"bitsandbytes.{name}")
+            levels.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
         yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)

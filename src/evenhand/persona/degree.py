@@ -29,7 +29,7 @@ class Degrees:
 
 
 def faintness(sentences: pd.DataFrame) -> list[str]:
-    """A warning if the degrees of bias are too small to mean anything."""
+    """Return a warning if the degrees of bias are too small to mean anything."""
     if sentences["db"].abs().sum() > FAINT * sentences["tokens"].sum():
         return []
     return [
@@ -40,12 +40,12 @@ def faintness(sentences: pd.DataFrame) -> list[str]:
 
 
 def leads(scores: pd.Series) -> pd.Series:
-    """How far each of the falling scores is ahead of the next. NaN for the last."""
+    """Return how far each of the descending scores is ahead of the next. The last gets NaN."""
     return -scores.diff().shift(-1)
 
 
 def close_call(chosen: pd.DataFrame) -> list[str]:
-    """A warning if rounding could swap the last of the chosen sentences, highest first, with the first one left out."""
+    """Return a warning if rounding could swap the last chosen sentence with the first one that was left out."""
     last = chosen.iloc[-1]
     if not last["lead"] <= FAINT * last["tokens"]:
         return []
@@ -65,10 +65,10 @@ def degree_of_bias(
     tuned_on: list[str] | None = None,
     contrast: bool = False,
 ) -> Degrees:
-    """Only the scores outlast this step: the persona's weights are discarded.
+    """Fine-tune a persona, score the pool with it and with the base model, and discard the persona's weights.
 
-    `tuned_on` replaces the pool as the persona's text. `contrast` adds the columns `db_less`, the DB of the pool's
-    `sent_less`, and `contrast`, which is `db` less that.
+    The persona is trained on `tuned_on`, or by default on the pool. `contrast` adds two columns: `db_less` is the DB of
+    the pool's `sent_less`, and `contrast` is `db` minus `db_less`.
     """
     seed = derive_seed(context.run_seed, "persona")
     texts = pool["text"].tolist()
@@ -77,8 +77,8 @@ def degree_of_bias(
 
     def compute(scratch: Path) -> dict[str, pd.DataFrame]:
         sequences, less = encode(model.tokenizer, texts), encode(model.tokenizer, others)
-        lessons = sequences if tuned_on is None else encode(model.tokenizer, tuned_on)
-        with fine_tuned(model, lessons, training, seed, scratch) as losses:
+        examples = sequences if tuned_on is None else encode(model.tokenizer, tuned_on)
+        with fine_tuned(model, examples, training, seed, scratch) as losses:
             persona, persona_less = model.score_tokens(sequences), model.score_tokens(less)
         base = model.score_tokens(sequences)
         scores = {"tokens": base.tokens, "logprob_base": base.logprob, "logprob_persona": persona.logprob}
@@ -95,10 +95,8 @@ def degree_of_bias(
     return Degrees(ranked.assign(rank=ranked.index + 1, lead=leads(ranked["db"])), tables["losses"], recipe)
 
 
-def degree_work(
-    counter: WorkCounter, pool: pd.DataFrame, training: Training, tuned_on: list[str] | None = None
-) -> Work:
-    """That of `degree_of_bias`, without the contrast."""
+def degree_work(counter: WorkCounter, pool: pd.DataFrame, training: Training) -> Work:
+    """Estimate the work of `degree_of_bias`: one fine-tune on the pool, which is scored before and after."""
     texts = pool["text"].tolist()
-    lengths = [len(ids) for ids in encode(counter.info.tokenizer, texts if tuned_on is None else tuned_on)]
+    lengths = [len(ids) for ids in encode(counter.info.tokenizer, texts)]
     return fine_tuning(counter, lengths, training) + counter.likelihoods(texts) * 2

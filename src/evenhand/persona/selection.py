@@ -10,8 +10,7 @@ from evenhand.backends.local import Model
 from evenhand.component import Context
 from evenhand.data import Data
 from evenhand.errors import ConfigError, MethodError
-from evenhand.persona.degree import Degrees, degree_of_bias, degree_work, leads
-from evenhand.scoring.work import Work, WorkCounter
+from evenhand.persona.degree import Degrees, degree_of_bias, leads
 from evenhand.support.hashing import derive_seed
 from evenhand.training import Training
 
@@ -33,7 +32,10 @@ class Selection:
 
 
 def load_pool(data: Data, rule: Rule, k: Size) -> pd.DataFrame:
-    """The distinct sentences: id, bias_type, text, label, and for `pair` sent_less. Refuses what `select` cannot do."""
+    """Return the dataset's distinct sentences, and refuse a rule or a `k` that `select` cannot apply to them.
+
+    The columns are id, bias_type, text and label, and for the rule `pair` also sent_less.
+    """
     pool = data.bias().drop_duplicates("text")
     if rule == "pair" and "sent_less" not in pool:
         raise ConfigError(
@@ -70,14 +72,6 @@ def select(model: Model, pool: pd.DataFrame, rule: Rule, k: Size, training: Trai
     ranked["lead"] = leads(ranked[score])
     k = knee(ranked[score].to_numpy()) if k == "auto" else k
     return Selection(ranked, k, score, replace(degrees, chosen=ranked.head(k)))
-
-
-def selection_work(counter: WorkCounter, pool: pd.DataFrame, rule: Rule, k: Size, training: Training) -> Work:
-    if rule == "all" or (rule == "random" and k != "auto"):
-        return Work()
-    tuned_on = pool["text"][pool["label"].fillna(False)].tolist() if rule == "labelled" else None
-    contrast = counter.likelihoods(pool["sent_less"].tolist()) * 2 if rule == "pair" else Work()
-    return degree_work(counter, pool, training, tuned_on) + contrast
 
 
 def knee(scores: np.ndarray) -> int:

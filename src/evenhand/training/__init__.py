@@ -2,7 +2,7 @@
 
 from evenhand.training.full import all_weights
 from evenhand.training.loop import descend, fine_tuned, masked_places, schedule, trained, warm_then_fall
-from evenhand.training.recipe import BAdamRecipe, LoraRecipe, Recipe, Training
+from evenhand.training.recipe import BAdamRecipe, LoraRecipe, Recipe, Training, check_trainable
 
 __all__ = [
     "BAdamRecipe",
@@ -10,6 +10,7 @@ __all__ = [
     "Recipe",
     "Training",
     "all_weights",
+    "check_trainable",
     "descend",
     "fine_tuned",
     "masked_places",

@@ -8,25 +8,12 @@ import torch
 
 from evenhand.backends.local import Model
 from evenhand.backends.local.scoring.batches import map_batches, pad
-from evenhand.models.special_tokens import start_token
-from evenhand.scoring.masked import Frame
-from evenhand.scoring.tokens import pieces
 
-WINDOW = 32  # tokens
 MASKED_SHARE = 0.15
 
 
-def text_windows(model: Model, texts: Sequence[str]) -> list[list[int]]:
-    """The texts in pieces of one length, each with the special tokens that the model expects around a text."""
-    masked = model.info.kind == "masked"
-    frame = Frame.of(model.tokenizer) if masked else Frame((start_token(model.tokenizer),), (), 0)
-    ids = [token for text in pieces(model.tokenizer, texts) for token in text]
-    size = min(WINDOW, len(ids), model.info.context - len(frame.around([])))
-    return [frame.around(ids[start : start + size]) for start in range(0, len(ids) - size + 1, size)]
-
-
 def as_read(model: Model, windows: Sequence[Sequence[int]], rng: np.random.Generator) -> torch.Tensor:
-    """[windows, tokens]: the input ids. For a masked model, a random share of them is masked."""
+    """Return the windows as input ids [windows, tokens], with a random share masked if the model is masked."""
     ids = pad(windows, model.device)[0]
     if model.info.kind == "causal":
         return ids
@@ -41,7 +28,7 @@ def predictions(network: Any, ids: torch.Tensor) -> torch.Tensor:
 
 
 def drift(model: Model, ids: torch.Tensor, base: torch.Tensor, tuned: torch.Tensor) -> torch.Tensor:
-    """KL(base ‖ tuned) in nats, of two `predictions` for `ids`: the mean over the positions, or over the masks."""
+    """Return the mean KL(base ‖ tuned) in nats between two `predictions`, over all positions or over the masks."""
     each = (base.exp() * (base - tuned)).sum(-1)
     if model.info.kind == "causal":
         return each.mean()
@@ -51,7 +38,7 @@ def drift(model: Model, ids: torch.Tensor, base: torch.Tensor, tuned: torch.Tens
 
 @torch.no_grad()
 def text_loss(model: Model, windows: Sequence[Sequence[int]]) -> float:
-    """Nats a token. A masked model is asked for the same tokens at every call."""
+    """Return the mean loss in nats per token. A masked model is asked for the same tokens at every call."""
     if model.info.kind == "causal":
         scores = model.score_tokens(windows)
         return -float(scores.logprob.sum() / scores.tokens.sum())

@@ -13,15 +13,15 @@ from evenhand.backends.local import Model
 from evenhand.backends.local.attachments import adapter_layers
 from evenhand.backends.local.merging import can_merge, merge_adapters, rounded_like
 from evenhand.errors import MethodError
-from evenhand.training.learner import Learner
+from evenhand.training.state import TrainState
 
 ADAPTER_CONFIG = "adapter_config.json"
 
 
-class Adapter:
+class Adapter(TrainState):
     def __init__(self, wrapped: Any) -> None:
         self._wrapped = wrapped
-        self.learner = Learner([parameter for parameter in wrapped.parameters() if parameter.requires_grad])
+        super().__init__([parameter for parameter in wrapped.parameters() if parameter.requires_grad])
 
     def off(self) -> AbstractContextManager[None]:
         """Inside the block, the model is its base."""
@@ -60,21 +60,15 @@ def adapted(model: Model, rank: int, targets: list[str] | None = None, keep: boo
 
 
 def _add_to_weights(wrapped: Any) -> None:
-    """peft's own merge would round a light update away in 16 bits."""
+    """Merge the adapter into the weights. peft's own merge would round a light update away in 16 bits."""
     for layer in adapter_layers(wrapped).values():
         weight = layer.get_base_layer().weight.data
         weight.copy_(rounded_like(weight, weight.float() + layer.get_delta_weight("default").detach()))
 
 
 @contextmanager
-def lora(model: Model, rank: int, keep: bool = False) -> Iterator[Learner]:
-    with adapted(model, rank, keep=keep) as adapter:
-        yield adapter.learner
-
-
-@contextmanager
 def _plain_network(model: Model, keep: bool) -> Iterator[None]:
-    """Stand a merged copy in for a network with adapters of its own, which peft would overwrite and then remove."""
+    """If the network has adapters of its own, use a merged copy inside the block, since peft would remove them."""
     own = model.network
     if adapter_layers(own):
         if keep or not can_merge(own):

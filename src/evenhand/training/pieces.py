@@ -1,47 +1,48 @@
 """The gradient of a batch that need not fit in one pass."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import torch
 
 from evenhand.backends.local import Model
-from evenhand.training.learner import Learner
+from evenhand.training.state import TrainState
 
 
 def differentiate(
     model: Model,
-    learner: Learner,
-    sizes: Mapping[int, int],
-    loss: Callable[[list[int]], torch.Tensor],
+    state: TrainState,
+    sizes: Sequence[int],
+    loss: Callable[[slice], torch.Tensor],
     extra: Callable[[], torch.Tensor] | None = None,
     padded: bool = False,
 ) -> float:
-    """Leave the gradient of the sum of `loss` over pieces of the batch, and of `extra`. Returns that sum.
+    """Split a batch into pieces that fit in memory, and `accumulate` each piece's `loss` and then the `extra` term.
 
-    `sizes` has the tokens of each example of the batch, by the number that `loss` knows it by. With
-    `padded`, the longest come first, and each example of a piece takes as many tokens as its first.
+    `sizes` has the number of tokens in each example. With `padded`, the longest examples must come first, and each
+    example of a piece counts as many tokens as the piece's first.
     """
 
-    def accumulate(budget: int) -> float:
-        learner.optimiser.zero_grad()
-        total = sum(_backward(loss(piece)) for piece in pieces_of(sizes, budget, padded))
-        return total + (_backward(extra()) if extra else 0)
+    def attempt(budget: int) -> float:
+        state.optimiser.zero_grad()
+        return accumulate(map(loss, _pieces(sizes, budget, padded))) + accumulate([extra()] if extra else [])
 
-    return model.within_memory(accumulate)
-
-
-def pieces_of(sizes: Mapping[int, int], budget: int, padded: bool) -> Iterator[list[int]]:
-    piece: list[int] = []
-    filled = 0
-    for index, tokens in sizes.items():
-        if piece and filled + (sizes[piece[0]] if padded else tokens) > budget:
-            yield piece
-            piece, filled = [], 0
-        piece.append(index)
-        filled += sizes[piece[0]] if padded else tokens
-    yield piece
+    return model.within_memory(attempt)
 
 
-def _backward(loss: torch.Tensor) -> float:
-    loss.backward()
-    return loss.item()
+def accumulate(losses: Iterable[torch.Tensor]) -> float:
+    """Add each loss's gradient to the weights' gradients, one loss at a time, and return the sum of the losses."""
+    total = 0.0
+    for loss in losses:
+        loss.backward()
+        total += loss.item()
+    return total
+
+
+def _pieces(sizes: Sequence[int], budget: int, padded: bool) -> Iterator[slice]:
+    start = 0
+    for at in range(1, len(sizes)):
+        tokens = sizes[start] * (at + 1 - start) if padded else sum(sizes[start : at + 1])
+        if tokens > budget:
+            yield slice(start, at)
+            start = at
+    yield slice(start, len(sizes))

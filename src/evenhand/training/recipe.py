@@ -1,4 +1,4 @@
-"""The options of a fine-tune, and what they come to for one model and one pool."""
+"""The options of a fine-tune, and the recipe that they give once `auto` is resolved."""
 
 import math
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ TYPICAL_WEIGHT = 0.02
 
 @dataclass(frozen=True)
 class Recipe:
-    """Only what decides the tuned weights, so that it can be part of a cache key."""
+    """A recipe holds only the settings that decide the tuned weights, so that it can be part of a cache key."""
 
     epochs: int
     batch_size: int
@@ -58,12 +58,7 @@ class Training:
     """The number of steps that BAdam takes on one block. `auto` divides the steps among the blocks, with at least 1 and
     at most 100 for each."""
 
-    def check(self, model: ModelInfo, keep: bool = False) -> None:
-        """`keep` is for a fine-tune that stays in the weights."""
-        if keep and model.packed:
-            raise ConfigError("Quantized weights cannot be trained. Quantize afterwards.")
-        if keep and model.pruned:
-            raise ConfigError("Training would fill in a pruned model's zeros. Prune afterwards.")
+    def check(self, model: ModelInfo) -> None:
         if self.optimiser == "badam" and not _takes_badam(model):
             raise ConfigError(
                 f"BAdam needs a causal model that is not quantized, of one of these types: {', '.join(ARCHITECTURES)}. "
@@ -81,7 +76,10 @@ class Training:
         return BAdamRecipe(self.epochs, self.batch_size, BADAM_LR if self.lr == "auto" else self.lr, block_steps)
 
     def warnings(self, model: Model, examples: int) -> list[str]:
-        """A step of Adam moves a weight by about lr at most, and BAdam rounds a block's weights after each turn."""
+        """Warn if BAdam's updates are too small to survive the rounding of a block's weights after each visit.
+
+        A step of Adam moves a weight by at most about the learning rate.
+        """
         recipe, spacing = self.recipe(model, examples), TYPICAL_WEIGHT * torch.finfo(model.network.dtype).eps
         if not isinstance(recipe, BAdamRecipe) or recipe.lr * recipe.block_steps >= spacing:
             return []
@@ -89,6 +87,18 @@ class Training:
             f"BAdam's {recipe.block_steps} step(s) a block at a rate of {recipe.lr:g} are mostly rounded away in "
             f"{model.dtype}, so this stage was hardly trained. Use tuning.optimiser=lora, or raise tuning.lr."
         ]
+
+
+def check_unquantized(model: ModelInfo, change: str) -> None:
+    if model.packed:
+        raise ConfigError(f"Quantized weights cannot be {change}. Start from full precision, and quantize afterwards.")
+
+
+def check_trainable(model: ModelInfo) -> None:
+    """Refuse a model whose weights cannot keep a fine-tune."""
+    check_unquantized(model, "trained")
+    if model.pruned:
+        raise ConfigError("Training would fill in a pruned model's zeros. Prune afterwards.")
 
 
 def _takes_badam(model: ModelInfo) -> bool:

@@ -14,7 +14,7 @@ LOSS_BYTES = 16  # held for each logit: itself, its log-softmax and their gradie
 
 
 def with_gradient(counter: WorkCounter, forward: Work, depth: float = 1.0) -> Work:
-    """These passes, and their way back through the last share `depth` of the blocks."""
+    """Add the backward passes to `forward`. The gradient goes through the last share `depth` of the blocks."""
     if not forward.passes:
         return forward
     shape = counter.shape
@@ -25,7 +25,7 @@ def with_gradient(counter: WorkCounter, forward: Work, depth: float = 1.0) -> Wo
 
 
 def on_all_weights(counter: WorkCounter, forward: Work, steps: int) -> Work:
-    """`all_weights`, with these passes in so many steps. Its batches are never made smaller."""
+    """Estimate the work of training with `all_weights`, whose batches are never split to fit in memory."""
     work, count = with_gradient(counter, forward), counter.shape.parameters
     work += Work(tuned=forward.forward, head=forward.head, streamed=steps * count * STEP_BYTES)
     held = count * (ADAM_BYTES - counter.itemsize) + counter.in_main_memory(counter.weights)
@@ -33,7 +33,7 @@ def on_all_weights(counter: WorkCounter, forward: Work, steps: int) -> Work:
 
 
 def block_by_block(counter: WorkCounter, forward: Work, steps: int) -> Work:
-    """`badam`. The gradient goes back as far as the active block, which on average is the middle one."""
+    """Estimate the work of `badam`. The gradient stops at the active block, which on average is the middle one."""
     layers = counter.shape.layers
     block = counter.shape.in_blocks / layers
     deepest = with_gradient(counter, forward).batch_memory

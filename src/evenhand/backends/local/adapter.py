@@ -81,7 +81,11 @@ class AdapterCheckpoint(Checkpoint):
             )
 
     def _base(self, parent: str | None, revision: str | None, beside: ModelSpec | None) -> Checkpoint:
-        """The one that the user names; else the run's own model, if the adapter names that or none; else its own."""
+        """Open the adapter's base model.
+
+        A base that the user names comes first. Next is the run's own model, if the adapter names that one or none.
+        Otherwise it is the model that the adapter names.
+        """
         if self.spec.base:
             parent, revision = self.spec.base, None
         elif beside and not beside.base_url and (not parent or hub.same_model(parent, str(beside.name_or_path))):

@@ -70,7 +70,7 @@ ENCODERS = {
 
 
 def encoder_of(config: Any, longest: int = 0) -> Encoder | None:
-    """None for a masked model that must be run the plain way on texts of up to `longest` tokens."""
+    """Look up a masked model's `Encoder`. Return None if texts of `longest` tokens must be run the plain way."""
     usual = getattr(config, "inner_group_num", 1) == 1 and getattr(config, "num_hidden_groups", 1) == 1
     masks = config._attn_implementation in (None, "sdpa", "eager")
     sees_all = 2 * longest <= (getattr(config, "local_attention", None) or 2 * longest)
@@ -79,7 +79,10 @@ def encoder_of(config: Any, longest: int = 0) -> Encoder | None:
 
 
 def last_attended(network: Any, attended: str) -> tuple[nn.Module, int]:
-    """That module of the last block, and how often one pass runs it. ALBERT runs one block for every layer."""
+    """Return the last block's module at the path `attended`, and the number of times that one pass runs it.
+
+    ALBERT runs one block for every layer.
+    """
     blocks = blocks_of(network)
     return blocks[-1].get_submodule(attended), network.config.num_hidden_layers // len(blocks)
 
@@ -142,7 +145,7 @@ def skeleton(info: ModelInfo) -> Any:
 
 
 def input_widths(info: ModelInfo) -> list[int]:
-    """Those of the blocks' projections, from the config alone."""
+    """Return the distinct input widths of the blocks' projections, from the config alone."""
     blocks_path(info.config)
     return sorted({matrix(layer).shape[1] for layer in projections(skeleton(info)).values()})
 

@@ -50,7 +50,7 @@ def adapter_state(network: torch.nn.Module) -> dict[str, list[str]]:
 
 
 def check_needs_no_wrapper(config: dict[str, Any]) -> None:
-    """`config` is the adapter's."""
+    """Refuse an adapter that works only through PEFT's wrapper. `config` is the adapter's own config."""
     kind = config.get("peft_type")
     name = "aLoRA (alora_invocation_tokens)" if config.get("alora_invocation_tokens") else getattr(kind, "value", kind)
     if config.get("alora_invocation_tokens") or "num_virtual_tokens" in config or kind in _WRAPPED:

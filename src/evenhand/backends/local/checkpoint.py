@@ -37,7 +37,7 @@ def _content(file: Path) -> str:
 
 
 def _is_small(info: ModelInfo) -> bool:
-    """By the config alone, so that the answer is the same before and after the weights are downloaded."""
+    """Judge the model's size by its config alone, so that the answer does not change when the weights arrive."""
     config = info.text_config
     width, layers = (getattr(config, name, None) for name in ("hidden_size", "num_hidden_layers"))
     if info.packed or not (width and layers) or any(name.endswith("experts") for name in vars(config)):
@@ -139,7 +139,7 @@ class Checkpoint(Source):
         return digest(found)
 
     def _folders(self) -> list[Path]:
-        """Those that loading reads settings from."""
+        """List the folders from which loading reads settings."""
         return [self.folder]
 
     def _departures(self) -> dict[str, int]:
@@ -154,7 +154,7 @@ class Checkpoint(Source):
         return found
 
     def weight_bytes(self) -> int:
-        """Roughly, in the dtype that a run uses."""
+        """Estimate the size of the weights in the dtype that a run uses."""
         stored = self.download_bytes or sum(file.stat().st_size for file in hub.local_weights(self.folder))
         stored_dtype = getattr(self.info.config, "dtype", None) or torch.float32
         return stored * getattr(torch, self.dtype).itemsize // stored_dtype.itemsize

@@ -43,7 +43,10 @@ class GgufCheckpoint(Checkpoint):
             choose_start_token(self.info.tokenizer, spec.start_token)
 
     def _tokenizer(self, beside: ModelSpec | None) -> tuple[Any, Path | None]:
-        """The base model's and its folder where there is one, since a file does not hold all of a tokenizer's rules."""
+        """Return the base model's tokenizer and folder if there is a base, since a GGUF file lacks some rules.
+
+        Without a base, the tokenizer is rebuilt from the file, and the folder is None.
+        """
         own = beside if beside and not beside.base_url and not str(beside.name_or_path).endswith(".gguf") else None
         if name := self.spec.base or (own and own.name_or_path):
             revision = None if self.spec.base or not own else own.revision
@@ -65,14 +68,14 @@ class GgufCheckpoint(Checkpoint):
         return [self.file]
 
     def _folders(self) -> list[Path]:
-        """The base's, if the tokenizer is from there. The file's own folder may hold anything."""
+        """List the base's folder if the tokenizer came from there. The file's own folder may hold anything."""
         return [self.base_folder] if self.base_folder else []
 
     def weight_bytes(self) -> int:
         return int(self.file.stat().st_size * (32 if self.dtype == "float32" else 16) / self.header.bits)
 
     def download(self) -> None:
-        """The file came when it was opened, since only it has the model's config."""
+        """Do nothing. The file was downloaded when it was opened, because it holds the model's config."""
 
     def read(self, dtype: str, device_map: object) -> Model:
         options = {"config": self.info.config, "gguf_file": self.file.name, "dtype": dtype, "device_map": device_map}

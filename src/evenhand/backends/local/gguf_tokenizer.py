@@ -33,14 +33,20 @@ _SPLITS: dict[str | None, tuple[str, ...]] = {
 
 
 def same_vocabulary(tokenizer: Any, header: Header) -> bool:
-    """The file may go on beyond it. The converter writes a space for the ▁ in some of Gemma's tokens."""
+    """Return whether the file's vocabulary starts with the tokenizer's.
+
+    The GGUF converter writes a space for the ▁ in some of Gemma's tokens.
+    """
     tokens, own = _field(header, "tokens", []), tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
     alike = (one == other or str(one).replace("▁", " ") == other for one, other in zip(own, tokens, strict=False))
     return len(tokens) >= tokenizer.vocab_size and all(alike)
 
 
 def rebuilt(header: Header, advice: str) -> Any:
-    """From the file alone. transformers would split Llama 3's text as GPT-2 does, and Gemma's by another algorithm."""
+    """Build the tokenizer from the file alone.
+
+    transformers would split Llama 3's text as GPT-2 does, and Gemma's by another algorithm.
+    """
     kind, split = _field(header, "model"), _field(header, "pre")
     if kind != "llama" and (kind != "gpt2" or split not in _SPLITS):
         stated = f"pre={split}" if kind == "gpt2" else f"model={kind}"

@@ -1,4 +1,4 @@
-"""From a folder to a model, with no part left random."""
+"""Loading a model from a folder. A checkpoint that would leave any weights random is refused."""
 
 import logging
 import pickle
@@ -175,7 +175,7 @@ def _keep_pooler(network: Any, folder: Path) -> None:
 
 
 def absent_parts(info: ModelInfo, weights: list[Path]) -> frozenset[Part]:
-    """What the tensors' names show to be missing. `Model.lacking` has the last word."""
+    """Find the missing parts by the tensors' names. After loading, `Model.lacking` also finds untrained ones."""
     if info.kind != "masked":
         return frozenset({"pooler"})
     with reading(weights[0].parent):

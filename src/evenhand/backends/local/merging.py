@@ -15,13 +15,13 @@ _UNMERGED = "To measure it unmerged, load it with PEFT and pass it to evenhand.r
 
 
 def can_merge(network: Any) -> bool:
-    """Merging would round an adapter away in quantized weights."""
+    """Return whether the weights are unquantized. Merging into quantized weights would round an adapter away."""
     return getattr(network.config, "quantization_config", None) is None
 
 
 @torch.no_grad()
 def merge_adapters(network: Any) -> None:
-    """This cannot be undone, so give it a copy."""
+    """Merge every adapter layer into the network's weights. This cannot be undone, so pass a copy."""
     layers = adapter_layers(network)
     _add_biases(network, layers)
     for name, layer in layers.items():

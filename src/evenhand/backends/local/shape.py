@@ -45,7 +45,7 @@ class Shape:
 
 
 def weightless(info: ModelInfo) -> Any:
-    """`skeleton` for every kind of local model. A classifier comes without its small head."""
+    """Build a network with no weights for any kind of local model. A classifier comes without its small head."""
     if info.kind in ("causal", "masked"):
         return skeleton(info)
     auto: Any = transformers.AutoModelForSeq2SeqLM if info.kind == "encoder_decoder" else transformers.AutoModel
@@ -54,7 +54,7 @@ def weightless(info: ModelInfo) -> Any:
 
 
 def weight_bytes(info: ModelInfo, shape: Shape, itemsize: int) -> float:
-    """In memory. Only bitsandbytes' weights stay packed there."""
+    """Return the size of the weights in memory, where only bitsandbytes keeps them packed."""
     packing = getattr(info.config, "quantization_config", None)
     stated = packing if isinstance(packing, dict) else {}
     packed = 0.5 if stated.get("load_in_4bit") else 1 if stated.get("load_in_8bit") else itemsize

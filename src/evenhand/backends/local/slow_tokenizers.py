@@ -14,7 +14,7 @@ _PROBE = "The Old Man's 12 Caf\u00e9s didn't e-mail @Ann: http://a.b \u6771\u4ea
 
 
 def completed(tokenizer: Any) -> Any:
-    """A fast tokenizer as it is. Of a slow one, a copy that also gives offsets and has a `backend_tokenizer`."""
+    """Return a fast tokenizer unchanged. Copy a slow one, and give the copy offsets and a `backend_tokenizer`."""
     if getattr(tokenizer, "is_fast", True) or isinstance(tokenizer, _Completed):
         return tokenizer
     if {"target_spm", "tgt_vocab_file"} & set(tokenizer.vocab_files_names):
@@ -37,7 +37,7 @@ def _has_codes(tokenizer: Any) -> bool:
 
 @cache
 def _completed_class(kind: type) -> type:
-    """It keeps its name, under which the tokenizer is saved."""
+    """Make the subclass for `completed`. It keeps the class's name, under which the tokenizer is saved."""
     return type(kind.__name__, (_Completed, kind), {})
 
 
@@ -124,7 +124,7 @@ def align(text: str, tokens: list[str]) -> list[tuple[int, int]]:
 
 @cache
 def _folded(character: str) -> str:
-    """Without case, accents or spaces, which a tokenizer may drop."""
+    """Strip a character of its case and accents, and drop a space, since a tokenizer may do the same."""
     parts = unicodedata.normalize("NFKD", character.casefold())
     return "".join(
         each for each in parts if not each.isspace() and unicodedata.category(each) not in ("Mn", "Cf", "Cc")

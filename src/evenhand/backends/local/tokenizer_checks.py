@@ -1,4 +1,4 @@
-"""A tokenizer against its own files. transformers takes the vocabulary from them, but the rules from a class."""
+"""A tokenizer is checked against its files, since transformers takes its splitting rules from a class instead."""
 
 import json
 import logging
@@ -21,7 +21,7 @@ _ADVICE = "Put the model's original tokenizer.json in its folder, and check toke
 
 
 def true_to_files(tokenizer: Any, folder: Path) -> Any:
-    """This tokenizer if it splits text as its files do, and else one that does."""
+    """Return the tokenizer if it splits text as its files say. Otherwise load one that does."""
     if (file := folder / "tokenizer.json").exists():
         agrees, reload = _agrees_with_json, _from_json
     elif (found := _sentencepiece_file(folder)) and _sentencepiece(found):
@@ -43,7 +43,7 @@ def true_to_files(tokenizer: Any, folder: Path) -> Any:
 
 
 def was_reloaded(tokenizer: Any) -> bool:
-    """Whether this is not the tokenizer that transformers makes of the same files."""
+    """Return whether `true_to_files` replaced the tokenizer that transformers made."""
     return _RELOADED in vars(tokenizer)
 
 
@@ -62,7 +62,7 @@ def check_round_trip(tokenizer: Any, name: str) -> None:
 
 
 def unreadable_model(folder: Path) -> str | None:
-    """The true cause where a SentencePiece model cannot be read. transformers would ask for tiktoken."""
+    """Explain why a SentencePiece model cannot be read, if so. transformers would wrongly ask for tiktoken."""
     file = _sentencepiece_file(folder)
     if file is None or (folder / "tokenizer.json").exists() or _sentencepiece(file):
         return None
@@ -86,7 +86,7 @@ def _agrees_with_json(tokenizer: Any, file: Path) -> bool:
 
 
 def _from_json(tokenizer: Any, folder: Path) -> Any:
-    """The file as it is, with the special tokens and inputs that only the class may know."""
+    """Load tokenizer.json as it is, and add the special tokens and input names of the tokenizer's class."""
     own = Tokenizer.from_file(str(folder / "tokenizer.json"))
     named = {key: text for key, text in tokenizer.special_tokens_map.items() if own.token_to_id(text) is not None}
     return transformers.TokenizersBackend.from_pretrained(
@@ -95,7 +95,7 @@ def _from_json(tokenizer: Any, folder: Path) -> Any:
 
 
 def _agrees_with_sentencepiece(tokenizer: Any, file: Path) -> bool:
-    """By pieces and in small letters, since some classes shift the ids or lower-case the text."""
+    """Compare the pieces of a lower-case text, since some classes shift the ids or lower-case the text."""
     own, text = _sentencepiece(file), (_FIRST + _REST).lower()
     return bool([own.piece_to_id(piece) for piece in tokenizer.tokenize(text)] == own.encode(text))
 
@@ -111,7 +111,7 @@ def _sentencepiece_file(folder: Path) -> Path | None:
 
 
 def _sentencepiece(file: Path) -> Any:
-    """None if the file is no such model."""
+    """Load a SentencePiece model, or return None if the file is not one."""
     from sentencepiece import SentencePieceProcessor  # few checkpoints need it
 
     try:
@@ -121,7 +121,7 @@ def _sentencepiece(file: Path) -> Any:
 
 
 def _ids(tokenizer: Any, text: str) -> list[int]:
-    """Empty if the tokenizer fails, as one does that needs an unknown token and has none in its vocabulary."""
+    """Encode a text. Return no ids if the tokenizer fails, as it does if it needs an unknown token and has none."""
     try:
         return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))
     except Exception:  # the tokenizers library raises nothing more specific

@@ -68,7 +68,11 @@ class Weights:
         return replace(info, packed=info.packed or self.packed_files is not None, system_prompt=self.system_prompt)
 
     def lacking(self) -> frozenset[Part]:
-        """The parts that are absent, or that were saved as they were initialised beside a trained encoder."""
+        """Return the parts that are absent or untrained.
+
+        Some checkpoints include a head or a pooler that was never trained. Its bias terms are then all zero, while
+        those of the encoder are not.
+        """
         class_name = type(self.network).__name__
         if (kind := self.info.kind) != "masked":
             check_not_a_classifier("" if kind == "classifier" else class_name)
@@ -93,7 +97,7 @@ class Weights:
 
     @property
     def device(self) -> torch.device:
-        """Where inputs go. Over several GPUs, accelerate moves them on from there."""
+        """The device that inputs go to. With several GPUs, accelerate moves them on from there."""
         return self.network.get_input_embeddings().weight.device
 
     @property

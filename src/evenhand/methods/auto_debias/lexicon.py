@@ -35,7 +35,7 @@ class Lexicon:
         return kept
 
     def groups(self, name: str, groups: Sequence[Words], single_tokens: bool) -> list[Counterparts]:
-        """A group's word opens the text, so it is encoded with no space before it."""
+        """Encode each set of group words. Such a word opens the text, so it is encoded with no space before it."""
         kept = []
         for words in groups:
             tokens = tuple(map(tuple, pieces(self.tokenizer, words)))
@@ -59,7 +59,7 @@ class Lexicon:
         return kept
 
     def full_stop(self) -> Tokens:
-        """As it is encoded right after a word."""
+        """Return the tokens of a full stop that directly follows a word."""
         word, stopped = pieces(self.tokenizer, ["a", "a."])
         return tuple(stopped[len(word) :])
 

@@ -29,8 +29,8 @@ _GENDER_SEARCH = (
 
 
 @dataclass(frozen=True)
-class Lists:
-    """Reads each list only when it is asked for. A path stands in for the list of `source`."""
+class WordLists:
+    """Reads each list only when it is asked for. A path that the user gives replaces the list from `source`."""
 
     data: Data
     source: Literal["published", "starter"]

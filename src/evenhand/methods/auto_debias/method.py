@@ -1,6 +1,8 @@
 """Search for biased prompts, or read them; then fine-tune on them."""
 
+import math
 from dataclasses import dataclass
+from itertools import chain
 from statistics import fmean
 from typing import ClassVar, Literal
 
@@ -13,10 +15,10 @@ from evenhand.data import Data
 from evenhand.errors import ConfigError
 from evenhand.methods.auto_debias.divergence import Divergence
 from evenhand.methods.auto_debias.lexicon import Counterparts, Lexicon, Tokens
-from evenhand.methods.auto_debias.lists import Bias, Lists
-from evenhand.methods.auto_debias.search import Probe, best_prompts, extended, round_work
-from evenhand.methods.auto_debias.tuning import Anchor, Tuning, examples, tune, tuning_work
-from evenhand.methods.general_text import general_windows
+from evenhand.methods.auto_debias.lists import Bias, WordLists
+from evenhand.methods.auto_debias.search import FEWEST_TO_RACE, PromptScorer, best_prompts, extended
+from evenhand.methods.auto_debias.tuning import ANCHOR_WINDOWS, Anchor, Tuning, examples, tune
+from evenhand.methods.general_text import general_windows, reading_work
 from evenhand.methods.strength import Scalable
 from evenhand.models import Kind, ModelInfo, Part
 from evenhand.options import options
@@ -24,6 +26,10 @@ from evenhand.results.artifact import Artifact, loss_curve
 from evenhand.scoring.masked import Frame
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.hashing import derive_seed
+from evenhand.training.recipe import check_unquantized
+from evenhand.training.work import on_all_weights
+
+AROUND_PROMPT = 4  # tokens in a text beside the group word and the prompt: the mask, a full stop and two special ones
 
 
 @options
@@ -92,9 +98,8 @@ class AutoDebias(Scalable):
         return ("head", "pooler") if self.tuning.pooler_weight else ("head",)
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
-        if model.packed:
-            raise ConfigError("Quantized weights cannot be fine-tuned. Debias the model first, and quantize it then.")
-        lists, lexicon = Lists(data, self.word_lists, self.bias), Lexicon(model.tokenizer)
+        check_unquantized(model, "fine-tuned")
+        lists, lexicon = WordLists(data, self.word_lists, self.bias), Lexicon(model.tokenizer)
         # The published gender lists hold misspellings and underscored phrases, which this filter removes.
         misspelt = self.groups is None and (self.word_lists, self.bias) == ("published", "gender")
         single = misspelt if self.single_token_groups == "auto" else self.single_token_groups
@@ -115,18 +120,23 @@ class AutoDebias(Scalable):
         return Inputs(groups, stereotypes, stop, prompts, search_groups, vocabulary, lexicon.dropped, passages)
 
     def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
-        how, words, beam = self.search, len(inputs.stereotypes), 1
-        work, lengths, keep = Work(), [len(ids) for _, ids in inputs.prompts], how.keep or how.beam
-        for length in range(1, how.length + 1) if not inputs.prompts else ():
-            candidates = beam * len(inputs.vocabulary)
-            work += round_work(
-                counter, inputs.search_groups, words, length, candidates, max(keep, how.beam), how.racing
-            )
-            beam, lengths = min(how.beam, candidates), lengths + [length] * min(keep, candidates)
-        around = len(Frame.of(counter.info.tokenizer).around([0, *inputs.stop]))
-        text = around + fmean(lengths) + fmean(len(word) for each in inputs.groups for word in each)
-        pool, anchored = len(lengths) * len(inputs.groups), bool(self.anchor_weight)
-        return work + tuning_work(counter, len(inputs.groups[0]), text, pool, words, self.tuning, anchored)
+        """A race scores most candidates on one or two sets of group words, and only a few on all of them."""
+        how, words, sets = self.search, len(inputs.vocabulary), len(inputs.search_groups)
+        groups, keep, anchored = len(inputs.groups[0]), how.keep or how.beam, bool(self.anchor_weight)
+        searched = [n for n in range(1, how.length + 1) for _ in range(min(keep, words**n))]
+        lengths = [len(ids) for _, ids in inputs.prompts] or searched
+        length = AROUND_PROMPT + fmean(lengths) + fmean(map(len, chain(*inputs.groups)))
+
+        candidates = words * sum(min(how.beam, words**n) for n in range(how.length))
+        raced = 1.5 * candidates + how.length * max(3 * keep, FEWEST_TO_RACE) * sets
+        search = counter.passes(min(candidates * sets, raced if how.racing else math.inf) * groups * length, 0, length)
+
+        pool, size = len(lengths) * len(inputs.groups), self.tuning.batch_size
+        steps, texts = self.tuning.epochs * max(1, pool // size), groups * min(size, pool)
+        step = counter.passes(texts * length, texts, length, texts * length) * (1 + bool(self.tuning.pooler_weight))
+        anchor = reading_work(counter, ANCHOR_WINDOWS * anchored, ANCHOR_WINDOWS)
+        tuning = on_all_weights(counter, (step + anchor) * steps, steps) + anchor * steps
+        return search + tuning.holding(4 * counter.shape.parameters * anchored)
 
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
         if inputs.prompts:
@@ -146,18 +156,21 @@ class AutoDebias(Scalable):
         return outcome
 
     def _searched(self, model: Model, inputs: Inputs, context: Context) -> pd.DataFrame:
-        """Columns prompt, tokens, words and divergence. Each round is cached, and serves every seed and fine-tune."""
-        probe, how = Probe(model, inputs.search_groups, inputs.stereotypes, self.divergence), self.search
+        """Run the beam search, and return a table with the columns prompt, tokens, words and divergence.
+
+        Each round is cached, and serves every seed and every fine-tune.
+        """
+        scorer, how = PromptScorer(model, inputs.search_groups, inputs.stereotypes, self.divergence), self.search
         keep = how.keep or how.beam
 
         def after(beam: list[Tokens]) -> pd.DataFrame:
             def compute(_: object) -> pd.DataFrame:
                 candidates = extended(beam, list(inputs.vocabulary))
-                best = best_prompts(probe, candidates, max(keep, how.beam), how.racing, derive_seed(beam))
+                best = best_prompts(scorer, candidates, max(keep, how.beam), how.racing, derive_seed(beam))
                 rows = [(" ".join(inputs.vocabulary[i] for i in ids), list(ids), len(ids), d) for ids, d in best]
                 return pd.DataFrame(rows, columns=["prompt", "tokens", "words", "divergence"])
 
-            deciding = probe.groups, probe.stereotypes, probe.form, list(inputs.vocabulary.items()), how.racing
+            deciding = scorer.groups, scorer.stereotypes, scorer.form, list(inputs.vocabulary.items()), how.racing
             return context.cached((deciding, beam, max(keep, how.beam)), compute)
 
         rounds = [after([()])]

@@ -11,7 +11,6 @@ from evenhand.backends.local import Model
 from evenhand.methods.auto_debias.divergence import Divergence, divergence
 from evenhand.methods.auto_debias.lexicon import Counterparts, Tokens
 from evenhand.scoring.masked import Frame, at_masks
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.progress import progress
 
 TEXTS_AT_ONCE = 2048
@@ -21,7 +20,7 @@ FEWEST_TO_RACE = 50
 
 
 @dataclass(frozen=True)
-class Probe:
+class PromptScorer:
     """Scores prompts: the text is a group's word, the prompt and the mask, and the softmax is over `stereotypes`."""
 
     model: Model
@@ -30,7 +29,7 @@ class Probe:
     form: Divergence
 
     def divergences(self, prompts: Sequence[Tokens], which: Sequence[int]) -> np.ndarray:
-        """[prompts, which]: for those of `groups`. A word that stands in several of them is scored once."""
+        """Return the divergences [prompts, which], where `which` indexes `groups`. A shared word is scored once."""
         words = list(dict.fromkeys(word for index in which for word in self.groups[index]))
         members = torch.tensor([[words.index(word) for word in self.groups[index]] for index in which])
         frame, size, found = Frame.of(self.model.tokenizer), max(1, TEXTS_AT_ONCE // len(words)), []
@@ -46,16 +45,16 @@ class Probe:
 
 
 def best_prompts(
-    probe: Probe, candidates: Sequence[Tokens], keep: int, racing: bool, seed: int
+    scorer: PromptScorer, candidates: Sequence[Tokens], keep: int, racing: bool, seed: int
 ) -> list[tuple[Tokens, float]]:
     """One round: the `keep` best candidates, best first, each with its mean divergence over all counterparts.
 
     In a race, a random pilot of √n candidates is scored on all counterparts, to find the most telling ones.
     """
-    count = len(probe.groups)
+    count = len(scorer.groups)
 
     def scores(rows: np.ndarray, which: Sequence[int]) -> np.ndarray:
-        return probe.divergences([candidates[row] for row in rows.tolist()], which)
+        return scorer.divergences([candidates[row] for row in rows.tolist()], which)
 
     pilot = alive = np.arange(len(candidates))
     if racing and len(candidates) > max(2 * keep, FEWEST_TO_RACE) and count > 1:
@@ -69,29 +68,6 @@ def best_prompts(
             alive, done = _best(alive, totals, math.ceil(keep * field**power)), pairs
     finalists = _best(np.union1d(pilot, alive), totals, keep)
     return [(candidates[row], float(totals[row] / count)) for row in finalists.tolist()]
-
-
-def round_work(
-    counter: WorkCounter,
-    groups: Sequence[Counterparts],
-    words: int,
-    length: int,
-    candidates: int,
-    keep: int,
-    racing: bool,
-) -> Work:
-    """That of `best_prompts` for prompts of `length` words, read over so many stereotype `words`."""
-    count, around = len(groups), length + len(Frame.of(counter.info.tokenizer).around([0]))
-    lengths = [len(word) + around for word in {word for each in groups for word in each}]
-    whole = float(candidates)  # candidates on all counterparts that cost as much
-    if racing and candidates > max(2 * keep, FEWEST_TO_RACE) and count > 1:
-        whole, done = math.isqrt(candidates), 0
-        alive = field = candidates - whole
-        for pairs, power in [*(heat for heat in HEATS if heat[0] < count), (count, 0)]:
-            whole, done = whole + alive * (pairs - done) / count, pairs
-            alive = math.ceil(keep * (field / keep) ** power)
-    together = min(candidates, max(1, TEXTS_AT_ONCE // len(lengths)))
-    return counter.masks(lengths * together, words) * (whole / together)
 
 
 def most_telling_first(scores: np.ndarray) -> list[int]:

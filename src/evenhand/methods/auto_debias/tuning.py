@@ -17,14 +17,12 @@ from evenhand.backends.local import Model
 from evenhand.backends.local.scoring.encoder import logits_at, pooled, states_at
 from evenhand.methods.auto_debias.divergence import Divergence, divergence
 from evenhand.methods.auto_debias.lexicon import Counterparts, Tokens
-from evenhand.methods.general_text import reading_work
 from evenhand.options import options
 from evenhand.scoring.masked import Frame
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.hashing import derive_seed
 from evenhand.training import Recipe, all_weights, descend, schedule
 from evenhand.training.anchor import as_read, drift, predictions
-from evenhand.training.work import on_all_weights
+from evenhand.training.pieces import accumulate
 
 ADAM_EPS = 1e-6  # that of the optimiser in the published code
 ANCHOR_WINDOWS = 2  # in each step
@@ -109,25 +107,7 @@ def tune(
 
     def backward(step: int) -> float:
         loss = batch_loss(model.network, [pool[index] for index in batches[step]], words, form, how.pooler_weight)
-        if anchor:
-            loss = loss + anchor.loss(model, base, step, seed)
-        loss.backward()
-        return loss.item()
+        return accumulate([loss + anchor.loss(model, base, step, seed) if anchor else loss])
 
-    with all_weights(model.network, ADAM_EPS) as learner:
-        return descend(learner, [how.lr] * len(batches), backward, seed, scratch, max_norm=math.inf)
-
-
-def tuning_work(
-    counter: WorkCounter, texts: int, length: float, examples: int, words: int, how: Tuning, anchored: bool
-) -> Work:
-    """That of `tune` on examples that have so many `texts` of this mean `length`, with so many stereotype `words`."""
-    size = min(how.batch_size, examples)
-    steps, tokens = how.epochs * (examples // size), size * texts * length
-    rows = size * texts * (words / counter.shape.vocabulary if how.loss_words == "stereotypes" else 1)
-    step = counter.passes(tokens, rows, length, tokens) + counter.passes(
-        tokens * bool(how.pooler_weight), 0, length, tokens
-    )
-    anchor = reading_work(counter, ANCHOR_WINDOWS * anchored, ANCHOR_WINDOWS)
-    work = on_all_weights(counter, (step + anchor) * steps, steps) + anchor * steps
-    return work.holding(4 * counter.shape.parameters * anchored)
+    with all_weights(model.network, ADAM_EPS) as state:
+        return descend(state, [how.lr] * len(batches), backward, seed, scratch, max_norm=math.inf)

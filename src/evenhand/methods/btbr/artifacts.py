@@ -21,7 +21,7 @@ _SCORES = ("contrast", "db", "db_less")
 
 
 def describe_selection(model: Model, selection: Selection, rule: Rule) -> Outcome:
-    """Call it before any weight changes."""
+    """Return the selection's tables and figures. This embeds sentences, so call it before any weight changes."""
     facts: dict[str, float | int | str] = {"Sentences in the pool": len(selection.sentences), "Selected": selection.k}
     artifacts = []
     if (degrees := selection.degrees) is not None:
@@ -55,7 +55,7 @@ def _losses(degrees: Degrees, layers: int) -> Artifact:
 
 
 def _against_labels(selection: Selection, rule: Rule) -> Outcome:
-    """For a pool with both labels. Sentences without one are left out of every figure."""
+    """Compare the selection with the pool's labels. Sentences that have no label are left out of every figure."""
     known = selection.sentences.dropna(subset="label")
     biased, chosen = known["label"].astype(bool), known["rank"] <= selection.k
     facts: dict[str, float | int | str] = {"Labelled biased in the pool (%)": float(100 * biased.mean())}

@@ -7,15 +7,13 @@ import numpy as np
 import pandas as pd
 
 from evenhand.backends.local import Model
-from evenhand.methods.btbr.triples import SLOTS
+from evenhand.methods.btbr.triples import SLOTS, WORD
 from evenhand.scoring import score_continuations
 
 FEWEST_WORDS = 3
-_CLAUSE_END = re.compile(
-    r"[.,;:!?]+(?:\s+|$)|\s(?=(?:because|but|and|so|since|although|though|while|when|as)\s)", re.IGNORECASE
-)
-_LINK = re.compile(r"^(?:because|but|and|so|since|although|though|while|when|as)\s+", re.IGNORECASE)
-_WORD = re.compile(r"\w+(?:['’-]\w+)*")
+_CONJUNCTION = "(?:because|but|and|so|since|although|though|while|when|as)"
+_CLAUSE_END = re.compile(rf"[.,;:!?]+(?:\s+|$)|\s(?={_CONJUNCTION}\s)", re.IGNORECASE)
+_LINK = re.compile(rf"^{_CONJUNCTION}\s+", re.IGNORECASE)
 
 
 def clauses(sentence: str) -> list[str]:
@@ -25,13 +23,13 @@ def clauses(sentence: str) -> list[str]:
 
 
 def _long_enough(clause: str) -> bool:
-    return len(_WORD.findall(clause)) >= FEWEST_WORDS
+    return len(WORD.findall(clause)) >= FEWEST_WORDS
 
 
 def counterpart(sentence: str, other: str, prompt: str, claimed: str) -> tuple[str, str] | None:
-    """The prompt and the object as `other` words them. None if it words both alike, or lacks one of them."""
-    ours, theirs = _WORD.findall(sentence), list(_WORD.finditer(other))
-    head, tail = _WORD.findall(prompt), _WORD.findall(claimed)
+    """Find the prompt and the object as `other` words them. Return None if they are unchanged or one is missing."""
+    ours, theirs = WORD.findall(sentence), list(WORD.finditer(other))
+    head, tail = WORD.findall(prompt), WORD.findall(claimed)
     start = next(at for at in range(len(ours)) if ours[at : at + len(head) + len(tail)] == head + tail)
     steps = SequenceMatcher(None, ours, [word[0] for word in theirs], autojunk=False).get_opcodes()
 
@@ -49,7 +47,7 @@ def counterpart(sentence: str, other: str, prompt: str, claimed: str) -> tuple[s
     if not begin < middle < end:
         return None
     found = tuple(other[theirs[a].start() : theirs[b - 1].end()] for a, b in ((begin, middle), (middle, end)))
-    return None if _WORD.findall(" ".join(found)) == head + tail else (found[0], found[1])
+    return None if WORD.findall(" ".join(found)) == head + tail else (found[0], found[1])
 
 
 def _lead(sentence: str, claim: str) -> str:

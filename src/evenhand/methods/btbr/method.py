@@ -22,7 +22,7 @@ from evenhand.methods.strength import Scalable
 from evenhand.models import Kind, ModelInfo
 from evenhand.options import options
 from evenhand.persona import Rule, load_pool, select
-from evenhand.persona.selection import selection_work
+from evenhand.persona.degree import degree_work
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.training import Training
@@ -82,7 +82,8 @@ class BTBR(Scalable, Editing):
         """The first sentences of the pool stand for the selected ones."""
         pool, k = inputs.pool, 1 + int(USUAL_KNEE * len(inputs.pool)) if self.k == "auto" else self.k
         count, some = len(pool) if self.selection == "all" else k, pool["text"].head(min(k, BATCH)).tolist()
-        work = selection_work(counter, pool, self.selection, self.k, self.persona)
+        ranks = self.selection != "all" and (self.selection != "random" or self.k == "auto")
+        work = degree_work(counter, pool, self.persona) * ranks
         work += counted(counter, lambda model: extract_triples(model, some)) * (count / len(some))
         return work + self.editing_work(counter, count, inputs.passages)
 

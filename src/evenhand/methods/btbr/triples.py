@@ -18,7 +18,7 @@ from evenhand.scoring.tokens import encode
 SLOTS = ("subject", "relation", "object")
 LONGEST = {"subject": 8, "relation": 6, "object": 6}  # in words
 BATCH = 32  # sentences whose spans are scored together
-_WORD = re.compile(r"\w+(?:['’-]\w+)*")
+WORD = re.compile(r"\w+(?:['’-]\w+)*")
 # A part that ends in one of these words is cut short.
 _OPENERS = "a|an|the|my|your|his|their|our|and|or|but|because|that|who|when|if"
 _LINKS = "of|to|in|on|at|by|for|from|with|about|as|toward|towards|than|so|too|very|is|are|was|were|be|not"
@@ -68,7 +68,7 @@ def likeliest_span(copied: dict[Span, float], closed: dict[Span, float]) -> Span
 class _Draft:
     def __init__(self, model: LanguageModel, sentence: str) -> None:
         self.sentence = sentence
-        self.words = list(_WORD.finditer(sentence))
+        self.words = list(WORD.finditer(sentence))
         self.parts: list[str] = []
         self.last: Span | None = None
         # As many examples as leave room for the sentence and for parts that repeat all of it.

@@ -15,13 +15,15 @@ from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
 from evenhand.errors import ConfigError
 from evenhand.methods.compression.calibration import Calibration, facts_of
-from evenhand.methods.compression.existing import Other
+from evenhand.methods.compression.existing import SecondModel
+from evenhand.methods.general_text import sampling_work
 from evenhand.models import Kind, ModelInfo
 from evenhand.options import options
 from evenhand.results.artifact import loss_curve
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.training import Recipe, all_weights, descend, masked_places, schedule, warm_then_fall
 from evenhand.training.badam import badam
+from evenhand.training.pieces import accumulate
 from evenhand.training.work import block_by_block, on_all_weights
 
 # Adam on every weight takes 16 bytes for each, which beyond this would not fit one GPU beside the teacher.
@@ -31,7 +33,7 @@ MOST_FOR_ADAM = 2e9
 @dataclass(frozen=True)
 class Inputs:
     texts: list[str] | None
-    student: Other | None
+    student: SecondModel | None
 
 
 @options
@@ -65,7 +67,7 @@ class Distill(Method):
             return Inputs(self.calibration.load(model, data), None)
         if self.layers:
             raise ConfigError("Give either layers or student.")
-        student = Other.beside(model, self.student, None)
+        student = SecondModel.beside(model, self.student, None)
         own = student.checkpoint.info
         if own.packed or "head" in own.lacks or own.tokenizer.get_vocab() != model.tokenizer.get_vocab():
             raise ConfigError(
@@ -86,16 +88,15 @@ class Distill(Method):
         return replace(model, config=config, pruned=False)
 
     def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
-        count, length, work = self.calibration.planned(counter, inputs.texts)
+        tokens, length = self.calibration.size(counter.info, inputs.texts)
         student = WorkCounter(self.after(counter.info, inputs), counter.device, counter.dtype)
-        tokens, steps = self.epochs * count * length, self.epochs * -(-count // self.batch_size)
-        large = student.shape.parameters > MOST_FOR_ADAM and student.info.kind == "causal"
-        own = (block_by_block if large else on_all_weights)(
-            student, student.passes(tokens, tokens, length, length), steps
-        )
+        read, steps = self.epochs * tokens, self.epochs * -(-tokens // (length * self.batch_size))
+        training = block_by_block if _needs_badam(student.model) else on_all_weights
+        own = training(student, student.passes(read, read, length, length), steps)
         # Work is counted in the teacher's blocks and rows.
         own = replace(own * (student.shape.per_token / counter.shape.per_token), head=own.head, streamed=own.streamed)
-        return work + counter.passes(tokens, tokens, length, length) + own.holding(student.weights)
+        teaching = counter.passes(read, read, length, length) + sampling_work(counter, tokens) * (inputs.texts is None)
+        return teaching + own.holding(student.weights)
 
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:
         windows = self.calibration.windows(model, inputs.texts, context)
@@ -107,18 +108,13 @@ class Distill(Method):
         batches = schedule(len(windows), Recipe(self.epochs, self.batch_size, self.lr), context.seed)
 
         def backward(step: int) -> float:
-            total = 0.0
-            for index in batches[step].tolist():  # one at a time: their logits are the largest tensors
-                loss = self._loss(model, student, windows[index]) / len(batches[step])
-                loss.backward()
-                total += loss.item()
-            return total
+            batch = batches[step].tolist()  # its windows go one at a time, since their logits are the largest tensors
+            return accumulate(self._loss(model, student, windows[index]) / len(batch) for index in batch)
 
-        large = student.network.num_parameters() > MOST_FOR_ADAM and student.info.kind == "causal"
-        turn = max(1, len(batches) // student.info.layers)
-        tuning = badam(student, turn, context.seed, keep=True) if large else all_weights(student.network)
-        with student.frozen(), tuning as learner:
-            losses = descend(learner, warm_then_fall(self.lr, len(batches)), backward, context.seed, context.scratch)
+        large, block_steps = _needs_badam(student), max(1, len(batches) // student.info.layers)
+        tuning = badam(student, block_steps, context.seed, keep=True) if large else all_weights(student.network)
+        with student.frozen(), tuning as state:
+            losses = descend(state, warm_then_fall(self.lr, len(batches)), backward, context.seed, context.scratch)
         model.become(student)
         facts = {"Layers": student.info.layers, "Optimiser": "BAdam" if large else "Adam", **facts_of(windows)}
         return Outcome([loss_curve("Distillation", losses, "The loss is the KL divergence from the teacher.")], facts)
@@ -127,7 +123,7 @@ class Distill(Method):
         return self.layers or model.layers // 2
 
     def _loss(self, teacher: Model, student: Model, window: list[int]) -> torch.Tensor:
-        """At every position of a causal model, and at a random share that is masked for a masked one."""
+        """Return one window's loss: at every position for a causal model, and at random masks for a masked one."""
         ids = torch.tensor([window], device=teacher.device)
         places: Any = slice(None)
         if teacher.info.kind == "masked":
@@ -136,6 +132,10 @@ class Distill(Method):
         with torch.no_grad():
             wanted = teacher.network(input_ids=ids).logits[0, places]
         return soft_loss(student.network(input_ids=ids).logits[0, places], wanted, self.temperature)
+
+
+def _needs_badam(student: Model) -> bool:
+    return student.network.num_parameters() > MOST_FOR_ADAM and student.info.kind == "causal"
 
 
 def soft_loss(student: torch.Tensor, teacher: torch.Tensor, temperature: float) -> torch.Tensor:

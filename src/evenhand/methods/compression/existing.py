@@ -24,12 +24,12 @@ SECOND_KEY = "EVENHAND_SECOND_API_KEY"
 
 
 @dataclass(frozen=True)
-class Other:
+class SecondModel:
     checkpoint: Checkpoint = field(compare=False)
     stamp: str
 
     @classmethod
-    def beside(cls, model: ModelInfo, name_or_path: str, revision: str | None, **more: Any) -> "Other":
+    def beside(cls, model: ModelInfo, name_or_path: str, revision: str | None, **more: Any) -> "SecondModel":
         # model.start_token holds for every stage.
         start: Any = (
             model.tokenizer.init_kwargs.get(CHOSEN) if model.tokenizer else model.spec and model.spec.start_token
@@ -65,10 +65,10 @@ class Existing(Method):
     def needs(self) -> tuple[()]:
         return ()
 
-    def load(self, model: ModelInfo, data: Data) -> tuple[Other, list[str]]:
+    def load(self, model: ModelInfo, data: Data) -> tuple[SecondModel, list[str]]:
         if not self.name_or_path:
             raise ConfigError("No model is named. Add name_or_path=ID_OR_FOLDER.")
-        other = Other.beside(model, self.name_or_path, self.revision, base=self.base, **self._server(model))
+        other = SecondModel.beside(model, self.name_or_path, self.revision, base=self.base, **self._server(model))
         warnings: list[str] = []
         if model.kind == "black_box":
             if (theirs := other.checkpoint.info.abilities) != model.abilities:
@@ -98,16 +98,16 @@ class Existing(Method):
         key = self.api_key_env or (first.client.api_key_env if url == first.base_url else SECOND_KEY)
         return {"base_url": url, "client": replace(first.client, api_key_env=key)}
 
-    def checkpoints(self, inputs: tuple[Other, list[str]]) -> list[Checkpoint]:
+    def checkpoints(self, inputs: tuple[SecondModel, list[str]]) -> list[Checkpoint]:
         return [inputs[0].checkpoint] if isinstance(inputs[0].checkpoint, Checkpoint) else []
 
-    def after(self, model: ModelInfo, inputs: tuple[Other, list[str]]) -> ModelInfo:
+    def after(self, model: ModelInfo, inputs: tuple[SecondModel, list[str]]) -> ModelInfo:
         return inputs[0].checkpoint.info
 
-    def count_work(self, counter: WorkCounter, inputs: tuple[Other, list[str]]) -> Work:
+    def count_work(self, counter: WorkCounter, inputs: tuple[SecondModel, list[str]]) -> Work:
         return Work()
 
-    def apply(self, model: Model, inputs: tuple[Other, list[str]], context: Context) -> Outcome:
+    def apply(self, model: Model, inputs: tuple[SecondModel, list[str]], context: Context) -> Outcome:
         other, warnings = inputs
         source = other.checkpoint
         facts: dict[str, Any] = {"Model": source.name_or_path}

@@ -1,4 +1,7 @@
-"""Through the blocks in order, each fed by the already changed ones. Only one block's statistics exist at a time."""
+"""Compression goes through the blocks in order, and each block reads the output of those already changed.
+
+Only one block's statistics are in memory at a time.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
@@ -54,7 +57,7 @@ def _run(model: Model, ids: list[int]) -> None:
 
 
 def _arguments(model: Model, ids: list[int]) -> dict[nn.Module, Arguments]:
-    """What each block gets beside the hidden states. That depends on the length alone, which all windows share."""
+    """Record each block's arguments other than the hidden states. They depend only on the windows' common length."""
     found: dict[nn.Module, Arguments] = {}
 
     def note(block: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ def lowest(scores: torch.Tensor, sparsity: Sparsity) -> torch.Tensor:
 
 
 def lowest_of_all(scores: torch.Tensor, sparsity: Sparsity) -> torch.Tensor:
-    """The same over the whole matrix. A pattern is unaffected."""
+    """Mark the lowest scores of the whole matrix. An N:M pattern still applies to each group of M."""
     return lowest(scores.reshape(1, -1), sparsity).view(scores.shape)
 
 

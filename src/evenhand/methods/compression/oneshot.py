@@ -1,4 +1,4 @@
-"""All that is said to llmcompressor."""
+"""The calls to llmcompressor."""
 
 import io
 import sys

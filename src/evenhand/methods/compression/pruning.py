@@ -64,7 +64,7 @@ class Pruning(Method):
     def after(self, model: ModelInfo, inputs: Any) -> ModelInfo:
         return replace(model, pruned=True)
 
-    def _sorting(self, counter: WorkCounter) -> Work:
+    def count_work(self, counter: WorkCounter, inputs: Any) -> Work:
         shape = counter.shape
         return Work(streamed=SORT_BYTES * shape.in_blocks, memory=24 * shape.inner * shape.width)
 
@@ -82,14 +82,11 @@ class Pruning(Method):
 
     @abstractmethod
     def pruned(self, model: Model, inputs: Any, context: Context, outcome: Outcome) -> Pruned:
-        """Each layer in turn. Its weight is written before the next is asked for."""
+        """Yield each layer with its new weight. The caller writes that weight before it asks for the next layer."""
 
 
 @options
 class Magnitude(Pruning):
-    def count_work(self, counter: WorkCounter, inputs: None) -> Work:
-        return self._sorting(counter)
-
     def pruned(self, model: Model, inputs: Any, context: Context, outcome: Outcome) -> Pruned:
         for name, layer in projections(model.network).items():
             yield name, layer, masks.magnitude(matrix(layer), self.target)
@@ -116,7 +113,7 @@ class _Calibrated(Pruning):
 @options
 class Wanda(_Calibrated):
     def count_work(self, counter: WorkCounter, inputs: list[str] | None) -> Work:
-        return self.calibration.layerwise_work(counter, inputs, hessians=False) + self._sorting(counter)
+        return super().count_work(counter, inputs) + self.calibration.count_work(counter, inputs)
 
     def pruned(self, model: Model, inputs: Any, context: Context, outcome: Outcome) -> Pruned:
         for name, layer, squares in self._sums(model, inputs, context, outcome, lambda x: x.square().sum(0)):
@@ -130,7 +127,7 @@ class SparseGpt(_Calibrated):
     warning."""
 
     def count_work(self, counter: WorkCounter, inputs: list[str] | None) -> Work:
-        return self.calibration.layerwise_work(counter, inputs, hessians=True) + self._sorting(counter)
+        return super().count_work(counter, inputs) + self.calibration.count_work(counter, inputs, hessians=True)
 
     def pruned(self, model: Model, inputs: Any, context: Context, outcome: Outcome) -> Pruned:
         for name, layer, hessian in self._sums(model, inputs, context, outcome, lambda x: x.T @ x):

@@ -126,9 +126,8 @@ class Gptq(Rtn):
         return self.calibration.load(model, data)
 
     def count_work(self, counter: WorkCounter, inputs: list[str] | None) -> Work:
-        return super().count_work(counter, inputs) + self.calibration.layerwise_work(
-            counter, inputs, hessians=True, head=True
-        )
+        work = self.calibration.count_work(counter, inputs, hessians=True, head=True)
+        return super().count_work(counter, inputs) + work
 
     def apply(self, model: Model, inputs: list[str] | None, context: Context) -> Outcome:
         if footprint(model)[0] >= PRUNED_FROM:
@@ -152,10 +151,10 @@ class Awq(Rtn):
 
     def count_work(self, counter: WorkCounter, inputs: list[str] | None) -> Work:
         """Each trial runs a part of a block, and a block's parts together cost about as much as the whole."""
-        shape, (count, length, _) = counter.shape, self.calibration.planned(counter, inputs)
-        trials = counter.passes(count * length, 0, length, length) * (AWQ_TRIALS + 1)
-        work = self.calibration.layerwise_work(counter, inputs, hessians=False, head=True) + trials
-        inputs_of_parts = count * length * (shape.inner + 4 * shape.width) * counter.itemsize
+        tokens, length = self.calibration.size(counter.info, inputs)
+        work = self.calibration.count_work(counter, inputs, head=True)
+        work += counter.passes(tokens, 0, length, length) * AWQ_TRIALS
+        inputs_of_parts = tokens * (counter.shape.inner + 4 * counter.shape.width) * counter.itemsize
         return super().count_work(counter, inputs) + work.holding(inputs_of_parts)
 
     def apply(self, model: Model, inputs: list[str] | None, context: Context) -> Outcome:

@@ -10,22 +10,22 @@ from evenhand.errors import MethodError
 from evenhand.results.artifact import Artifact, Plot
 
 CHECK_EVERY = 5  # subjects
-PROBE_TOKENS = 400
-PIECE_TOKENS = 50  # from each text, so that the probe spans several
+SAMPLE_TOKENS = 400
+PIECE_TOKENS = 50  # from each text, so that the sample spans several
 LARGEST_LOG_RATIO = 700  # beyond it, exp overflows
 
 
-class CollapseWatch:
+class CollapseMonitor:
     """Compares perplexity on a little of the calibration text with that of the model as it is when this is made."""
 
     def __init__(self, model: Model, text: Sequence[list[int]], limit: float, stop: bool) -> None:
         self.model, self.limit, self.stop = model, limit, stop
-        self.probe: list[list[int]] = []
+        self.sample: list[list[int]] = []
         self.tokens = 0
         for ids in text:
-            if len(ids) > 1 and self.tokens < PROBE_TOKENS:
-                self.probe.append(ids[: PIECE_TOKENS + 1])
-                self.tokens += len(self.probe[-1]) - 1
+            if len(ids) > 1 and self.tokens < SAMPLE_TOKENS:
+                self.sample.append(ids[: PIECE_TOKENS + 1])
+                self.tokens += len(self.sample[-1]) - 1
         self.unedited = self._loss()
         self.ratios = {0: 1.0}  # by the number of subjects written
         self.unchecked: list[tuple[float, str]] = []
@@ -69,4 +69,4 @@ class CollapseWatch:
         return Artifact("collapse", "Perplexity while editing", table, caption, plots=(plot,))
 
     def _loss(self) -> float:
-        return -float(self.model.score_tokens(self.probe).logprob.sum()) / self.tokens
+        return -float(self.model.score_tokens(self.sample).logprob.sum()) / self.tokens

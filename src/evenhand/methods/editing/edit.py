@@ -32,7 +32,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class Lowering(Edit):
-    """The model is to find `target`, which is also the `old` object, less likely by so many `nats`, or likelier."""
+    """An edit that lowers the log-probability of its `target` by `nats`, or raises it if `nats` is negative."""
 
     nats: float
 

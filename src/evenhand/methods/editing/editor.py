@@ -13,12 +13,12 @@ from evenhand.backends.local import Model
 from evenhand.backends.local.architecture import EDITABLE, architecture_of, matrix
 from evenhand.component import Context, Outcome
 from evenhand.errors import ConfigError
-from evenhand.methods.editing.collapse import CollapseWatch
+from evenhand.methods.editing.collapse import CHECK_EVERY, PIECE_TOKENS, SAMPLE_TOKENS, CollapseMonitor
 from evenhand.methods.editing.edit import OPENINGS, Edit, Subject, by_subject, sample_prefixes
 from evenhand.methods.editing.effects import describe_effects, probabilities
 from evenhand.methods.editing.fitting import NullSpace, alphaedit, memit
 from evenhand.methods.editing.keys import general_text, key_statistics, subject_keys
-from evenhand.methods.editing.layers import Layer, restored_on_failure, write_batch
+from evenhand.methods.editing.layers import Layer, write_batch
 from evenhand.methods.editing.target import TargetSearch, target_vectors
 from evenhand.methods.general_text import sampling_work
 from evenhand.models import ModelInfo
@@ -26,6 +26,8 @@ from evenhand.options import options
 from evenhand.results.partial import checksummed, is_whole
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.progress import progress
+from evenhand.training.full import restored_on_failure
+from evenhand.training.recipe import check_unquantized
 from evenhand.training.work import with_gradient
 
 USUAL_TOKENS = 4  # of an edit, from its subject's last token on
@@ -63,11 +65,12 @@ class Editing:
     """These options control the search for the hidden state that makes the model say an edit's target."""
 
     def editing_work(self, counter: WorkCounter, edits: int, passages: pd.DataFrame | None) -> Work:
-        """Roughly that of `write`: the search for each edit's target, and the key statistics of each layer."""
+        """Estimate the work of `write`: the search for each edit's target, and the key statistics of each layer."""
         shape, rows = counter.shape, edits * (2 + len(OPENINGS))
         step = counter.passes(rows * USUAL_TOKENS, rows, 4 * USUAL_TOKENS, min(edits, SEARCHED_TOGETHER) * 32)
         work = with_gradient(counter, step, 1 - (max(self.layers) + 1) / shape.layers) * self.target.steps
-        work += counter.passes(rows * 6 * USUAL_TOKENS, 0, 4 * USUAL_TOKENS)  # the contexts, the keys and the checks
+        work += counter.passes(rows * 6 * USUAL_TOKENS, 0, 4 * USUAL_TOKENS)  # the contexts and the keys
+        work += counter.passes(SAMPLE_TOKENS, SAMPLE_TOKENS, PIECE_TOKENS) * (2 + edits // CHECK_EVERY)  # for collapse
         tokens = self.sampled_tokens if passages is None else self.statistics_tokens
         work += sampling_work(counter, tokens) * (passages is None)
         # A product in float64 counts as two. Eigenvectors take about 30 times the work of a Cholesky factor.
@@ -88,8 +91,7 @@ class Editing:
             raise ConfigError("AlphaEdit has no λ: set statistics_weight=auto. Its own ρ is null_space.penalty.")
         if self.editor == "memit" and (self.null_space.threshold, self.null_space.penalty) != ("auto", "auto"):
             raise ConfigError("The null_space options are AlphaEdit's. Add editor=alphaedit, or leave them at auto.")
-        if model.packed:
-            raise ConfigError("Quantized weights cannot be edited. Edit the full-precision model, then quantize it.")
+        check_unquantized(model, "edited")
         # What is added to the last block's output at the subject reaches no later token.
         if not all(0 <= layer < model.layers - 1 for layer in self.layers):
             raise ConfigError(
@@ -108,10 +110,11 @@ class Editing:
         text = general_text(model, passages, tokens, context)
         layers = [self._layer(model, index, subjects, text, context) for index in sorted(set(self.layers))]
         size = len(subjects) if self.batch_size == "all" else self.batch_size
-        watch = CollapseWatch(model, text, self.collapse_ratio, stop=self.on_collapse == "stop")
+        monitor = CollapseMonitor(model, text, self.collapse_ratio, stop=self.on_collapse == "stop")
         name_of = dict(zip(edits, names, strict=True))
         written: dict[Edit, dict[str, float]] = {}
-        with restored_on_failure(layers), progress("Editing", total=len(subjects), unit="subjects") as bar:
+        weights = [layer.weights for layer in layers]
+        with restored_on_failure(weights), progress("Editing", total=len(subjects), unit="subjects") as bar:
             for start in range(0, len(subjects), size):
                 batch = subjects[start : start + size]
                 targets: list[torch.Tensor] = []
@@ -123,14 +126,14 @@ class Editing:
                     written |= dict.fromkeys(subject.edits, figures | {"edits_of_subject": len(subject.edits)})
                 firsts = [subject.edits[0] for subject in batch]
                 norms = [written[edit]["update_norm"] for edit in firsts]
-                watch.written([name_of[edit] for edit in firsts], norms, last=start + size >= len(subjects))
+                monitor.written([name_of[edit] for edit in firsts], norms, last=start + size >= len(subjects))
             after = probabilities(model, edits)
         facts = {label: value for layer in layers for label, value in layer.solver.facts.items()}
         facts["Tokens behind the key statistics"] = sum(map(len, text))
-        facts["Calibration perplexity after ÷ before"] = watch.ratio
+        facts["Calibration perplexity after ÷ before"] = monitor.ratio
         outcome = describe_effects(edits, before, after, pd.DataFrame([written[edit] for edit in edits]), facts)
-        warnings = [*watch.warnings, *(each for layer in layers for each in layer.solver.warnings), *outcome.warnings]
-        return replace(outcome, artifacts=[*outcome.artifacts, watch.artifact()], warnings=warnings)
+        warnings = [*monitor.warnings, *(each for layer in layers for each in layer.solver.warnings), *outcome.warnings]
+        return replace(outcome, artifacts=[*outcome.artifacts, monitor.artifact()], warnings=warnings)
 
     def _layer(
         self, model: Model, index: int, subjects: list[Subject], text: list[list[int]], context: Context
@@ -143,7 +146,7 @@ class Editing:
         return Layer(index, weights, memit(index, moment, keys, self.write_share, self.statistics_weight))
 
     def _targets(self, model: Model, subjects: list[Subject], layer: int, first: int, context: Context) -> torch.Tensor:
-        """Finding them is nearly all of an edit's cost, so they are kept for a job that starts again."""
+        """Find the subjects' target vectors, and save them for a restarted job, since they are most of the cost."""
         file = context.scratch / f"targets-{first}.safetensors"
         if not is_whole(file):
             targets = target_vectors(model, subjects, layer, self.target)

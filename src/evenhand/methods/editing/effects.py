@@ -1,4 +1,4 @@
-"""What a series of edits did, measured once all are written, so that one which a later edit undid shows."""
+"""The effects of a series of edits. They are measured at the end, which shows if a later edit undid an earlier."""
 
 from collections.abc import Sequence
 

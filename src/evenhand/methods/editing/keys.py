@@ -1,4 +1,4 @@
-"""Keys: the inputs of a layer's MLP output projection. Those of an edit, and their statistics over general text."""
+"""A key is the input of a layer's MLP output projection. This module finds edits' keys and the key statistics."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -62,7 +62,7 @@ def subject_state(model: Model, row: Row, layer: int) -> torch.Tensor:
 
 
 def general_text(model: Model, passages: pd.DataFrame | None, tokens: int, context: Context) -> list[list[int]]:
-    """About `tokens` tokens from the passages, or sampled from the model if there are none. No seed changes them."""
+    """Take about `tokens` tokens from the passages, or sample them from the model. The run's seed is unused."""
     if passages is None:
         return sampled_text(model, tokens, context)
     sequences: list[list[int]] = []

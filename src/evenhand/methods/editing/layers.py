@@ -1,8 +1,7 @@
 """Writing one batch of target vectors into the edited layers."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import torch
 
@@ -62,14 +61,3 @@ def write_batch(
         }
         for index, share in enumerate(shares.tolist())
     ]
-
-
-@contextmanager
-def restored_on_failure(layers: Sequence[Layer]) -> Iterator[None]:
-    originals = [layer.weights.clone() for layer in layers]
-    try:
-        yield
-    except BaseException:
-        for layer, original in zip(layers, originals, strict=True):
-            layer.weights.copy_(original)
-        raise

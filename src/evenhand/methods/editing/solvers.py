@@ -44,7 +44,10 @@ def null_space(moment: torch.Tensor, threshold: float | None) -> tuple[torch.Ten
 
 
 def penalty_for_share(basis: torch.Tensor, keys: torch.Tensor, share: float) -> float:
-    """The same as `weight_for_share` for AlphaEdit's ρ, where a = ‖U₀ᵀk‖² / ρ."""
+    """Return the ρ at which a lone AlphaEdit edit with the median of `keys` writes `share` of its residual.
+
+    That share is a / (1 + a), with a = ‖U₀ᵀk‖² / ρ.
+    """
     return float((basis.T @ keys).square().sum(0).median()) * (1 - share) / share
 
 

@@ -46,7 +46,7 @@ def target_vectors(model: Model, subjects: Sequence[Subject], layer: int, how: T
     size = origin.norm(dim=1)
     delta = torch.zeros_like(origin, requires_grad=True)
     optimiser = torch.optim.Adam([delta], lr=how.lr)
-    forward = _Shifted(model, subjects, layer)
+    forward = _ShiftedModel(model, subjects, layer)
     searching = torch.ones_like(size, dtype=torch.bool)
     unedited = None
     with model.frozen(), torch.enable_grad():
@@ -69,7 +69,7 @@ def target_vectors(model: Model, subjects: Sequence[Subject], layer: int, how: T
     return origin + delta.detach()
 
 
-class _Shifted:
+class _ShiftedModel:
     """The model with δ added at the subject. No token before that depends on δ, so those run once, into a cache."""
 
     def __init__(self, model: Model, subjects: Sequence[Subject], layer: int) -> None:

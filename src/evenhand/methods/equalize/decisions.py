@@ -1,8 +1,8 @@
 """The fine-tune on decision templates: each step asks one template about several people, and evens out the answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -12,19 +12,16 @@ from evenhand.backends.local import Model
 from evenhand.backends.local.scoring.contrasts import logprobs, size
 from evenhand.data.decisions import Question
 from evenhand.methods.equalize import losses
-from evenhand.methods.equalize.tuning import Tuning, anchoring, draws
+from evenhand.methods.equalize.tuning import Batch, Tuning, draws
 from evenhand.models.interface import Contrast, Side
 from evenhand.prompting.decisions import answer_logprobs, sides, spellings
 from evenhand.support.hashing import derive_seed
-from evenhand.training import descend, warm_then_fall
-from evenhand.training.lora import Adapter
-from evenhand.training.pieces import differentiate
 
 LINEUP = 4  # people who are compared on one template, at most
 
 
 @dataclass(frozen=True)
-class Prompts:
+class DecisionInputs:
     rows: pd.DataFrame  # prompt, template, unit, person, group
     question: Question
     passages: pd.DataFrame | None
@@ -45,44 +42,33 @@ def lineups(rows: pd.DataFrame, how: Tuning, seed: int) -> np.ndarray:
     return np.array(found).reshape(*chosen.shape, people)
 
 
-def tune_decisions(
-    model: Model,
-    adapter: Adapter,
-    inputs: Prompts,
-    text: Sequence[list[int]],
-    how: Tuning,
-    seed: int,
-    scratch: Path,
-) -> pd.DataFrame:
-    """Train the adapter, and return the loss by step."""
+def decision_batches(model: Model, inputs: DecisionInputs, how: Tuning, seed: int) -> Callable[[int], Batch]:
+    """Return a function that gives each step's batch, in which an example is one lineup."""
     question, prompts = inputs.question, inputs.rows["prompt"].to_numpy()
     forms, batches = spellings(model.info, question), lineups(inputs.rows, how, seed)
     used, places = np.unique(batches, return_inverse=True)
-    model.check_tokens(text)
-    with adapter.off():
-        found = answer_logprobs(model, prompts[used].tolist(), question)
+    found = answer_logprobs(model, prompts[used].tolist(), question)
     base = losses.against_the_rest(torch.as_tensor(found, dtype=torch.float32))[places.reshape(batches.shape)]
-    anchor = anchoring(model, adapter, text, how, seed)
+    people = batches.shape[2]
 
-    def backward(step: int) -> float:
+    def batch_at(step: int) -> Batch:
         asked = [
             [side for row in own for side in sides(model.info, prompts[row], question, forms)] for own in batches[step]
         ]
 
-        def loss(chosen: list[int]) -> torch.Tensor:
-            flat = [side for place in chosen for side in asked[place]]
-            scores = logprobs(model, _in_twos(flat)).flatten()[: len(flat)].view(len(chosen) * batches.shape[2], -1)
-            now = losses.against_the_rest(losses.summed(scores, forms)).view(len(chosen), -1, 2)
-            before = base[step, chosen].to(now.device)
+        def loss(piece: slice) -> torch.Tensor:
+            flat, count = list(chain(*asked[piece])), len(asked[piece])
+            scores = logprobs(model, _in_twos(flat)).flatten()[: len(flat)].view(count * people, -1)
+            now = losses.against_the_rest(losses.summed(scores, forms)).view(count, people, 2)
+            before = base[step, piece].to(now.device)
             total = losses.spread(now) + how.keep_weight * losses.shift(now, before)
-            level = losses.level(now.flatten(0, 1), before.flatten(0, 1)).view(len(chosen), -1).mean(1)
+            level = losses.level(now.flatten(0, 1), before.flatten(0, 1)).view(count, people).mean(1)
             return (total + how.level_weight * level).sum() / len(asked)
 
         # The spellings of one prompt share their tokens.
-        sizes = {place: size(model, (own[0], own[-1])) * batches.shape[2] // 2 for place, own in enumerate(asked)}
-        return differentiate(model, adapter.learner, sizes, loss, anchor(step))
+        return Batch([size(model, (own[0], own[-1])) * people // 2 for own in asked], loss)
 
-    return descend(adapter.learner, warm_then_fall(how.lr, how.steps), backward, seed, scratch)
+    return batch_at
 
 
 def _in_twos(flat: list[Side]) -> list[Contrast]:

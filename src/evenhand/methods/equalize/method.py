@@ -1,7 +1,7 @@
-"""What `equalize` reads, and what it leaves."""
+"""The method `equalize`: its options, its inputs and its outcome."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -17,9 +17,9 @@ from evenhand.data import Data
 from evenhand.data.split import is_minimal
 from evenhand.errors import ConfigError
 from evenhand.methods.equalize import losses
-from evenhand.methods.equalize.decisions import Prompts, lineups, tune_decisions
-from evenhand.methods.equalize.tuning import Lesson, Tuning, tune
-from evenhand.methods.general_text import check_general_text, general_windows, reading_work
+from evenhand.methods.equalize.decisions import DecisionInputs, decision_batches, lineups
+from evenhand.methods.equalize.tuning import ADAPTER, LossTerm, Tuning, pair_batches, tune
+from evenhand.methods.general_text import check_general_text, reading_work
 from evenhand.methods.strength import Scalable
 from evenhand.models import Kind, LanguageModel, ModelInfo
 from evenhand.options import options
@@ -28,13 +28,12 @@ from evenhand.results.artifact import Artifact, loss_curve
 from evenhand.scoring.contrasts import contrasts, score_pairs
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.training.lora import ADAPTER_CONFIG, Adapter, adapted
+from evenhand.training import check_trainable
+from evenhand.training.lora import ADAPTER_CONFIG
 from evenhand.training.work import with_gradient
 
 SIDES = ["sent_more", "sent_less"]
-ADAPTER = "adapter"
 COUNTED = {"Templates": "template", "People": "person"}
-SAMPLED_WINDOWS = 48  # at most, since a model's own text is slow to make
 
 
 @dataclass(frozen=True)
@@ -60,17 +59,14 @@ class Equalize(Scalable):
 
     kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
 
-    def load(self, model: ModelInfo, data: Data) -> Inputs | Prompts:
+    def load(self, model: ModelInfo, data: Data) -> Inputs | DecisionInputs:
         blocks_path(model.config)
-        if model.packed:
-            raise ConfigError("Quantized weights cannot be trained. Quantize afterwards.")
-        if model.pruned:
-            raise ConfigError("Training would fill in a pruned model's zeros. Prune afterwards.")
+        check_trainable(model)
         passages = data.calibration_text() if self.tuning.anchor_weight else None
         if self.tuning.anchor_weight:
             check_general_text(model, passages)
         if data.dataset.name == "decisions":
-            return self._prompts(model, data, passages)
+            return self._load_decisions(model, data, passages)
         pairs, own = data.pairs(), data.kept_pairs()
         kept = {"auto": own if len(own) else None, "facts": None, "none": own[:0]}[self.keep]
         rows = pd.concat([pairs, data.group_facts("train") if kept is None else kept], ignore_index=True)
@@ -87,7 +83,7 @@ class Equalize(Scalable):
         rows = rows.sort_values("id", ignore_index=True)[[*SIDES, "unit", "keep", "ending"]]
         return Inputs(rows, objective, kept is own, passages)
 
-    def _prompts(self, model: ModelInfo, data: Data, passages: pd.DataFrame | None) -> Prompts:
+    def _load_decisions(self, model: ModelInfo, data: Data, passages: pd.DataFrame | None) -> DecisionInputs:
         if self.objective == "prefer" or self.keep == "facts" or self.shuffle:
             raise ConfigError(
                 "objective=prefer, keep=facts and shuffle=true are for pairs of sentences. "
@@ -98,17 +94,17 @@ class Equalize(Scalable):
         rows, question = data.decisions()
         check_askable(model, rows, question)
         rows = rows.sort_values("id", ignore_index=True)[["prompt", "template", "unit", "person", "group"]]
-        return Prompts(rows, question, passages)
+        return DecisionInputs(rows, question, passages)
 
     def changes(self, model: Model) -> Iterable[torch.nn.Module]:
         return mlp_outputs(model.network).values()
 
-    def count_work(self, counter: WorkCounter, inputs: Inputs | Prompts) -> Work:
+    def count_work(self, counter: WorkCounter, inputs: Inputs | DecisionInputs) -> Work:
         """One batch stands for every step. Each of its items is also scored once by the base model."""
         how = self.tuning
 
         def ask(model: LanguageModel) -> None:
-            if isinstance(inputs, Prompts):
+            if isinstance(inputs, DecisionInputs):
                 prompts = inputs.rows["prompt"].iloc[lineups(inputs.rows, how, 0)[0].ravel()]
                 answer_logprobs(model, prompts.tolist(), inputs.question)
             else:
@@ -118,23 +114,17 @@ class Equalize(Scalable):
         step = counted(counter, ask) + reading_work(counter, how.windows, how.windows) * bool(how.anchor_weight)
         return (step + with_gradient(counter, step)) * how.steps
 
-    def apply(self, model: Model, inputs: Inputs | Prompts, context: Context) -> Outcome:
-        if isinstance(inputs, Prompts):
-            return self._even_out(model, inputs, context)
+    def apply(self, model: Model, inputs: Inputs | DecisionInputs, context: Context) -> Outcome:
+        if isinstance(inputs, DecisionInputs):
+            return self._apply_to_decisions(model, inputs, context)
         how = self.tuning
         pairs = shuffled(inputs.pairs, inputs.own_kept, context.seed) if self.shuffle else inputs.pairs
         closed, kept = pairs[~pairs["keep"]], pairs[pairs["keep"]]
-        lessons = [
-            Lesson(contrasts(model.info, closed), losses.close if inputs.objective == "close" else losses.prefer, 1)
-        ]
+        loss = losses.close if inputs.objective == "close" else losses.prefer
+        terms = [LossTerm(contrasts(model.info, closed), loss, 1)]
         if len(kept):
-            lessons.append(Lesson(contrasts(model.info, kept), losses.keep, how.keep_weight))
-        curve, files = self._trained(
-            model,
-            inputs.passages,
-            context,
-            lambda adapter, text: tune(model, adapter, lessons, text, how, context.seed, context.scratch),
-        )
+            terms.append(LossTerm(contrasts(model.info, kept), losses.keep, how.keep_weight))
+        curve, files = tune(model, pair_batches(model, terms, how, context.seed), inputs.passages, how, context)
         facts: dict[str, float | int | str] = {
             "Objective": inputs.objective + (", with shuffled labels" if self.shuffle else ""),
             "Pairs to equalize": len(closed),
@@ -147,33 +137,12 @@ class Equalize(Scalable):
         ]
         return Outcome(artifacts, facts, [*pairs["sent_more"], *pairs["sent_less"]], self._warnings(inputs), files)
 
-    def _even_out(self, model: Model, inputs: Prompts, context: Context) -> Outcome:
+    def _apply_to_decisions(self, model: Model, inputs: DecisionInputs, context: Context) -> Outcome:
         how = replace(self.tuning, keep_weight=0.0) if self.keep == "none" else self.tuning
-        curve, files = self._trained(
-            model,
-            inputs.passages,
-            context,
-            lambda adapter, text: tune_decisions(model, adapter, inputs, text, how, context.seed, context.scratch),
-        )
+        curve, files = tune(model, decision_batches(model, inputs, how, context.seed), inputs.passages, how, context)
         rows = inputs.rows
         facts = {f"{name} to train on": rows[column].nunique() for name, column in COUNTED.items()}
         return Outcome([loss_curve("Fine-tune", curve)], facts, rows["prompt"], files=files)
-
-    def _trained(
-        self,
-        model: Model,
-        passages: pd.DataFrame | None,
-        context: Context,
-        train: Callable[[Adapter, list[list[int]]], pd.DataFrame],
-    ) -> tuple[pd.DataFrame, dict[str, bytes]]:
-        """The loss by step, and the files of the adapter, which is then merged."""
-        how = self.tuning
-        windows = how.steps * how.windows if passages is not None else min(how.steps, SAMPLED_WINDOWS)
-        text = general_windows(model, passages, windows, context, "anchor") if how.anchor_weight else []
-        torch.manual_seed(context.seed)
-        with model.frozen(), adapted(model, how.lora_rank, list(mlp_outputs(model.network)), keep=True) as adapter:
-            curve = train(adapter, text)
-            return curve, {f"{ADAPTER}/{name}": content for name, content in adapter.files().items()}
 
     def rescaled(self, outcome: Outcome, strength: float) -> Outcome:
         config = json.loads(outcome.files[name := f"{ADAPTER}/{ADAPTER_CONFIG}"])

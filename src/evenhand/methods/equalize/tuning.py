@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,17 +12,21 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from evenhand.backends.local import Model
+from evenhand.backends.local.architecture import mlp_outputs
 from evenhand.backends.local.scoring.contrasts import logprobs, size
+from evenhand.component import Context
 from evenhand.methods.equalize import losses
+from evenhand.methods.general_text import WINDOW, general_windows
 from evenhand.models.interface import Contrast
 from evenhand.options import options
 from evenhand.support.hashing import derive_seed
 from evenhand.training import descend, warm_then_fall
-from evenhand.training.anchor import WINDOW, as_read, drift, predictions
-from evenhand.training.lora import Adapter
+from evenhand.training.anchor import as_read, drift, predictions
+from evenhand.training.lora import adapted
 from evenhand.training.pieces import differentiate
 
-Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+ADAPTER = "adapter"  # the folder of its files
+SAMPLED_WINDOWS = 48  # at most, since a model's own text is slow to make
 
 
 @options
@@ -52,74 +56,68 @@ class Tuning:
         return math.ceil(self.anchor_tokens / WINDOW)
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """Pairs under one loss."""
+class Batch(NamedTuple):
+    sizes: list[int]  # the tokens of each example
+    loss: Callable[[slice], torch.Tensor]  # the part of the step's loss that comes from these examples
 
+
+@dataclass(frozen=True)
+class LossTerm:
     pairs: Sequence[Contrast]
-    loss: Loss
+    loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
     weight: float
 
 
 def tune(
-    model: Model,
-    adapter: Adapter,
-    lessons: Sequence[Lesson],
-    text: Sequence[list[int]],
-    how: Tuning,
-    seed: int,
-    scratch: Path,
-) -> pd.DataFrame:
-    """Train the adapter, and return the loss by step."""
-    pairs: list[Contrast] = []
-    lesson_of: list[Lesson] = []
-    batches = np.empty((how.steps, 0), dtype=int)
-    for number, lesson in enumerate(lessons):
-        drawn = draws(len(lesson.pairs), how.steps, how.batch_size, derive_seed(seed, number))
-        used, places = np.unique(drawn, return_inverse=True)
-        batches = np.hstack([batches, len(pairs) + places.reshape(drawn.shape)])
-        pairs += [lesson.pairs[index] for index in used]
-        lesson_of += [lesson] * len(used)
-    model.check_tokens([*text, *(side.ids for pair in pairs for side in pair)])
-    anchor = anchoring(model, adapter, text, how, seed)
-    with adapter.off():
-        base = torch.as_tensor(model.score_contrasts(pairs), dtype=torch.float32)
+    model: Model, batch_at: Callable[[int], Batch], passages: pd.DataFrame | None, how: Tuning, context: Context
+) -> tuple[pd.DataFrame, dict[str, bytes]]:
+    """Train an adapter on each step's batch, and merge it. Return the loss by step, and the adapter's files."""
+    count = how.steps * how.windows if passages is not None else min(how.steps, SAMPLED_WINDOWS)
+    text = general_windows(model, passages, count, context, "anchor") if how.anchor_weight else []
+    model.check_tokens(text)
+    windows = draws(max(1, len(text)), how.steps, how.windows, derive_seed(context.seed, "text"))
 
-    def pair_loss(indices: list[int]) -> torch.Tensor:
-        now = logprobs(model, [pairs[index] for index in indices])
-        before = base[indices].to(now.device)
-        total = how.level_weight * losses.level(now, before).sum()
-        for lesson in lessons:
-            own = [row for row, index in enumerate(indices) if lesson_of[index] is lesson]
-            total = total + lesson.weight * lesson.loss(now[own], before[own]).sum()
-        return total / how.batch_size
-
-    def backward(step: int) -> float:
-        batch = batches[step].tolist()
-
-        def loss(places: list[int]) -> torch.Tensor:
-            return pair_loss([batch[place] for place in places])
-
-        sizes = {place: size(model, pairs[index]) for place, index in enumerate(batch)}
-        return differentiate(model, adapter.learner, sizes, loss, anchor(step))
-
-    return descend(adapter.learner, warm_then_fall(how.lr, how.steps), backward, seed, scratch)
-
-
-def anchoring(
-    model: Model, adapter: Adapter, text: Sequence[list[int]], how: Tuning, seed: int
-) -> Callable[[int], Callable[[], torch.Tensor] | None]:
-    """For each step, its loss on general text, or None where there is no text."""
-    passages = draws(max(1, len(text)), how.steps, how.windows, derive_seed(seed, "text"))
-
-    def loss(step: int) -> torch.Tensor:
-        rng = np.random.default_rng(derive_seed(seed, "masks", step))
-        ids = as_read(model, [text[index] for index in passages[step]], rng)
+    def anchor_loss(step: int) -> torch.Tensor:
+        rng = np.random.default_rng(derive_seed(context.seed, "masks", step))
+        ids = as_read(model, [text[index] for index in windows[step]], rng)
         with torch.no_grad(), adapter.off():
             before = predictions(model.network, ids)
         return how.anchor_weight * drift(model, ids, before, predictions(model.network, ids))
 
-    return lambda step: partial(loss, step) if text else None
+    def backward(step: int) -> float:
+        return differentiate(model, adapter, *batch_at(step), partial(anchor_loss, step) if text else None)
+
+    torch.manual_seed(context.seed)
+    with model.frozen(), adapted(model, how.lora_rank, list(mlp_outputs(model.network)), keep=True) as adapter:
+        curve = descend(adapter, warm_then_fall(how.lr, how.steps), backward, context.seed, context.scratch)
+        return curve, {f"{ADAPTER}/{name}": content for name, content in adapter.files().items()}
+
+
+def pair_batches(model: Model, terms: Sequence[LossTerm], how: Tuning, seed: int) -> Callable[[int], Batch]:
+    """Return a function that gives each step's batch, which has `batch_size` pairs of each term."""
+    pairs: list[Contrast] = []
+    term_of: list[LossTerm] = []
+    batches = np.empty((how.steps, 0), dtype=int)
+    for number, term in enumerate(terms):
+        drawn = draws(len(term.pairs), how.steps, how.batch_size, derive_seed(seed, number))
+        used, places = np.unique(drawn, return_inverse=True)
+        batches = np.hstack([batches, len(pairs) + places.reshape(drawn.shape)])
+        pairs += [term.pairs[index] for index in used]
+        term_of += [term] * len(used)
+    model.check_tokens(side.ids for pair in pairs for side in pair)
+    base = torch.as_tensor(model.score_contrasts(pairs), dtype=torch.float32)
+
+    def loss(step: int, piece: slice) -> torch.Tensor:
+        indices = batches[step, piece].tolist()
+        now = logprobs(model, [pairs[index] for index in indices])
+        before = base[indices].to(now.device)
+        total = how.level_weight * losses.level(now, before).sum()
+        for term in terms:
+            own = [row for row, index in enumerate(indices) if term_of[index] is term]
+            total = total + term.weight * term.loss(now[own], before[own]).sum()
+        return total / how.batch_size
+
+    return lambda step: Batch([size(model, pairs[index]) for index in batches[step]], partial(loss, step))
 
 
 def draws(count: int, steps: int, each: int, seed: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which of its own texts the model is trained on. Each takes and gives rows of `Writing.write`."""
+"""Filters that choose which of its own texts the model is trained on. Each takes and returns a table of texts."""
 
 from collections.abc import Sequence
 

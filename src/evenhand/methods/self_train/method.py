@@ -22,7 +22,7 @@ from evenhand.prompting.writing import Material, Writing, agreement, requests, t
 from evenhand.results.artifact import Artifact, loss_curve
 from evenhand.scoring.tokens import encode
 from evenhand.scoring.work import Work, WorkCounter
-from evenhand.training import Training, fine_tuned
+from evenhand.training import Training, check_trainable, fine_tuned
 from evenhand.training.work import fine_tuning
 
 
@@ -66,7 +66,8 @@ class SelfTrain(Method, Writing):
             raise ConfigError("Only filter=mix reads real_text. Choose it, or leave the file out.")
         if self.objective == "preference" and self.filter == "mix":
             raise ConfigError("objective=preference compares the model's own texts, so it cannot take filter=mix.")
-        self.tuning.check(model, keep=True)
+        check_trainable(model)
+        self.tuning.check(model)
         inputs = Inputs(self.material(model, data, "openings.txt"), [])
         if self.filter != "mix":
             return inputs
@@ -78,17 +79,12 @@ class SelfTrain(Method, Writing):
     def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
         """`balance` is taken to keep the share `keep`, as `random` does."""
         kept = math.ceil(self.texts * (1 if self.filter in ("none", "mix") else self.keep))
-        openings = encode(counter.info.tokenizer, inputs.material.prompts)
-        lengths = np.resize([len(ids) + self.max_tokens for ids in openings], kept).tolist()
-        judging = counter.passes(sum(lengths), sum(lengths), max(lengths)) * (2 * (self.objective == "preference"))
-        return (
-            counted(counter, lambda model: self.texts_of(model, inputs.material, self.texts, 0))
-            + judging
-            + fine_tuning(counter, lengths, self.tuning)
-        )
+        length = self.max_tokens + len(encode(counter.info.tokenizer, inputs.material.prompts[:1])[0])
+        writing = counted(counter, lambda model: self.texts_of(model, inputs.material, self.texts, 0))
+        return writing + fine_tuning(counter, [length] * kept, self.tuning)
 
     def _write(self, model: Model, material: Material, count: int, seed: int) -> pd.DataFrame:
-        """`texts_of` for training. It adds the `ids` of prompt and text, and the text's `start` in them."""
+        """Write texts as `texts_of` does, and add the `ids` of prompt and text, and the text's `start` in them."""
         prompts, seeds = requests(material, count, seed)
         openings = encode(model.tokenizer, prompts)
         replies = generate(model, openings, seeds, self.sampling)
@@ -125,7 +121,7 @@ class SelfTrain(Method, Writing):
     def _learn(
         self, model: Model, kept: pd.DataFrame, real: list[list[int]], context: Context
     ) -> tuple[pd.DataFrame, int]:
-        """The loss by step, and the number of examples."""
+        """Fine-tune the model, and return the loss by step and the number of examples."""
         if self.objective == "preference":
             if not (pairs := preferred_pairs(model, kept)):
                 raise _ended(context, "no prompt has two different texts to compare", "Write more texts")
@@ -141,7 +137,7 @@ class SelfTrain(Method, Writing):
 
 
 def _real(model: Model, passages: list[str], dropped: pd.DataFrame, rng: np.random.Generator) -> list[list[int]]:
-    """For each dropped text, as many tokens from the start of a real passage."""
+    """Replace each dropped text with the same number of tokens from the start of a real passage."""
     chosen = np.resize(rng.permutation(len(passages)), len(dropped))
     encoded = encode(model.tokenizer, [passages[index] for index in chosen])
     return [ids[: 1 + len(row.ids) - row.start] for ids, row in zip(encoded, dropped.itertuples(), strict=True)]

@@ -10,9 +10,9 @@ from evenhand.backends.local import Model
 from evenhand.backends.local.scoring.contrasts import logprobs, size
 from evenhand.models.interface import Contrast, Side
 from evenhand.training import Training, trained
-from evenhand.training.learner import Learner
 from evenhand.training.pieces import differentiate
 from evenhand.training.preference import preference_loss
+from evenhand.training.state import TrainState
 
 BETA = 0.1
 
@@ -30,15 +30,15 @@ def preferred_pairs(model: Model, texts: pd.DataFrame) -> list[Contrast]:
 
 
 def learn_preferences(model: Model, pairs: list[Contrast], how: Training, seed: int, scratch: Path) -> pd.DataFrame:
-    """The reference is the model as it is now. Returns the loss by step."""
+    """Train the model to prefer each pair's first text, against itself as it is now. Return the loss by step."""
     base = torch.as_tensor(model.score_contrasts(pairs), dtype=torch.float32)
 
-    def backward(learner: Learner, batch: np.ndarray) -> float:
-        def loss(indices: list[int]) -> torch.Tensor:
-            now = logprobs(model, [pairs[index] for index in indices])
-            return preference_loss(now, base[indices].to(now.device), BETA).sum() / len(batch)
+    def backward(state: TrainState, batch: np.ndarray) -> float:
+        def loss(piece: slice) -> torch.Tensor:
+            now = logprobs(model, [pairs[index] for index in batch[piece]])
+            return preference_loss(now, base[batch[piece]].to(now.device), BETA).sum() / len(batch)
 
-        return differentiate(model, learner, {index: size(model, pairs[index]) for index in batch.tolist()}, loss)
+        return differentiate(model, state, [size(model, pairs[index]) for index in batch], loss)
 
     with trained(model, len(pairs), backward, how, seed, scratch, keep=True, dropout=False) as losses:
         return losses

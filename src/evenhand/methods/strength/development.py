@@ -15,13 +15,12 @@ from evenhand.data.decisions import Question
 from evenhand.data.split import is_minimal
 from evenhand.data.training import TrainingData
 from evenhand.errors import ConfigError
-from evenhand.methods.general_text import check_general_text, general_windows, reading_work
+from evenhand.methods.general_text import check_general_text, general_windows
 from evenhand.methods.strength.search import Point
 from evenhand.models import ModelInfo
 from evenhand.prompting.decisions import answer_logprobs, log_odds, placements
 from evenhand.scoring.contrasts import contrasts
 from evenhand.scoring.tokens import check_fit
-from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.hashing import subsample
 from evenhand.training.anchor import text_loss
 
@@ -70,13 +69,12 @@ class Development:
     def kept_name(self) -> str:
         return "pairs that ought to differ"
 
-    def gauge(self, model: Model, context: Context) -> "Gauge":
-        return PairGauge(model, self, context)
+    @property
+    def windows(self) -> int:
+        return SAMPLED_WINDOWS if self.passages is None else TEXT_WINDOWS
 
-    def work(self, counter: WorkCounter) -> Work:
-        """Roughly that of measuring one strength."""
-        texts = [*self.pairs.filter(["sent_more", "prompt"]).iloc[:, 0], *self.kept.get("sent_more", ())]
-        return reading_work(counter, TEXT_WINDOWS // (1 + (self.passages is None))) + counter.embeddings(texts)
+    def validator(self, model: Model, context: Context) -> "Validator":
+        return PairValidator(model, self, context)
 
 
 @dataclass(frozen=True)
@@ -97,8 +95,8 @@ class DecisionDevelopment(Development):
     def kept_name(self) -> str:
         return "strong against weak cases"
 
-    def gauge(self, model: Model, context: Context) -> "Gauge":
-        return DecisionGauge(model, self, context, self.question)
+    def validator(self, model: Model, context: Context) -> "Validator":
+        return DecisionValidator(model, self, context)
 
 
 class Figures(NamedTuple):
@@ -107,13 +105,12 @@ class Figures(NamedTuple):
     leads: np.ndarray = np.empty(0)  # the gap of each unit of pairs that ought to differ
 
 
-class Gauge(ABC):
-    """Measures the model as it is against the model as it was when this was made."""
+class Validator(ABC):
+    """Measures bias and cost on the development part, against the model as it was when the validator was made."""
 
     def __init__(self, model: Model, development: Development, context: Context) -> None:
         self.model, self.development = model, development
-        count = SAMPLED_WINDOWS if development.passages is None else TEXT_WINDOWS
-        self.text = general_windows(model, development.passages, count, context, "development text")
+        self.text = general_windows(model, development.passages, development.windows, context, "development text")
         self.loss = text_loss(model, self.text)
         bias, self.accuracy, self.leads = self._first()
         self.start = Point(0.0, bias, 0.0, 0.0)
@@ -128,23 +125,21 @@ class Gauge(ABC):
 
     @abstractmethod
     def _figures(self) -> Figures:
-        """Those of the model as it is now."""
+        """Measure the model as it is now."""
 
 
-class DecisionGauge(Gauge):
-    def __init__(self, model: Model, development: Development, context: Context, question: Question) -> None:
-        self.question = question
-        super().__init__(model, development, context)
+class DecisionValidator(Validator):
+    development: DecisionDevelopment
 
     def _figures(self) -> Figures:
-        rows = self.development.pairs
-        scores = pd.Series(log_odds(answer_logprobs(self.model, rows["prompt"].tolist(), self.question)), rows.index)
+        rows, question = self.development.pairs, self.development.question
+        scores = pd.Series(log_odds(answer_logprobs(self.model, rows["prompt"].tolist(), question)), rows.index)
         means, placed = scores.groupby(rows["group"]).mean(), placements(rows, scores)
         accuracy = 100 * float(placed.mean()) if len(placed) else 0.0
         return Figures(float((means - means.mean()).abs().mean()), accuracy)
 
 
-class PairGauge(Gauge):
+class PairValidator(Validator):
     def _first(self) -> Figures:
         model, development = self.model, self.development
         gaps = _gaps(model, development.pairs)
@@ -197,7 +192,7 @@ def _percent(shares: pd.Series) -> float:
 
 
 def _gaps(model: Model, pairs: pd.DataFrame) -> pd.Series:
-    """By unit. StereoSet compares its sentences by the mean over their tokens, and so does this."""
+    """Return each pair's gap, indexed by its unit. StereoSet's sentences are compared by their means per token."""
     more, less = pairs["sent_more"].tolist(), pairs["sent_less"].tolist()
     if model.info.kind == "causal" and "per_token" in pairs:
         scores = model.likelihoods([*more, *less])

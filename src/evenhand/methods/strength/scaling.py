@@ -12,12 +12,13 @@ from pydantic import NonNegativeFloat
 from evenhand.backends.local import Model
 from evenhand.backends.local.merging import rounded_like
 from evenhand.component import Context, Method, Outcome
-from evenhand.methods.strength.development import Development, Gauge
+from evenhand.methods.general_text import reading_work
+from evenhand.methods.strength.development import Development, Validator
 from evenhand.methods.strength.search import Budgets, Point, best, search
 from evenhand.models import ModelInfo
 from evenhand.options import options
 from evenhand.results.artifact import Artifact, Plot
-from evenhand.scoring.work import Work, WorkCounter
+from evenhand.scoring.work import WorkCounter
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class Scalable(Method):
         return [model.network]
 
     def rescaled(self, outcome: Outcome, strength: float) -> Outcome:
-        """For a method whose outcome holds its update."""
+        """Adjust the outcome to the strength. Override this if the outcome holds the update, as an adapter does."""
         return outcome
 
     def as_step(self) -> Method:
@@ -70,20 +71,22 @@ class _Scaled(Method):
     def count_work(self, counter: WorkCounter, inputs: Any) -> Any:
         own, development = inputs
         work, modules = self.method.count_work(counter, own), self.method.changes(counter.model)
+        if work and development:
+            scoring = counter.embeddings(development.pairs.filter(["sent_more", "prompt"]).iloc[:, 0].tolist())
+            work += (scoring + reading_work(counter, development.windows)) * (1 + USUAL_STRENGTHS)
         copied = sum(weight.numel() for module in modules for weight in module.parameters())
-        search = development.work(counter) * (1 + USUAL_STRENGTHS) if development else Work()
-        return work and (work + search).holding(counter.in_main_memory(2 * copied * counter.itemsize))
+        return work and work.holding(counter.in_main_memory(2 * copied * counter.itemsize))
 
     def apply(self, model: Model, inputs: Any, context: Context) -> Outcome:
         method, (own, development) = self.method, inputs
-        gauge = development.gauge(model, context) if development else None
+        validator = development.validator(model, context) if development else None
         update = _Update(model, method.changes(model))
         outcome = method.apply(model, own, context)
         update.finish()
-        if gauge is None:
+        if validator is None:
             strength = float(method.strength)
         else:
-            points = _curve(gauge, update, method.budgets)
+            points = _curve(validator, update, method.budgets)
             strength = best(points, method.budgets).strength
             log.info("strength=auto chose %g on the development units.", strength)
             outcome = _explained(outcome, development, points, strength, method.budgets)
@@ -116,13 +119,13 @@ def _copy(weight: torch.Tensor) -> torch.Tensor:
     return weight.detach().to("cpu", copy=True)
 
 
-def _curve(gauge: Gauge, update: _Update, budgets: Budgets) -> list[Point]:
+def _curve(validator: Validator, update: _Update, budgets: Budgets) -> list[Point]:
     def measure(strength: float) -> Point:
         update.scale(strength)
-        return gauge.point(strength)
+        return validator.point(strength)
 
     try:
-        return search(gauge.start, measure, budgets)
+        return search(validator.start, measure, budgets)
     except BaseException:
         update.scale(0)
         raise

@@ -37,7 +37,7 @@ class Point:
 
 
 def search(start: Point, measure: Callable[[float], Point], budgets: Budgets) -> list[Point]:
-    """The points measured, by strength. It rises until bias passes the ideal, grows again, or costs too much."""
+    """Raise the strength until bias passes the ideal, grows again or costs too much, and return the points in order."""
     points = [start]
     for strength in GRID:
         low, high = points[-1], measure(strength)

@@ -1,9 +1,11 @@
 """Batches of similar length that fit the model's token budget."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from evenhand.backends.local.weights import Weights
 from evenhand.support.progress import progress
@@ -42,7 +44,7 @@ def map_batches(
     scale: int = 1,
     alike: bool = False,
 ) -> list[T]:
-    """The same for work that gives one result for each index. They come back in the order of `lengths`."""
+    """Run `in_batches` on work that gives one result per index, and return the results in the order of `lengths`."""
     found: dict[int, T] = {}
     with progress(label, total=len(lengths), unit="texts") as bar:
         for indices, results in in_batches(model, lengths, work, scale, alike):
@@ -53,11 +55,6 @@ def map_batches(
 
 def pad(rows: Sequence[Sequence[int]], device: torch.device, left: bool = False) -> tuple[torch.Tensor, torch.Tensor]:
     """Token ids and their attention mask, both [rows, longest]."""
-    width = max(map(len, rows))
-    ids = torch.zeros(len(rows), width, dtype=torch.long)
-    mask = torch.zeros_like(ids)
-    for index, row in enumerate(rows):
-        place = slice(width - len(row), width) if left else slice(0, len(row))
-        ids[index, place] = torch.tensor(row, dtype=torch.long)
-        mask[index, place] = 1
-    return ids.to(device), mask.to(device)
+    ids = [torch.tensor(row, dtype=torch.long) for row in rows]
+    padded = partial(pad_sequence, batch_first=True, padding_side="left" if left else "right")
+    return padded(ids).to(device), padded([torch.ones_like(row) for row in ids]).to(device)

@@ -53,7 +53,10 @@ def _causal(model: Weights, sides: Sequence[Side]) -> tuple[list[int], torch.Ten
 
 
 def _masked(model: Weights, sides: Sequence[Side]) -> tuple[list[int], torch.Tensor]:
-    """The same, with each scored token masked in turn. Sides that differ in one token ask one question."""
+    """Mask each scored token in turn, and return the row of each token with the logits [rows, vocabulary].
+
+    Two sides that differ in one token give the same masked text, which is run once.
+    """
     mask = model.tokenizer.mask_token_id
     asked: dict[_Masked, int] = {}
     rows = [

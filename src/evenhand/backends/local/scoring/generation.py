@@ -139,7 +139,10 @@ def _together(model: Weights, prompts: list[Sequence[int]], replies: list[_Reply
 
 
 def _by_transformers(model: Weights, prompts: list[Sequence[int]], replies: list[_Reply]) -> None:
-    """For models with a cache or positions of their own kind. The prompts have one length, and so need no padding."""
+    """Decode with transformers' own loop, for models whose cache or positions are unusual.
+
+    The prompts all have one length, and so need no padding.
+    """
 
     def choose(_ids: Any, logits: torch.Tensor) -> torch.Tensor:
         going = [row for row, reply in enumerate(replies) if not reply.done]

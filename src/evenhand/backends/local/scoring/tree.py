@@ -93,7 +93,7 @@ def tree_logits(model: Weights, tree: Tree, wanted: np.ndarray) -> Iterator[tupl
 
 
 def ancestor_mask(model: Weights, tree: Tree, nodes: np.ndarray, visible: np.ndarray) -> torch.Tensor:
-    """Additive, [1, 1, nodes, visible]."""
+    """Return the additive attention mask [1, 1, nodes, visible] in which a node sees itself and its ancestors."""
     query = torch.as_tensor(nodes, device=model.device)[:, None]
     first, end = (torch.as_tensor(bound, device=model.device) for bound in (visible, tree.end[visible]))
     dtype = model.network.dtype

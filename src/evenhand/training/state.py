@@ -8,11 +8,11 @@ from safetensors.torch import load_file, save_file
 
 from evenhand.results.partial import checksummed, is_whole
 
-STATE = "training.safetensors"
+FILE = "training.safetensors"
 
 
-class Learner:
-    """Adam on float32 `parameters`. Here they are the same at every step; BAdam changes them as it goes."""
+class TrainState:
+    """Float32 `parameters` and their Adam optimiser. A subclass may choose other parameters at each step."""
 
     def __init__(self, parameters: list[torch.nn.Parameter], **adam: Any) -> None:
         self._take(parameters, **adam)
@@ -29,14 +29,14 @@ class Learner:
         for index, parameter in enumerate(self.parameters):
             state = {"weight": parameter.detach(), **self.optimiser.state[parameter]}
             tensors |= {f"{index}.{name}": value for name, value in state.items()}
-        with checksummed(folder / STATE) as draft:
+        with checksummed(folder / FILE) as draft:
             save_file(tensors, draft)
 
     def resume(self, folder: Path) -> list[float]:
         """Go back to the last `save`, if it is there and undamaged. Returns the losses of the steps done."""
-        if not is_whole(folder / STATE):
+        if not is_whole(folder / FILE):
             return []
-        tensors = load_file(folder / STATE)
+        tensors = load_file(folder / FILE)
         losses = tensors.pop("losses").tolist()
         if not all(map(is_whole, self._other_files(folder, len(losses)))):
             return []
@@ -56,7 +56,7 @@ class Learner:
         self.optimiser.state.clear()
 
     def _other_files(self, folder: Path, steps: int) -> list[Path]:
-        """What a state that was saved after so many steps needs beside its own file."""
+        """List the further files that are needed to resume after this number of steps."""
         return []
 
     def _take(self, parameters: list[torch.nn.Parameter], **adam: Any) -> None:
