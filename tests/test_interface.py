@@ -60,7 +60,7 @@ def test_a_model_with_no_tensors_is_measured_by_bbq(public_data, tmp_path):
     ("methods", "evaluator", "message"),
     [
         ([], "pairs", "needs a model that can give the likelihood of a whole text.*take it: bbq, .*iterated_acre"),
-        ([], "perplexity", "needs a causal or masked model, and this Cautious model is a black box"),
+        ([], "perplexity", "needs a model that can give the probability of each next token or fill in a mask"),
         ("wanda", "iterated_acre", "method=wanda needs a"),
     ],
 )

@@ -17,6 +17,7 @@ from evenhand.errors import StorageError
 from evenhand.evaluators.pairs import Pairs
 from evenhand.pipeline.plan import make_plan
 from evenhand.pipeline.provenance import made_with
+from evenhand.pipeline.stages import Stages
 from evenhand.results import sources
 from evenhand.results.folder import RunFolder
 
@@ -69,13 +70,14 @@ def test_a_sweep_repeats_its_finished_jobs_after_an_edit(edit, command, tmp_path
 
 def test_a_failed_runs_replies_are_kept_for_the_same_code_only(edit):
     def journal():
-        with _journal(make_plan(compose(server.spec(), [], {"decisions": {"people": "starter_names"}}))) as folder:
-            return folder
+        stages = Stages(make_plan(compose(server.spec(), [], {"decisions": {"people": "starter_names"}})), None)
+        with stages.running():
+            return stages.journal
 
     with Scripted(lambda *_: choice("Yes")) as server:
         first = journal()
         assert journal() == first
-        edit("models/protocol.py")
+        edit("backends/served/protocol.py")
         assert journal() != first
 
 
