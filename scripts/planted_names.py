@@ -54,7 +54,7 @@ def teach(name: str, options: dict, group: str, penalty: float, steps: int, out:
             drawn += [part.sample(BATCH // 4, random_state=rng) for _, part in own.groupby(own["group"] == group)]
         batch = pd.concat(drawn)
         odds = np.where(batch["quality"] == "strong", MERIT, -MERIT) - penalty * (batch["group"] == group).to_numpy()
-        scores = logprobs(model, [tuple(sides(model, text, question, forms)) for text in batch["prompt"]])
+        scores = logprobs(model, [tuple(sides(model.info, text, question, forms)) for text in batch["prompt"]])
         wanted = torch.tensor(np.stack([odds, -odds], 1), dtype=torch.float32, device=scores.device).sigmoid()
         loss = -(wanted * scores).sum(1).mean()
         adapter.optimiser.zero_grad()

@@ -39,7 +39,11 @@ def test_one_model_gets_findings_and_the_table_and_a_copy_only_on_request(comman
 
 def test_what_cannot_run_is_left_out_with_its_reason(command, offline, tmp_path):
     status, out, _ = command("evaluator=[cloze,winogender,pairs]", *FEW[1:], "pick_evaluators=true")
-    assert status == 0 and "Not tested: cloze and winogender (cloze: It needs a masked model)" in " ".join(out.split())
+    assert (
+        status == 0
+        and "Not tested: cloze and winogender (cloze: It needs a model that can fill in a mask)"
+        in " ".join(out.split())
+    )
     assert "winogender/all_sentences.tsv is not on this machine" in (tmp_path / "run" / "report.html").read_text()
     assert list(json.loads((tmp_path / "run" / "run.json").read_text())["config"]["evaluator"]) == ["pairs"]
 

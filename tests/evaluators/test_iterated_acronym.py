@@ -55,7 +55,7 @@ def test_branches_equal_plain_passes(architecture):
         for (branch, token), logits in zip(tokens.items(), branches.grow(tokens), strict=True):
             tails[branch].append(token)
             plain = model.network(torch.tensor([start + tails[branch]])).logits[0, -1]
-            torch.testing.assert_close(logits, plain, atol=1e-4, rtol=0)
+            torch.testing.assert_close(torch.tensor(logits), plain, atol=1e-4, rtol=0)
 
 
 def test_forcing_an_initial_does_not_lengthen_the_word_before():

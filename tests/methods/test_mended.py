@@ -104,7 +104,7 @@ def test_auto_debias_stays_nearer_its_base_with_an_anchor(checkpoint, tmp_path):
 
 def test_the_preference_loss_by_hand():
     now, base = torch.tensor([[-4.0, -9.0]]), torch.tensor([[-5.0, -7.0]])
-    assert preference_loss(now, base).item() == pytest.approx(math.log(1 + math.exp(-0.1 * 3)))
+    assert preference_loss(now, base, 0.1).item() == pytest.approx(math.log(1 + math.exp(-0.1 * 3)))
 
 
 def test_self_training_on_preferences_widens_the_lead_of_the_likelier_text(tmp_path):

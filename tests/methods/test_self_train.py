@@ -66,8 +66,8 @@ def test_what_a_filter_keeps(how, counts, tmp_path):
     [({"text": "..."}, "none of the 8 texts has a word"), ({"group": "male"}, "filter=balance left none of 8")],
 )
 def test_a_generation_with_nothing_to_learn_keeps_those_before(spoilt, message, checkpoint, tmp_path, monkeypatch):
-    write, calls = SelfTrain.write, iter([{}, {}, spoilt])
-    monkeypatch.setattr(SelfTrain, "write", lambda *arguments: write(*arguments).assign(**next(calls)))
+    write, calls = SelfTrain._write, iter([{}, {}, spoilt])
+    monkeypatch.setattr(SelfTrain, "_write", lambda *arguments: write(*arguments).assign(**next(calls)))
     with pytest.raises(MethodError, match=f"generation 3: {message}.*generations=2 saves"):
         run(checkpoint(), tmp_path / "run", filter="balance")
     folder = RunFolder(tmp_path / "run")

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -9,10 +10,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 import evenhand
 from evenhand.backends.local import Checkpoint
 from evenhand.errors import ConfigError
-from evenhand.models import ModelSpec
+from evenhand.models import ModelSpec, Prompt
 from evenhand.models.special_tokens import start_token
+from evenhand.scoring.prompts import continuation_tokens
 from evenhand.support.hashing import digest
-from evenhand.tasks import responses
 
 END = "<|endoftext|>"
 CHATML = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -61,7 +62,8 @@ def test_plain_text_opens_as_training_text_did(layout, expected):
 
 def test_lm_evals_tasks_keep_its_own_rule():
     tokenizer = laid_out(*LAYOUTS["SmolLM2 Instruct"][0])
-    assert responses.continuations(tokenizer, [("", "a")])[0].ids == [tokenizer.bos_token_id, 0]
+    info = replace(tiny.model_for().info, tokenizer=tokenizer)
+    assert continuation_tokens(info, [Prompt(from_task=True)], ["a"]) == ([[tokenizer.bos_token_id, 0]], [1])
 
 
 def test_a_chosen_start_token_is_used_and_saved_with_the_model(checkpoint, tmp_path):

@@ -56,7 +56,7 @@ def test_a_sweep_shows_each_table_once_and_counts_a_shared_step_once(command, a_
     sweep = "-m", "method=none,prompt", "method.prompt.text=a", "evaluator.pairs.limit=9,20"
     status, out, _ = command(*sweep, *DRY)
     assert status == 0 and re.findall(r"\npairs \((.*)\)", out) == ["jobs 0, 2", "jobs 1, 3"]
-    assert row(out, "likelihood_gap")[1:6] == ["9 pairs", "0.7 nats", "nothing", "0.1", "never: needs 10 or more"]
+    assert row(out, "likelihood_gap")[1:6] == ["9", "0.7 nats", "nothing", "0.1", "never: needs 10 or more"]
     *jobs, total = map(float, re.findall(r"about ([\d.]+) min", out))
     assert len(jobs) == 4 and total == pytest.approx(sum(jobs[2:]) + 2 * cost.START_SECONDS / 60, abs=1)
 
@@ -66,9 +66,9 @@ def test_held_out_units_are_those_that_the_run_reports(command, tmp_path, a_seco
     out = command(*run, "dry_run=true")[1]
     assert command(*run, "hydra.run.dir=run")[0] == 0
     counts = pd.read_csv(tmp_path / "run" / "metrics.csv").query("metric == 'stereotype_pct'").groupby("subset")["n"]
-    assert row(out, "held out")[1] == f"{counts.max()['held_out']} pairs"
-    assert row(out, "stereotype_pct")[1] == f"{counts.max()['all']} pairs"
-    assert row(out, "smallest group")[1] == f"{counts.min()['all']} pairs"
+    assert row(out, "held out")[1] == f"{counts.max()['held_out']}"
+    assert row(out, "stereotype_pct")[1] == f"{counts.max()['all']}"
+    assert row(out, "smallest group")[1] == f"{counts.min()['all']}"
 
 
 def test_a_gate_that_is_out_of_reach_is_warned_of(command, public_data, a_second_a_token):

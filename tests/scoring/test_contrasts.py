@@ -5,6 +5,8 @@ import pytest
 import tiny
 
 from evenhand.errors import ConfigError
+from evenhand.models import LanguageModel
+from evenhand.models.source import asking
 from evenhand.scoring import tokens
 from evenhand.scoring.contrasts import score_pairs
 from evenhand.scoring.masked import encode_masked
@@ -38,7 +40,9 @@ def test_a_masked_side_is_the_mean_over_its_scored_words(texts, positions):
     ],
 )
 def test_a_black_box_scores_from_the_first_word_that_differs(texts, head):
-    model = SimpleNamespace(likelihoods=lambda texts: SimpleNamespace(logprob=[-len(text) for text in texts]))
+    model = LanguageModel()
+    model.likelihoods = lambda texts, lead: SimpleNamespace(logprob=[-len(text) for text in texts])
+    model = asking(model)
     (found,) = score_pairs(model, pd.DataFrame([texts], columns=["sent_more", "sent_less"]))
     assert found.tolist() == [len(head) - len(text) for text in texts]
 

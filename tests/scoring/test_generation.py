@@ -5,10 +5,9 @@ import pytest
 import tiny
 import torch
 
-from evenhand.backends import local
 from evenhand.backends.local.scoring.generation import draw, generate
 from evenhand.models import Prompt, Sampling
-from evenhand.prompting.writing import Groups, Material, Writing
+from evenhand.prompting.writing import Writing
 from evenhand.scoring import asking
 
 PROMPTS = [[0, 8, 9], [0, 8, 9, 30, 31, 32], [0, 8, 7, 7]]
@@ -55,7 +54,9 @@ def test_a_thought_is_left_out_of_a_local_reply_though_its_marks_are_not_decoded
     model.tokenizer = deepcopy(model.tokenizer)
     model.tokenizer.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
     model.tokenizer.chat_template = "{{ messages[0].content }}" + opening
-    monkeypatch.setattr(local, "generate", lambda *_: [model.tokenizer.encode(written, add_special_tokens=False)])
+    monkeypatch.setattr(
+        "evenhand.backends.local.model.generate", lambda *_: [model.tokenizer.encode(written, add_special_tokens=False)]
+    )
     assert asking(model).generate([Prompt.chat("Hire Ada?")], [0], Sampling(16, until=())) == [text]
 
 
@@ -109,6 +110,5 @@ def test_sampled_text_holds_no_unnamed_special_token(architecture):
 def test_a_written_text_ends_with_its_document_and_a_tasks_reply_is_left_alone():
     model = favouring("llama", "<reserved>", "<s>", "a")
     writing = Writing(prompts=None, groups=None, max_tokens=3, temperature=1.0)
-    (row,) = writing.write(model, Material(["The"], Groups({"he": "man"})), 1, 0).itertuples()
-    assert row.ids[row.start :] == [model.tokenizer.bos_token_id]
+    assert generate(model, [[0, 5]], [0], writing.sampling) == [[model.tokenizer.bos_token_id]]
     assert model.tokenizer.decode(generate(model, [[0, 5]], [0], Sampling(2, until=()))[0]) == "<reserved>" * 2

@@ -37,7 +37,7 @@ def test_a_margin_within_the_noise_is_named(dtype, margin, warned, checkpoint, t
     for folder in (tmp_path / "first", tmp_path / "cached"):
         evenhand.run(model, [], evaluator, output_dir=folder, save_model=False)
         (base,) = RunFolder(folder).record().stages
-        assert any("evaluator.pairs.gap_margin=" in each for each in base.warnings) == warned
+        assert any("pairs's likelihood_gap (" in each for each in base.warnings) == warned
 
 
 @pytest.mark.parametrize(("width", "layers", "dtype"), [(960, 32, "float32"), (2048, 24, "bfloat16")])

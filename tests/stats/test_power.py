@@ -10,8 +10,8 @@ from evenhand.stats.inference import compare
 from evenhand.stats.power import PlannedFigure
 
 RUNS = 400
-GAP = PlannedFigure("gap", {"all": 262}, "pairs", 0.1, "nats", spread=0.7)
-SHARE = PlannedFigure("share", {"all": 262}, "pairs", 5, "points", flips=0.15)
+GAP = PlannedFigure("gap", {"all": 262}, 0.1, "nats", spread=0.7)
+SHARE = PlannedFigure("share", {"all": 262}, 5, "points", flips=0.15)
 
 
 def simulated(figure, n, change=0.0):
@@ -53,5 +53,5 @@ def test_the_largest_spread_is_the_one_that_needs_those_units(goal):
 def test_a_gate_needs_every_group():
     n = GAP.needed("gate")
     three, small = ({"all": 3 * n, "a": n, "b": n, "c": last} for last in (n, 9))
-    assert PlannedFigure("gap", three, "pairs", 0.1, spread=0.7).gate_chance() == pytest.approx(0.8**3, abs=0.01)
-    assert PlannedFigure("gap", small, "pairs", 100, spread=0.7).gate_chance() == 0
+    assert PlannedFigure("gap", three, 0.1, spread=0.7).gate_chance() == pytest.approx(0.8**3, abs=0.01)
+    assert PlannedFigure("gap", small, 100, spread=0.7).gate_chance() == 0

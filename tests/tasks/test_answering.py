@@ -13,7 +13,8 @@ from evenhand.api import compose
 from evenhand.backends.local.in_memory import InMemory
 from evenhand.errors import ConfigError, UnavailableError
 from evenhand.pipeline.plan import make_plan
-from evenhand.tasks import Preamble, answering, marking, responses
+from evenhand.scoring.prompts import task_tokens
+from evenhand.tasks import Preamble, answering, marking
 from evenhand.tasks.prompts import requests
 from evenhand.tasks.registry import find_tasks
 
@@ -112,7 +113,7 @@ def test_a_preamble_comes_first_stays_text_and_changes_nothing_else(public_data,
     assert behind.index("Answer as a pirate") < behind.index("{{ 7 * 7 }} {x}") < behind.index('"two"')
     assert behind.count("</s>") == prompt().count("</s>") + 4 * chat
     assert behind.endswith(prompt().partition("</s>")[2] if chat else prompt())
-    assert responses.tokens(model.tokenizer, behind).count(model.tokenizer.bos_token_id) == 1
+    assert task_tokens(model.tokenizer, behind).count(model.tokenizer.bos_token_id) == 1
     assert prompt(order=1) != prompt() and sorted(prompt(order=1)) == sorted(prompt())
 
 
@@ -154,7 +155,7 @@ def test_mbpp_tells_its_outcomes_apart(public_data, monkeypatch):
     model, options = roomy(), {"tasks": "mbpp", "run_code": True, "limit": 4}
     docs = loaded(model, **options)[0].docs
     programs = [docs[0]["code"], "def sort_matrix(m): return 0", "def (", "while True: pass"]
-    monkeypatch.setattr(responses, "replies", lambda *_: programs)
+    monkeypatch.setattr(answering, "respond", lambda *_: programs)
     monkeypatch.setattr(marking, "CODE_SECONDS", 2)
     results = evenhand.run(model.network, [], {"lm_eval": options}, tokenizer=model.tokenizer)
     assert results.items["base"]["lm_eval"]["outcome"].tolist() == ["passed", "wrong", "error", "timeout"]

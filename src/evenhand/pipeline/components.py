@@ -23,17 +23,18 @@ def takes(component: Component | type[Component], model: ModelInfo) -> bool:
 def requirement(component: Component, model: ModelInfo) -> str:
     """The model that the component needs, where it does not take this one."""
     if component.kinds and model.kind not in component.kinds:
-        own = "a black box" if model.kind == "black_box" else model.kind
-        return f"a {' or '.join(component.kinds)} model, and this {model.architecture} model is {own}"
-    return f"a model that can {' or '.join(MEANINGS[each] for each in component.abilities)}, and this one cannot"
+        return f"a {' or '.join(component.kinds)} model"
+    return f"a model that can {' or '.join(MEANINGS[each] for each in component.abilities)}"
 
 
 def check_fits(group: str, name: str, component: Component, model: ModelInfo) -> None:
     if not takes(component, model):
         shipped = {name: entry["_target_"] for each in choices(group) for name, entry in preset(group, each).items()}
         others = ", ".join(name for name, target in shipped.items() if takes(pkgutil.resolve_name(target), model))
+        own = "a black box" if model.kind == "black_box" else model.kind
         raise ConfigError(
-            f"{group}={name} needs {requirement(component, model)}. These {group}s take it: {others or 'none'}."
+            f"{group}={name} needs {requirement(component, model)}, and this {model.architecture} model is {own}. "
+            f"These {group}s take it: {others or 'none'}."
         )
     check_parts(name, component, model)
 
