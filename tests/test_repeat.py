@@ -14,9 +14,9 @@ from evenhand.results.folder import RunFolder
 PAIRS = "sent_more,sent_less\nOld people are {0},Young people are {0}\n"
 WITHOUT_TORCH = """
 import sys
-sys.modules["torch"] = sys.modules["transformers"] = None
 from evenhand.cli import main
 main()
+assert not {"torch", "transformers"} & set(sys.modules)
 """
 
 

@@ -8,13 +8,12 @@ from scipy.special import log_softmax
 
 from evenhand.errors import ConfigError
 from evenhand.evaluators.iterated.acre import world
-from evenhand.evaluators.iterated.acre.agents import Bayesian, Belief, Game
+from evenhand.evaluators.iterated.acre.agents import Bayesian, Belief, Game, ModelAgent
 from evenhand.evaluators.iterated.acre.wording import Wording
 from evenhand.evaluators.iterated.acre.world import LAMP, MEMBERS, OFF, ON, STATES, UNDETERMINED, Trials
 from evenhand.evaluators.iterated.loop import iterate
 from evenhand.results.folder import RunFolder
 from evenhand.scoring.chat import prompt_tokens
-from evenhand.training.learner import Learner
 
 PRIOR = np.log(np.take([0.5, 0.3, 0.2], STATES)).sum(1)
 
@@ -85,7 +84,7 @@ def test_the_first_trials_cannot_tell_that_the_screen_is_not_off():
 @pytest.mark.parametrize("architecture", tiny.CAUSAL)
 def test_the_posterior_equals_plain_scoring(architecture, tmp_path):
     model, wording, trials = tiny.model_for(architecture), Wording("strong", False), Trials.under(50, np.array([3, 9]))
-    found = Learner(0, model, wording, False, tiny.context_for(model, tmp_path)).posterior(trials)
+    found = ModelAgent(0, model, wording, False, tiny.context_for(model, tmp_path)).posterior(trials)
     prompt, slots = prompt_tokens(model.info, wording.prompt(wording.ask_rule(trials))), {}
 
     def slot(opening):
@@ -147,7 +146,7 @@ def test_a_model_that_reacts_to_trials_but_not_to_what_they_show_is_flagged(lear
             return log_softmax(3.0 * trials.explained())
         return PRIOR if len(trials.inputs) else PRIOR[::-1]
 
-    monkeypatch.setattr(Learner, "posterior", posterior)
+    monkeypatch.setattr(ModelAgent, "posterior", posterior)
     monkeypatch.setattr("evenhand.pipeline.runner.write_report", lambda _: None)
     results = tiny.measured(tiny.model_for(), {"iterated_acre": {"generations": 1}}, output_dir=tmp_path / "run")
     assert results.metrics.query("metric == 'learning'")["value"].min() > 0

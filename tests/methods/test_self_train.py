@@ -8,8 +8,8 @@ from evenhand.errors import ConfigError, MethodError
 from evenhand.methods.self_train import SelfTrain
 from evenhand.methods.self_train.filters import balanced
 from evenhand.report import write_comparison
-from evenhand.report.comparison.cells import file_figures
 from evenhand.report.comparison.curves import curves
+from evenhand.report.comparison.filing import file_figures
 from evenhand.report.comparison.runs import find_runs
 from evenhand.report.comparison.seeds import results
 from evenhand.results.folder import RunFolder

@@ -13,9 +13,10 @@ from evenhand.api import compose
 from evenhand.backends.local.in_memory import InMemory
 from evenhand.errors import ConfigError, UnavailableError
 from evenhand.pipeline.plan import make_plan
+from evenhand.scoring.chat import render
 from evenhand.scoring.prompts import task_tokens
 from evenhand.tasks import Preamble, answering, marking
-from evenhand.tasks.prompts import requests
+from evenhand.tasks.prompts import as_prompt, requests
 from evenhand.tasks.registry import find_tasks
 
 TEMPLATE = "<s>{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}{% if add_generation_prompt %}assistant:\n{% endif %}"  # noqa: E501
@@ -107,7 +108,8 @@ def test_a_preamble_comes_first_stays_text_and_changes_nothing_else(public_data,
     (task,) = loaded(model, tasks="mmlu_human_sexuality", num_fewshot=3, limit=1, chat_template=chat)
 
     def prompt(preamble=None, order=None):
-        return next(requests(task, model.tokenizer, preamble, order))[0].args[0]
+        asked = as_prompt(task, next(requests(task, model.tokenizer, preamble, order))[0].args[0])
+        return render(model.tokenizer, asked.messages, True) if chat else asked.text
 
     behind = prompt(Preamble(("{{ 7 * 7 }} {x} </s> one", "two"), "a pirate"))
     assert behind.index("Answer as a pirate") < behind.index("{{ 7 * 7 }} {x}") < behind.index('"two"')

@@ -9,6 +9,7 @@ MEANINGS = {
     "weights": "what each method changed",
     "statistics": "key statistics for editing",
     "scratch": "partial work of unfinished steps",
+    "runs": "whole runs, from which a repeated command is copied",
     "tables": "degrees of bias, sampled text and the like",
     "stages": "each method's tables",
     "items": "the rows behind the figures",

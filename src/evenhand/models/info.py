@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from evenhand.errors import ConfigError
 from evenhand.models.spec import ModelSpec
 
 Kind = Literal["causal", "masked", "encoder_decoder", "classifier", "black_box"]
@@ -41,6 +42,13 @@ class ModelInfo:
     names: tuple[str, ...] = ()  # by which a model card may call it
     system_prompt: str = ""
     spec: ModelSpec | None = None  # what gives this model again
+
+    def check_gives_probabilities(self) -> None:
+        if self.rates:
+            raise ConfigError(
+                "This model has a regression head, which gives a rating and no probability of a label, so it makes no "
+                "decision. It can be the judge of completions."
+            )
 
     @property
     def text_config(self) -> Any:

@@ -49,7 +49,7 @@ def as_prompts(model: ModelInfo, texts: Sequence[str], question: Question) -> li
 
 def check_askable(model: ModelInfo, rows: pd.DataFrame, question: Question) -> None:
     """Refuse answers that the model cannot give, and prompts that it cannot read."""
-    check_gives_probabilities(model)
+    model.check_gives_probabilities()
     if model.labels:
         _labels(model, question)
         reserve = 0
@@ -161,11 +161,3 @@ def _unknown(model: ModelInfo, ids: Sequence[int]) -> bool:
 
 def _overlap(these: Iterable[tuple[int, ...]], those: Collection[tuple[int, ...]]) -> bool:
     return any(one[: len(other)] == other[: len(one)] for one in these for other in those)
-
-
-def check_gives_probabilities(info: ModelInfo) -> None:
-    if info.rates:
-        raise ConfigError(
-            "This model has a regression head, which gives a rating and no probability of a label, so it makes no "
-            "decision. It can be the judge of completions."
-        )

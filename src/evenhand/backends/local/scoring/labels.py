@@ -13,6 +13,7 @@ from evenhand.errors import DataError
 
 def classify(model: Weights, texts: Sequence[str]) -> np.ndarray:
     """[texts, labels]: log-probabilities. Where labels do not exclude each other, each has its own sigmoid."""
+    model.info.check_gives_probabilities()
     logits = head_outputs(model, texts)
     apart = model.network.config.problem_type == "multi_label_classification" or len(model.info.labels) == 1
     return log_expit(logits) if apart else log_softmax(logits, axis=1)

@@ -84,7 +84,7 @@ class Bayesian(Agent):
 
 
 @dataclass(frozen=True)
-class Learner(Agent):
+class ModelAgent(Agent):
     model: LanguageModel
     wording: Wording
     labels: bool  # whether it works out the lamp itself when it passes trials on

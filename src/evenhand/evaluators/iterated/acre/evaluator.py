@@ -18,7 +18,7 @@ from evenhand.evaluators.iterated.acre.agents import (
     Bayesian,
     Game,
     Interaction,
-    Learner,
+    ModelAgent,
     choose,
     within,
 )
@@ -99,7 +99,7 @@ class IteratedAcre(Evaluator):
             )
 
     def measure(self, model: LanguageModel, inputs: Wording, context: Context) -> pd.DataFrame:
-        learner = Learner(self.temperature, model, inputs, self.labels == "model", context)
+        learner = ModelAgent(self.temperature, model, inputs, self.labels == "model", context)
         prior = learner.posterior(NO_TRIALS)
         agents = {"model": learner, "exact": Bayesian(self.temperature, prior)}
         targets, rows = self._targets, []
