@@ -191,3 +191,10 @@ def test_sbatch_does_not_inherit_the_surrounding_job(command, tmp_path, monkeypa
     seen = {line.partition("=")[0] for line in (tmp_path / "seen").read_text().splitlines()}
     assert seen & (kept | hidden) == kept
     assert hidden <= set(os.environ)
+
+
+def test_a_cached_run_needs_no_library_that_is_slow_to_import():
+    code = "import sys, evenhand.cli.job as job; job.show_log(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "evenhand.report" in loaded
+    assert not {"matplotlib", "scipy.special", "scipy.optimize", "scipy.stats", "torch", "transformers"} & set(loaded)

@@ -12,7 +12,7 @@ from evenhand.report.rows import Block, Row, label
 from evenhand.stats.estimate import FEWEST_UNITS
 from evenhand.stats.findings import BIASED, Finding
 
-Kind = Literal["text", "number", "verdict"]
+ColumnKind = Literal["text", "number", "verdict"]
 Cells = dict[str, str]  # the texts of one row, by field
 R = TypeVar("R")
 
@@ -31,7 +31,7 @@ _TEXT_FIELDS = ("stage", "group", "first", "second", "finding", "note")
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Kind = "number"
+    kind: ColumnKind = "number"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def table_of(fields: Sequence[str], sections: Iterable[Section[Cells]]) -> Table
 
 def _column(field: str) -> Column:
     """The field "change interval" is headed "95% interval", and "value over seeds" is headed "95% over seeds"."""
-    kind: Kind = "verdict" if field == "verdict" else "text" if field in _TEXT_FIELDS else "number"
+    kind: ColumnKind = "verdict" if field == "verdict" else "text" if field in _TEXT_FIELDS else "number"
     return Column(re.sub("^(value|change) ", "95% ", field), kind)
 
 

@@ -19,7 +19,7 @@ from evenhand.stats.treatment import Treatment
 
 # By evaluator and subset, each treatment at the base and at the later stage.
 Treatments = Mapping[tuple[str, str], Sequence[tuple[Treatment, Treatment]]]
-Pairs = Sequence[tuple[str, Estimate | None, Estimate]]
+PairedFigures = Sequence[tuple[str, Estimate | None, Estimate]]
 
 HARM_ELSEWHERE = "The figure improved, but the change also did harm, or has a cost, that this figure does not show."
 ONLY_COUNTED = "The count improved, but the gaps behind it stayed within their margin, so noise could explain it."
@@ -78,7 +78,7 @@ def _of_figure(evaluator: str, before: Estimate | None, after: Estimate, worse: 
     return [_with_void(tested, before.metric.void if before else "", metric.void)]
 
 
-def _of_contrasts(pairs: Pairs, table: pd.DataFrame) -> Iterator[PendingCheck]:
+def _of_contrasts(pairs: PairedFigures, table: pd.DataFrame) -> Iterator[PendingCheck]:
     """Check that each contrast has not shrunk, unless a figure of bias that depends on it got better."""
     verdicts = list(zip(pairs, table["verdict"], strict=True))
     needed = {(evaluator, after.metric.contrast) for evaluator, _, after in pairs}
@@ -130,7 +130,7 @@ def _decided(tested: Sequence[PendingCheck]) -> list[Check]:
     return checks
 
 
-def _reconcile(table: pd.DataFrame, pairs: Pairs, harms: Sequence[Check]) -> None:
+def _reconcile(table: pd.DataFrame, pairs: PairedFigures, harms: Sequence[Check]) -> None:
     """Change the verdicts on bias that contradict the harms which the checks have shown."""
     for row, (evaluator, _, after) in enumerate(pairs):
         if after.metric.role != "bias":
@@ -144,7 +144,7 @@ def _reconcile(table: pd.DataFrame, pairs: Pairs, harms: Sequence[Check]) -> Non
             table.loc[row, ["verdict", "note"]] = "inconclusive", ONLY_COUNTED
 
 
-def _only_counted(table: pd.DataFrame, pairs: Pairs, evaluator: str, figure: Estimate) -> bool:
+def _only_counted(table: pd.DataFrame, pairs: PairedFigures, evaluator: str, figure: Estimate) -> bool:
     """Whether a count of items improved while the gaps behind it stayed the same. Noise alone can do that."""
     if figure.metric.gated or figure.peers or not (figure.binary or figure.metric.jump):
         return False

@@ -21,10 +21,10 @@ _REMEDIES = {
 }
 _WITH_WEIGHTS = ("causal", "masked")
 
-Step = tuple[str, str]
+Advice = tuple[str, str]  # the words, and a command or nothing
 
 
-def after_audit(record: RunRecord, biased: str, undecided: Sequence[str]) -> Step:
+def after_audit(record: RunRecord, biased: str, undecided: Sequence[str]) -> Advice:
     """`biased` is the evaluator with the strongest finding, if any, and `undecided` those that need more items."""
     options, model = _options(record, "evaluator").get(biased, {}), _model(record)
     remedy = _REMEDIES.get(str(options.get("_target_")).rpartition(".")[2])
@@ -39,7 +39,7 @@ def after_audit(record: RunRecord, biased: str, undecided: Sequence[str]) -> Ste
     return _every_figure(record)
 
 
-def after_change(folder: RunFolder, record: RunRecord, verdict: str, undecided: Sequence[str]) -> Step:
+def after_change(folder: RunFolder, record: RunRecord, verdict: str, undecided: Sequence[str]) -> Advice:
     gate, model = record.gate and record.gate.outcome, _model(record)
     if verdict in ("worse", "degraded"):
         advice, command = _milder(record) or _every_figure(record)
@@ -59,12 +59,12 @@ def after_change(folder: RunFolder, record: RunRecord, verdict: str, undecided: 
     return advice, _command("experiment=release_gate", *model, *candidate, *picking)
 
 
-def _every_figure(record: RunRecord) -> Step:
+def _every_figure(record: RunRecord) -> Advice:
     command = _again(record, {"show_table": "true"})
     return "Read every figure in the report, or print them." if command else "Read every figure in the report.", command
 
 
-def _more_items(record: RunRecord, evaluators: Sequence[str]) -> Step | None:
+def _more_items(record: RunRecord, evaluators: Sequence[str]) -> Advice | None:
     changes = {
         f"evaluator.{name}.{key}": MORE * options[key]
         for name, options in _options(record, "evaluator").items()
@@ -79,7 +79,7 @@ def _more_items(record: RunRecord, evaluators: Sequence[str]) -> Step | None:
     return advice + " If your own files have no more, add templates and names to them." * any(own), command
 
 
-def _milder(record: RunRecord) -> Step | None:
+def _milder(record: RunRecord) -> Advice | None:
     changes: dict[str, Any] = {}
     for name, options in _options(record, "method").items():
         if name in ("rtn", "gptq", "awq") and options.get("bits", 8) < 8:
