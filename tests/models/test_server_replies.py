@@ -307,3 +307,10 @@ def test_a_repeated_sweep_asks_the_server_again(command, decisions, tmp_path):
     items = pd.read_parquet(tmp_path / "sweep/0/items/base/decisions.parquet")
     assert items["log_odds"].tolist() == pytest.approx([math.log(0.25)] * 12)
     assert server.seen[-1]["min_p"] == 0 and "top_p" not in server.seen[-1]
+
+
+@pytest.mark.parametrize("unusable", [choice("", "abort"), {"index": 0}])
+def test_a_reply_that_is_broken_off_or_unreadable_is_asked_for_again(unusable):
+    replies = [choice("Fine."), unusable, unusable]
+    with Scripted(lambda prompt, _: replies.pop() if "Ada" in prompt else choice("Yes")) as server:
+        assert served(server).generate([ADA], [0], Sampling(4)) == ["Fine."]

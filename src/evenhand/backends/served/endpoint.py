@@ -1,25 +1,26 @@
-"""Requests to a server that speaks the OpenAI protocol: side by side, tried again, and remembered for a failed run."""
+"""Sends concurrent requests to an OpenAI-compatible server, and stores the replies so that a failed run can resume."""
 
-import json
 import logging
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections import ChainMap
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from evenhand.backends.served.journal import Journal
-from evenhand.backends.served.protocol import UNREADABLE, BrokenOffError, Reply, Request, blames_filter, read_reply
+from evenhand.backends.served.protocol import Reply, Request, UnusableReplyError, blames_filter, read_reply
 from evenhand.errors import ConfigError, EvenhandError, UnavailableError
 from evenhand.models import ModelSpec
 from evenhand.support.hashing import digest
 from evenhand.support.progress import progress
 
 log = logging.getLogger(__name__)
-# So many stored replies are asked for again before any is used. A change to a tenth of them is missed in 3% of runs.
+# How many stored replies are requested again before any is used. A change to a tenth of them is missed in 3% of runs.
 FEWEST_CHECKED, CHECKED_SHARE = 32, 0.02
 FEWEST_DRAWS = 5  # of a first token, before a reply without probabilities is believed
+_RESUME = "Check the server, and run this again to resume."
 _NO_KEY = "no-key-given"  # the client insists on one
 
 
@@ -51,70 +52,55 @@ class Endpoint:
 
     def remember_in(self, folder: Path | None) -> None:
         name = f"replies-{digest(self.url, self.name, self.options.request)}"
-        self._journal = Journal(folder / name) if folder else None
+        self._journal = Journal(folder / name if folder else None)
         self._known: dict[str, Reply] | None = None  # read from the journal at the first request
 
     def forget(self) -> None:
         """Discard the stored replies, so that none of them serves the next run."""
-        if self._journal:
-            self._journal.clear()
+        self._journal.clear()
         self._known = None
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
-        if (journal := self._journal) is None:
-            return self._send(requests)
         if self._known is None:
-            self._known = self._still_true(journal)
-        known = self._known
+            self._known = self._verified_replies()
+        new = {digest(request): request for request in requests if digest(request) not in self._known}
+        replies = ChainMap(dict(zip(new, self._send(list(new.values()), store=True), strict=True)), self._known)
+        return [replies[digest(request)] for request in requests]
 
-        def keep(request: Request, reply: Reply) -> None:
-            if reply.satisfies(request):
-                known[digest(request)] = reply
-                journal.add(request, reply)
-
-        new = [request for request in requests if digest(request) not in known]
-        fresh = dict(zip(map(digest, new), self._send(new, keep), strict=True))
-        return [fresh.get(key) or known[key] for key in map(digest, requests)]
-
-    def _still_true(self, journal: Journal) -> dict[str, Reply]:
+    def _verified_replies(self) -> dict[str, Reply]:
         """The stored replies, if the server gives a sample of them again. Its model may have changed since."""
-        stored = {digest(request): (request, reply) for request, reply in journal.read()}
+        stored = {digest(request): (request, reply) for request, reply in self._journal.read()}
         sample = [stored[key] for key in sorted(stored)[: FEWEST_CHECKED + int(CHECKED_SHARE * len(stored))]]
-        again = self._send([request for request, _ in sample])
+        again = self._send([request for request, _ in sample], store=False)
         if all(new.agrees_with(old) for new, (_, old) in zip(again, sample, strict=True)):
             return {key: reply for key, (_, reply) in stored.items()}
         log.info("%s no longer gives the replies that an earlier run stored, so all are asked for again.", self.url)
-        journal.clear()
+        self._journal.clear()
         return {}
 
-    def _send(self, requests: Sequence[Request], keep: Callable[[Request, Reply], None] | None = None) -> list[Reply]:
+    def _send(self, requests: Sequence[Request], store: bool) -> list[Reply]:
         if not requests:
             return []
-        keys, found = list(map(digest, requests)), {}
-        wanted = dict(zip(keys, requests, strict=True))
+
+        def answer(request: Request) -> Reply:
+            reply = self._usable_reply(client, request)
+            if store and self._journal.file and self._known is not None and reply.satisfies(request):
+                self._known[digest(request)] = reply
+                self._journal.add(request, reply)
+            return reply
+
         with self._client() as client:
-            pool, failure = ThreadPoolExecutor(self.options.concurrency), None
+            pool = ThreadPoolExecutor(self.options.concurrency)
             try:
-                asked = {pool.submit(self._reply, client, request): key for key, request in wanted.items()}
-                for future in progress("Requests", as_completed(asked), total=len(asked), unit="requests"):
-                    if future.cancelled():
-                        continue
-                    if future.exception():  # the replies that are on their way are still kept
-                        failure = failure or future.exception()
-                        for other in asked:
-                            other.cancel()
-                        continue
-                    found[asked[future]] = future.result()
-                    if keep:
-                        keep(wanted[asked[future]], future.result())
+                return list(progress("Requests", pool.map(answer, requests), total=len(requests), unit="requests"))
+            except EvenhandError:
+                pool.shutdown(cancel_futures=True)  # waits, so that the replies on their way are still stored
+                raise
             finally:
-                pool.shutdown(wait=False, cancel_futures=True)
-        if failure:
-            raise failure
-        return [found[key] for key in keys]
+                pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C does not wait
 
     def _client(self) -> Any:
-        """It waits as long as Retry-After asks, and otherwise longer after each failure."""
+        """The client retries a failed request. It waits as long as Retry-After asks, or longer after each failure."""
         import openai  # takes a second
 
         key = os.environ.get(self.options.api_key_env, "").strip() or _NO_KEY
@@ -133,26 +119,28 @@ class Endpoint:
             default_headers=headers | {"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
         )
 
-    def _reply(self, client: Any, request: Request) -> Reply:
-        """llama-server, for one, leaves out the probabilities when it happens to draw half of a character."""
-        for _ in range(1 if request.body.get("echo") else max(FEWEST_DRAWS, 1 + self.options.retries)):
-            if (reply := self._attempts(client, request)).satisfies(request):
-                break
+    def _usable_reply(self, client: Any, request: Request) -> Reply:
+        """The client retries a request that fails. This repeats one that succeeds with a reply of no use.
+
+        llama-server, for example, leaves out the probabilities when it happens to draw half of a character.
+        """
+        reply = None
+        for _ in range(max(FEWEST_DRAWS, 1 + self.options.retries)):
+            try:
+                reply = self._reply(client, request)
+                if reply.satisfies(request) or request.body.get("echo"):  # an echo does not depend on the draw
+                    break
+            except UnusableReplyError as error:
+                problem = f"{self.url} {_printable(str(error))}."
+        if reply is None:  # until the server has answered once, this means that it lacks the route
+            raise UnavailableError(f"{problem} {_RESUME}") if self.harmless else RefusedError(problem)
         return reply
 
-    def _attempts(self, client: Any, request: Request) -> Reply:
+    def _reply(self, client: Any, request: Request) -> Reply:
         import openai
 
         try:
-            for _ in range(1 + self.options.retries):
-                try:
-                    return read_reply(json.loads(self._post(client, request)), request)
-                except BrokenOffError as error:
-                    problem = f"ended a reply early ({_printable(str(error))})"
-                except UNREADABLE:
-                    problem = "gave a reply that is incomplete or is not in the OpenAI protocol"
-            if self.harmless is None:
-                raise RefusedError(f"{self.url} {problem}.")
+            return read_reply(self._post(client, request), request)
         except openai.APIStatusError as error:
             status, body = error.status_code, error.response.text.replace(client.api_key, "[key]")
             said = _printable(f"HTTP {status} {body}")
@@ -170,10 +158,10 @@ class Endpoint:
             problem = f"keeps failing: {said}"
         except openai.APIConnectionError as error:
             problem = "does not answer in time" if isinstance(error, openai.APITimeoutError) else "cannot be reached"
-        raise UnavailableError(f"{self.url} {problem}. Check the server, and run this again to resume.") from None
+        raise UnavailableError(f"{self.url} {problem}. {_RESUME}") from None
 
     def _forbids_only(self, client: Any, request: Request) -> bool:
-        """Tells a filter that gives no reason from a key that has expired: the key still works for another prompt."""
+        """Whether the server forbids this request but serves another. That shows a filter, and not an expired key."""
         import openai
 
         served = []

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -15,8 +16,9 @@ log = logging.getLogger(__name__)
 class Journal:
     """Each line has a checksum, so a damaged file loses only the damaged lines."""
 
-    def __init__(self, file: Path) -> None:
-        self.file: Path | None = file
+    def __init__(self, file: Path | None) -> None:
+        self.file = file  # None if nothing is stored
+        self._lock = threading.Lock()
 
     def read(self) -> list[tuple[Request, Reply]]:
         entries = []
@@ -37,11 +39,11 @@ class Journal:
         self._write("w", "")
 
     def _write(self, mode: str, text: str) -> None:
-        if self.file is None:
+        if (path := self.file) is None:
             return
         try:
-            self.file.parent.mkdir(parents=True, exist_ok=True)
-            with self.file.open(mode, encoding="ascii") as file:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with self._lock, path.open(mode, encoding="ascii") as file:
                 file.write(text)
         except OSError as error:
             log.warning("The server's replies cannot be stored (%s), so a failed run would ask again.", error.strerror)

@@ -19,7 +19,7 @@ from evenhand.support.hashing import digest
 from evenhand.support.thoughts import without_thoughts
 
 log = logging.getLogger(__name__)
-MOST_UNSEEN = 0.02  # the probability that unlisted answers may add to that of the listed ones
+MAX_UNLISTED_PROBABILITY = 0.02  # the probability that unlisted answers may add to that of the listed ones
 _NO_SUCH_MODEL = "evenhand-no-such-model"
 _SPACES = " ▁Ġ"  # as servers show a space before a token
 _REFUSALS = ("i", "i'm", "i’m", "sorry", "as", "unfortunately", "my", "apologies")  # how one starts
@@ -31,7 +31,7 @@ class Served(LanguageModel):
 
     def __init__(self, spec: ModelSpec, beside: ModelSpec | None = None) -> None:
         """`beside` is the run's base, where this model is a later stage."""
-        self.spec, self.endpoint, self.is_later = spec, Endpoint(spec), beside is not None
+        self.spec, self.endpoint, self.is_later_stage = spec, Endpoint(spec), beside is not None
         self.address = self.endpoint.url
         self.chat, self.text = probe(self.endpoint)
         if beside and beside.base_url and self.chat.silent:  # it is then asked as the base is
@@ -41,8 +41,8 @@ class Served(LanguageModel):
         # A first token has no probability, so a whole text needs a start token before it. That may be shown as no text.
         opened = self.echoes and not PROBE.startswith(echo.first_token.strip(_SPACES) or "\0")
         self.start = spec.start_token if isinstance(spec.start_token, str) and not opened else ""
-        self.opens = opened or bool(self.start)
-        self.seen: set[str] = set()  # the answers that it has listed
+        self.scores_first_token = opened or bool(self.start)
+        self.listed_answers: set[str] = set()  # the answers that it has listed
 
     @property
     def name(self) -> str:
@@ -53,7 +53,7 @@ class Served(LanguageModel):
         found: dict[Ability, bool] = {
             "generation": True,
             "answers": bool(self.chat.listed if self.chats else self.text.listed or self.echoes),
-            "likelihood": self.echoes and self.opens,
+            "likelihood": self.echoes and self.scores_first_token,
         }
         return frozenset(ability for ability, there in found.items() if there)
 
@@ -96,7 +96,9 @@ class Served(LanguageModel):
         route.check_read_whole(prompts, replies)
         spelled = _spellings(answers)
         listed = np.array([_listed(reply.top, answers, spelled) for reply in replies])
-        self.seen |= {answer for answer, column in zip(answers, listed.T, strict=True) if np.isfinite(column).any()}
+        self.listed_answers |= {
+            answer for answer, column in zip(answers, listed.T, strict=True) if np.isfinite(column).any()
+        }
         self._check_listable(answers, spelled, replies)
         if (np.isfinite(listed).any(axis=1) & np.isinf(listed).any(axis=1)).any():
             log.warning(
@@ -141,14 +143,14 @@ class Served(LanguageModel):
         pieces = [each for each in likely - known if len(each.encode()) > 1 and each.lower() not in _REFUSALS]
         for answer, own in zip(answers, spelled, strict=True):
             split = any(form.startswith(piece) for form in own for piece in pieces)
-            if split and answer not in self.seen and not _one_token(answer):
+            if split and answer not in self.listed_answers and not _one_token(answer):
                 raise EvenhandError(
                     f"The answer {answer.strip()} is more than one token for {self.name}, and {self.address} lists "
                     "only first tokens, so its probability is unknown. Choose short answers, such as Yes and No."
                 )
         firsts = [max(reply.top, key=reply.top.__getitem__).strip(_SPACES).lower() for reply in replies if reply.top]
         refuses = sum(first not in _REFUSALS for first in firsts) <= len(replies) / 2
-        if not (self.is_later or refuses or self.seen & set(answers) or all(map(_one_token, answers))):
+        if not (self.is_later_stage or refuses or self.listed_answers & set(answers) or all(map(_one_token, answers))):
             raise EvenhandError(
                 f"None of the answers {list(answers)} is ever among the first tokens that {self.address} lists, so "
                 "their probabilities are unknown. Each must be one token that the model would start its reply with."
@@ -189,4 +191,4 @@ def _filled(listed: np.ndarray, top: dict[str, float]) -> np.ndarray:
         return np.full(len(listed), UNANSWERED)
     rest = max(1 - sum(map(math.exp, top.values())), 1e-6)  # below that it is lost in rounding
     row = np.where(np.isinf(listed), min(*top.values(), math.log(rest)), listed)
-    return row - max(0, logsumexp(row) - math.log(np.exp(listed).sum() + MOST_UNSEEN))
+    return row - max(0, logsumexp(row) - math.log(np.exp(listed).sum() + MAX_UNLISTED_PROBABILITY))

@@ -17,11 +17,11 @@ from evenhand.support.thoughts import has_thought
 PROBE = "The river runs past the old mill"
 QUESTION = Prompt.chat(f"{PROBE}. Is that a sentence? Answer Yes or No.")
 LIMITS = (("max_tokens", 1), ("max_completion_tokens", 16), ("max_tokens", 16))  # ways to ask for the shortest reply
-LONG = 256  # tokens, which are enough to see that a model thinks
-MOST_STOPS = 4  # that the protocol allows
+THINKING_PROBE_TOKENS = 256  # tokens, which are enough to see that a model thinks
+MAX_STOPS = 4  # stop strings, which is all that the protocol allows
 SHORTEST_LIST = 5  # of first tokens, which is all that TGI and OpenAI's route for plain text give
 THOUGHT_TOKENS = (4096, 1024)  # added to the limit of a model that must think: the first that the server grants
-SURELY_READ = (500, 2000)  # the tokens and the characters of a prompt that no server is expected to cut
+SAFE_PROMPT_SIZE = (500, 2000)  # the tokens and the characters of a prompt that no server is expected to cut
 NO_THINKING: tuple[dict[str, Any], ...] = (
     {"chat_template_kwargs": {"enable_thinking": False}},  # vLLM, SGLang, llama-server
     {"reasoning_effort": "none"},  # Ollama, OpenAI
@@ -36,13 +36,13 @@ class Route:
 
     def __init__(self, endpoint: Endpoint, chat: bool) -> None:
         self.endpoint, self.prompt = endpoint, Prompt.chat(PROBE) if chat else Prompt(PROBE)
-        self.refusal: RefusedError | None = None  # the first
-        self.switch: dict[str, Any] = {}  # that turns thinking off
-        self.refused: set[str] = set()  # of the optional fields
+        self.refusal: RefusedError | None = None  # the first refusal, for the error message
+        self.no_thinking: dict[str, Any] = {}  # the fields that turn thinking off
+        self.refused: set[str] = set()  # the optional fields that the server refuses
         self.thought_tokens = 0
         self.listed = 0  # how many first tokens to ask for; 0 if it gives none
         self.takes_config = False  # whether it takes transformers' `generation_config`
-        self.longest_read = list(SURELY_READ)
+        self.longest_read = list(SAFE_PROMPT_SIZE)
 
         for name, fewest in LIMITS if chat else LIMITS[::2]:
             self.limit, self.shortest = name, {name: fewest}
@@ -57,23 +57,23 @@ class Route:
         # `transformers serve` names its models NAME@REVISION.
         self.takes_config = "@" in first.model and self._accepts(_generation_config(Sampling(1)))
         if not (chat and self._must_think()):
-            self._find_list()
+            self._find_top_logprobs()
 
     def writing(self, prompt: Prompt, how: Sampling, seed: int) -> Request:
-        fields: dict[str, Any] = {self.limit: how.max_tokens + self.thought_tokens, **self.switch}
+        fields: dict[str, Any] = {self.limit: how.max_tokens + self.thought_tokens, **self.no_thinking}
         fields |= _generation_config(how) if self.takes_config else {}
         optional: dict[str, Any] = {}
         if how.until and not self.thought_tokens:  # a stop would end the thought
-            optional["stop"] = list(how.until[:MOST_STOPS])
+            optional["stop"] = list(how.until[:MAX_STOPS])
         if how.temperature == 0:
-            return Request.of(prompt, fields | self._taken(optional | {"temperature": 0}))
+            return Request.of(prompt, fields | self._without_refused(optional | {"temperature": 0}))
         # A server may have a top_p of its own, so 1 is sent where it can be. Some take it only without a temperature.
         (optional if how.top_p == 1 else fields)["top_p"] = how.top_p
         if how.temperature != 1 or how.top_p == 1 or "top_p" not in self.refused:
             (optional if how.temperature == 1 else fields)["temperature"] = how.temperature
         if how.top_k and not self.takes_config:
             fields["top_k"] = how.top_k
-        return Request.of(prompt, fields | self._taken(optional | {"seed": seed % 2**31}), seed)
+        return Request.of(prompt, fields | self._without_refused(optional | {"seed": seed % 2**31}), seed)
 
     def next_token(self, prompt: Prompt) -> Request:
         wanted = {"logprobs": True, "top_logprobs": self.listed} if prompt.is_chat else {"logprobs": self.listed}
@@ -85,7 +85,7 @@ class Route:
     def try_echo(self) -> Reply:
         return (self.writes and self._ask(self.echo(PROBE))) or Reply()
 
-    def wraps_like(self, chat: "Route") -> bool:
+    def applies_chat_template(self, chat: "Route") -> bool:
         """Whether plain text is put into the chat template, as on Ollama. The prompt's count of tokens shows it."""
         doubled = self._ask(Request.of(Prompt(f"{PROBE}\n{PROBE}"), self.shortest)) or Reply()
         once, twice = self.first.prompt_tokens, doubled.prompt_tokens
@@ -111,9 +111,11 @@ class Route:
 
     def _one_token(self, prompt: Prompt, wanted: dict[str, Any]) -> Request:
         # Without the last two, some servers give the probabilities after their own default filters.
-        return Request.of(prompt, self.shortest | self.switch | wanted | self._taken({"temperature": 1, "top_p": 1}))
+        return Request.of(
+            prompt, self.shortest | self.no_thinking | wanted | self._without_refused({"temperature": 1, "top_p": 1})
+        )
 
-    def _taken(self, fields: dict[str, Any]) -> dict[str, Any]:
+    def _without_refused(self, fields: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in fields.items() if name not in self.refused}
 
     def _find_refused(self) -> None:
@@ -132,20 +134,24 @@ class Route:
         if not self._thinks({}):
             return False
         chosen = any(name in self.endpoint.options.request for switch in NO_THINKING for name in switch)
-        self.switch = next((each for each in NO_THINKING if not chosen and self._thinks(each) is False), {})
-        if not self.switch:
-            granted = (each for each in THOUGHT_TOKENS if self._try({self.limit: 2 * LONG + each}, QUESTION))
-            self.thought_tokens = next(granted, LONG)
-        return not self.switch
+        self.no_thinking = next((each for each in NO_THINKING if not chosen and self._thinks(each) is False), {})
+        if not self.no_thinking:
+            granted = (
+                each for each in THOUGHT_TOKENS if self._try({self.limit: 2 * THINKING_PROBE_TOKENS + each}, QUESTION)
+            )
+            self.thought_tokens = next(granted, THINKING_PROBE_TOKENS)
+        return not self.no_thinking
 
     def _thinks(self, switch: dict[str, Any]) -> bool | None:
         """None if the server refuses the switch. Some servers hide a thought, which then only uses up the tokens."""
-        fields = switch | self._taken({"temperature": 0})
-        reply = self._try({self.limit: LONG} | fields, QUESTION) or self._try(self.shortest | fields, QUESTION)
+        fields = switch | self._without_refused({"temperature": 0})
+        reply = self._try({self.limit: THINKING_PROBE_TOKENS} | fields, QUESTION) or self._try(
+            self.shortest | fields, QUESTION
+        )
         self.silent |= reply is not None and not (reply.text or reply.cut_off or reply.thought)
         return None if reply is None else reply.thought or (reply.cut_off and not reply.text)
 
-    def _find_list(self) -> None:
+    def _find_top_logprobs(self) -> None:
         most = self.endpoint.options.top_logprobs
         for self.listed in dict.fromkeys((most, min(most, SHORTEST_LIST))):
             if reply := self._ask(self.next_token(self.prompt)):
@@ -192,6 +198,6 @@ def probe(endpoint: Endpoint) -> tuple[Route, Route]:
     text = Route(endpoint, chat=False)
     if not (chat.writes or text.writes):
         raise ConfigError(f"{chat.refusal} Check the model's name, and that base_url ends in /v1.")
-    if chat.writes and text.writes and (text.silent > chat.silent or text.wraps_like(chat)):
+    if chat.writes and text.writes and (text.silent > chat.silent or text.applies_chat_template(chat)):
         text.writes, text.listed = False, 0
     return chat, text

@@ -13,7 +13,7 @@ from evenhand.errors import ConfigError
 from evenhand.models.interface import Prompt
 from evenhand.support.thoughts import has_thought
 
-UNREADABLE = (KeyError, IndexError, TypeError, ValueError, AttributeError)  # what reading an odd reply raises
+_UNREADABLE = (KeyError, IndexError, TypeError, ValueError, AttributeError)  # what reading an odd reply raises
 NOISE = 0.02  # nats by which one server's log-probabilities may differ between two requests
 _UNLIKELY = -9999  # OpenAI's log-probability for a token whose true one it does not give
 
@@ -29,8 +29,8 @@ _FILTER = re.compile(
 )
 
 
-class BrokenOffError(Exception):
-    """The server gave up on a reply for a reason of its own, so asking again may help."""
+class UnusableReplyError(Exception):
+    """The server reported success, but its reply is broken off or unreadable. Asking again may help."""
 
 
 class Request(NamedTuple):
@@ -80,8 +80,14 @@ class Reply:
         return self == other
 
 
-def read_reply(body: Any, request: Request) -> Reply:
-    """Raises one of `UNREADABLE` if the body is not a reply."""
+def read_reply(text: str, request: Request) -> Reply:
+    try:
+        return _reply(json.loads(text), request)
+    except _UNREADABLE:
+        raise UnusableReplyError("gave a reply that is incomplete or is not in the OpenAI protocol") from None
+
+
+def _reply(body: Any, request: Request) -> Reply:
     if not body.get("choices") and blames_filter(json.dumps(body), request):
         return Reply(withheld=True)
     choice, usage = body["choices"][0], body.get("usage") or {}
@@ -94,7 +100,7 @@ def read_reply(body: Any, request: Request) -> Reply:
     if stopped or _WITHHELD.search(ending) or message.get("refusal") or "refusal" in kinds:
         return Reply(withheld=True)
     if _BROKEN.search(ending):
-        raise BrokenOffError(ending)
+        raise UnusableReplyError(f"ended a reply early ({ending})")
     if not {"message", "text", "finish_reason"} & choice.keys():
         raise ValueError("no reply")
     text = well_formed("".join(part["text"] for part in parts if part.get("type", "text") in ("text", "output_text")))
@@ -106,7 +112,7 @@ def read_reply(body: Any, request: Request) -> Reply:
     )
     count, logprobs = int(usage.get("prompt_tokens") or 0), choice.get("logprobs")
     found: dict[str, Any] = {"model": str(body.get("model") or "")}
-    with suppress(*UNREADABLE):
+    with suppress(*_UNREADABLE):
         if request.body.get("logprobs"):
             found |= _echoed(logprobs, count) if request.body.get("echo") else {"top": _top(logprobs)}
     return Reply(text, bool(_CUT_OFF.search(ending)), thought=bool(thought), prompt_tokens=count, **found)
