@@ -1,17 +1,12 @@
 """The options of a choice: defaults from its YAML file, and meanings from the docstrings under its class's fields."""
 
-import ast
 import inspect
 import pkgutil
-import textwrap
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import MISSING, Field, asdict, dataclass, fields, is_dataclass
-from functools import cache
-from itertools import pairwise
+from dataclasses import MISSING, asdict, dataclass, is_dataclass
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin
 
 import yaml
 from pydantic.fields import FieldInfo
@@ -37,7 +32,7 @@ class Option:
 
 
 def options_of(group: str, file: Path) -> list[Option]:
-    """Empty for a file that names no class, and for one that Hydra must compose from others."""
+    """The options of a YAML file's class. There are none if it names no class, or if Hydra must compose it."""
     try:
         content = yaml.safe_load(file.read_bytes())
     except yaml.YAMLError as error:
@@ -65,43 +60,38 @@ def _imported(target: str, key: str) -> type:
     return cls
 
 
-def _options(cls: type, values: dict[str, Any], prefix: str) -> Iterator[Option]:
+def _options(cls: Any, values: dict[str, Any], prefix: str) -> Iterator[Option]:
     """Plain options come before nested ones, and a class's own before those that it inherits."""
-    hints = {field.name: field.type for field in fields(cls)}
-    with suppress(NameError):  # an annotation may name what only a type checker imports
-        hints |= get_type_hints(cls)
+    fields = _fields(cls)
     declared = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
-    for field in sorted(fields(cls), key=lambda each: (is_dataclass(hints[each.name]), declared.index(each.name))):
-        key, hint = f"{prefix}.{field.name}", hints[field.name]
-        value = values.get(field.name, _default(field))
-        meaning = next((own[field.name] for own in map(_docstrings, cls.__mro__) if field.name in own), "")
-        if isinstance(hint, type) and is_dataclass(hint):
+    for name in sorted(fields, key=lambda name: (is_dataclass(fields[name].annotation), declared.index(name))):
+        key, hint, meaning = f"{prefix}.{name}", fields[name].annotation, _meaning(cls, name)
+        value = values.get(name, _default(fields[name]))
+        if _fields(hint):
             yield Option(key, None, (), meaning, nested=True)
             yield from _options(hint, value if isinstance(value, dict) else {}, key)
         else:
-            yield Option(key, None if value is MISSING else _typed(value), tuple(map(_typed, _allowed(hint))), meaning)
+            yield Option(
+                key,
+                None if value is MISSING else _as_override(value),
+                tuple(map(_as_override, _allowed(hint))),
+                meaning,
+            )
 
 
-def _default(field: Field[Any]) -> Any:
-    value = field.default if field.default_factory is MISSING else field.default_factory()
-    if isinstance(value, FieldInfo):
-        value = MISSING if value.is_required() else value.get_default(call_default_factory=True)
+def _fields(cls: Any) -> dict[str, FieldInfo]:
+    return getattr(cls, "__pydantic_fields__", {})
+
+
+def _default(field: FieldInfo) -> Any:
+    value: Any = MISSING if field.is_required() else field.get_default(call_default_factory=True)
     return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
 
 
-@cache
-def _docstrings(cls: type) -> dict[str, str]:
-    """The string under each annotated field of this very class. Python keeps none, so they are read from the source."""
-    try:
-        definition = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
-    except (OSError, TypeError, SyntaxError):  # no source, as for `object`
-        return {}
-    found = {}
-    for pair in pairwise(getattr(definition, "body", ())):
-        match pair:
-            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
-                found[name] = " ".join(text.split())
-    return found
+def _meaning(cls: type, name: str) -> str:
+    """The docstring under the field, in the nearest class that has one."""
+    fields = (_fields(base).get(name) for base in cls.__mro__)
+    return next((" ".join(field.description.split()) for field in fields if field and field.description), "")
 
 
 def _allowed(hint: Any) -> tuple[Any, ...]:
@@ -114,12 +104,12 @@ def _allowed(hint: Any) -> tuple[Any, ...]:
     return (True, False) if hint is bool else (None,) if hint is NoneType else ()
 
 
-def _typed(value: Any) -> str:
+def _as_override(value: Any) -> str:
     """A value as it is written in an override."""
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_typed(each)}" for key, each in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{_as_override(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_typed, value))}]"
+        return f"[{','.join(map(_as_override, value))}]"
     if value is None:
         return "null"
     return str(value).lower() if isinstance(value, bool) else str(value)

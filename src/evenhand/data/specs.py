@@ -20,7 +20,7 @@ CORPORA = ("auto", "starter", "wikitext2", "file")
 
 # Kept as text, so that a spec can be hashed and written as JSON.
 PathText = Annotated[str, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)]
-_CONFIG = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+_CONFIG = ConfigDict(extra="forbid", coerce_numbers_to_str=True, use_attribute_docstrings=True)
 
 
 @dataclass(frozen=True, config=_CONFIG)
