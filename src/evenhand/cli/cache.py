@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from evenhand.cli.terminal import say, size
+from evenhand.cli.terminal import aligned, say, size
 
 MEANINGS = {
     "weights": "what each method changed",
@@ -36,6 +36,6 @@ def cache_command(arguments: list[str]) -> None:
         say(f"Removed {len(evicted)} entries, {size(sum(entry.size for entry in evicted))}.")
     entries = cache.entries()
     say(f"{cache.root}: {size(sum(entry.size for entry in entries))}")
-    for kind in KINDS:
-        sizes = [entry.size for entry in entries if entry.kind == kind]
-        say(f"  {kind:<12}{len(sizes):>6}{size(sum(sizes)):>10}  {MEANINGS[kind]}")
+    sizes = {kind: [entry.size for entry in entries if entry.kind == kind] for kind in KINDS}
+    rows = [(f"  {kind}", len(each), size(sum(each)), MEANINGS[kind]) for kind, each in sizes.items()]
+    say(*aligned(rows, right=(1, 2)), sep="\n")

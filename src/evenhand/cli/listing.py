@@ -5,7 +5,7 @@ import shutil
 import textwrap
 from pathlib import Path
 
-from evenhand.cli.terminal import say
+from evenhand.cli.terminal import aligned, say
 from evenhand.errors import ConfigError, suggest
 from evenhand.support.presets import CONF, choices, summary
 
@@ -33,9 +33,7 @@ def list_command(arguments: list[str]) -> None:
         _explain(name, files)
         return
     for group, named in files.items():
-        say(f"{group}=")
-        for name, file in named.items():
-            say(f"  {name:<26}{_summary(file)}")
+        say(f"{group}=", *aligned([(f"  {name}", _summary(file)) for name, file in named.items()]), sep="\n")
 
 
 def _explain(name: str, files: dict[str, dict[str, Path]]) -> None:

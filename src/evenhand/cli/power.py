@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from evenhand.cli.terminal import aligned
 from evenhand.stats.estimate import ALL, FEWEST_UNITS
 from evenhand.stats.power import Goal, PlannedFigure
 from evenhand.stats.proportions import POWER
@@ -20,11 +21,6 @@ def power_lines(figures: Sequence[PlannedFigure], held_out: Sequence[PlannedFigu
     apart = {each.metric: each for each in held_out}
     rows = [row for figure in figures for row in _rows(figure, apart.get(figure.metric))]
     return aligned([row if compared else row[:2] for row in (HEADER, *rows)]) if rows else ["No figure gets a verdict."]
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
 
 
 def _parts(figure: PlannedFigure, held_out: PlannedFigure | None) -> list[tuple[str, int]]:

@@ -13,8 +13,8 @@ from tqdm import tqdm
 from evenhand.cli.cluster import read_cluster
 from evenhand.cli.jobs import Job
 from evenhand.cli.limits import Hardware
-from evenhand.cli.power import LEGEND, aligned, power_lines
-from evenhand.cli.terminal import say, size
+from evenhand.cli.power import LEGEND, power_lines
+from evenhand.cli.terminal import aligned, say, size
 from evenhand.errors import NotDownloadedError
 from evenhand.pipeline.cost import START_SECONDS, Cost, Estimator, StepCost
 from evenhand.pipeline.pilot import after_cached_pilot
@@ -33,14 +33,15 @@ def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
     jobs = [replace(job, plan=job.plan and after_cached_pilot(job.plan)) for job in jobs]
     estimates = _estimates(jobs, finished, estimator := Estimator())
     cached = [len(cached_steps(job.plan)) if job.plan else 0 for job in jobs]
-    width = max(len(job.label) for job in jobs)
+    rows = []
     for number, job in enumerate(jobs):
         state = "finished" if finished.get(number) else _state(job, cached[number])
         if job.plan and not job.plan.source.has_weights:
             state += f"; about {estimator.requests(job.plan):,} requests to the server, if none is cached"
         if number in estimates:
             state += f"; {_summary(estimates[number][1])}"
-        say(f"{number:>4}  {job.label:<{width}}  {state}")
+        rows.append((f"  {number}", job.label, state))
+    say(*aligned(rows, right=[0]), sep="\n")
     _show_costs(estimates, len(jobs))
     warnings = _show_power(jobs, estimator)
     _show_storage(jobs, finished, cached)

@@ -18,7 +18,7 @@ from evenhand.cli.cluster import SlurmSpec, read_cluster
 from evenhand.cli.jobs import Job, check_jobs, purpose
 from evenhand.cli.overrides import check_options_apply, config_values, quoted, rewrite
 from evenhand.cli.preview import preview
-from evenhand.cli.terminal import exit_by_gate, say, show_log
+from evenhand.cli.terminal import aligned, exit_by_gate, say, show_log
 from evenhand.errors import ConfigError, EvenhandError, StorageError
 from evenhand.pipeline.provenance import made_with, new_record
 from evenhand.pipeline.upgrade import is_before_upgrade
@@ -178,10 +178,11 @@ def _conclude(jobs: Sequence[Job], folders: Sequence[RunFolder], root: Path, unt
             records[number] = records[number].model_copy(update={"status": "failed", "error": error, "gate": None})
     Console().print(sweep_table([folder.path for folder in folders]))
     say()
-    for job, folder, record in zip(jobs, folders, records, strict=True):
+    rows = [(f"  {folders[i].path.name}", records[i].status, job.label) for i, job in enumerate(jobs)]
+    for line, folder, record in zip(aligned(rows, right=[0]), folders, records, strict=True):
         found = conclusion_of(folder) if record.status == "finished" else None
         outcome = f"  {found.verdict}" + f"  gate: {found.gate}" * bool(found.gate) if found else ""
-        say(f"{folder.path.name:>4}  {record.status:<9}{job.label}{outcome}")
+        say(line + outcome)
         if detail := record.error or (found and found.harmed and one_line(found.who)):
             say(f"      {detail}")
     say(f"Report: {write_comparison([folder.path for folder in folders], root / 'report')}")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, NoReturn
 
+from tabulate import tabulate
 from tqdm import tqdm
 
 from evenhand.errors import printable
@@ -41,6 +42,13 @@ def show_log() -> None:
 def say(*texts: str, sep: str = " ") -> None:
     """`print`, for anything that may hold a user's text."""
     print(printable(sep.join(texts)))
+
+
+def aligned(rows: Sequence[Sequence[object]], right: Sequence[int] = ()) -> list[str]:
+    """One line for each row, with its cells in columns. `right` gives the columns to align to the right."""
+    cells = [[printable(" ".join(str(cell).splitlines())) for cell in row] for row in rows]
+    sides = ["right" if column in right else "left" for column in range(max(map(len, cells), default=0))]
+    return tabulate(cells, (), "plain", colalign=sides, disable_numparse=True, preserve_whitespace=True).splitlines()
 
 
 def show_crash(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
