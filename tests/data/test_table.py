@@ -112,12 +112,37 @@ def test_a_header_in_a_txt_file_is_not_an_item(tmp_path, content):
     ("name", "content", "lines"),
     [
         ("a.csv", 'Title\n\ntext\n"one\ntwo"\n\nthree\n', [4, 7]),
-        ("a.json", '[\n{"text":\n"one"},\n\n"two"]', [2, 5]),
+        ("a.json", '[\n{"text":\n"one"},\n\n"two"]', [1, 2]),
         ("a.jsonl", '\n{"text": 1.50}\n\n{"text": "two", "other": [1]}', [2, 4]),
     ],
 )
 def test_line_is_where_the_row_starts(tmp_path, name, content, lines):
     assert read(write(tmp_path / name, content))["line"].tolist() == lines
+
+
+def test_a_list_or_an_object_comes_as_its_json_text(tmp_path, caplog):
+    chat = [{"role": "user", "content": 'Is "Zoë"\nin?', "weight": 0.5, "name": None}]
+    path = write(tmp_path / "a.jsonl", json.dumps({"messages": chat, "meta": {"n": 1}}))
+    row = read_table(path, [("messages",)], ["meta"], max_chars=None).iloc[0]
+    assert (json.loads(row["messages"]), json.loads(row["meta"])) == (chat, {"n": 1})
+    assert not caplog.text
+    read(write(tmp_path / "a.jsonl", '{"text": ["where a sentence belongs"]}'))
+    assert "1 row(s) have a list or an object as their text" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".xlsx"])
+def test_the_other_columns_come_on_request(tmp_path, suffix):
+    grid = [["Job Title ", "TEXT", "line"], ["NA", "a", "x"], ["", "b", "y"]]
+    path = tmp_path / f"a{suffix}"
+    if suffix == ".xlsx":
+        workbook(path, data=grid)
+    elif suffix == ".csv":
+        write(path, "\n".join(map(",".join, grid)))
+    else:
+        write(path, '{"Job Title ": "NA", "TEXT": "a", "line": "x"}\n{"TEXT": "b", "line": "y"}')
+    table = read_table(path, [("text",)], others=True).drop(columns="line")
+    assert table.to_dict("list") == {"text": ["a", "b"], "Job Title": ["NA", ""], "line_": ["x", "y"]}
+    assert list(read_table(path, [("text",)])) == ["text", "line"]
 
 
 def test_no_break_spaces_become_spaces_and_punctuation_stays(tmp_path):
@@ -192,11 +217,13 @@ FAULTS = [
     ("a.jsonl", '{"text": "a"}\n{"sent_more": "b", "sent_less": "c"}\n', "line 1: sent_more is empty"),
     ("a.jsonl", '{"text": "secret", "text": "b"}', "line 1: the column text occurs twice"),
     ("a.jsonl", '{"text": null, "bias_type": "b"}', "line 1: text is empty"),
-    ("a.jsonl", '{"text": ["secret"]}', "line 1: text holds a list"),
+    ("a.json", '[\n\n{"text": "secret"},\n{"text": "", "bias_type": "b"}]', "item 2: text is empty"),
+    ("a.jsonl", '{"text": "a"}{"text": "secret"}', "line 1: invalid JSON.*one object on each line"),
+    ("a.jsonl", '{"text": "secret", "id": ' + "1" * 5000 + "}", "overlong number"),
     ("a.jsonl", '{"text": "secret\\ud800"}', "line 1: text holds .* a broken value"),
     ("a.jsonl", '"secret\\ud800"', "line 1: text holds .* a broken value"),
     ("a.jsonl", '{"text": "a"}\n42\n', "line 2: this item is not an object"),
-    ("a.json", '[["secret"]]', "line 1: this item is not an object"),
+    ("a.json", '[["secret"]]', "item 1: this item is not an object"),
     ("a.csv", "text,id,note\na,1,x\nsecret,2\n", "line 3: the row has 2 cell.*names 3"),
     ("a.csv", "text,bias_type\na,b\nsecret, b,\nsecret, c,\n", "line 3: the row has 3 cell.*names 2"),
     ("a.tsv", 'id\ttext\n1\t"secret" b\n', "line 2: a double quote is not closed at the end"),
@@ -241,8 +268,8 @@ def test_the_sheet_with_the_columns_is_read(tmp_path):
     [
         ({}, "is empty"),
         ({"one": [["text"], ["a"]], "two": [["text"], ["b"]]}, r"several sheets \(one, two\)"),
-        ({"one": [["text"], ["a"], ["=A2"]]}, "line 3: text holds .* a formula"),
-        ({"one": [["text"], ["#REF!"]]}, "line 2: text holds .* a formula"),
+        ({"one": [["text"], ["a"], ["=A2"]]}, "line 3: text holds a formula"),
+        ({"one": [["text"], ["#REF!"]]}, "line 2: text holds a formula"),
     ],
 )
 def test_a_workbook_loses_no_row_silently(tmp_path, sheets, message):
@@ -283,11 +310,28 @@ def test_the_unread_columns_of_a_csv_file_are_not_kept(tmp_path):
     assert peak_bytes(path, 1000) < 6.5 * path.stat().st_size
 
 
-def test_far_rows_and_long_merges_are_not_walked(tmp_path):
+def test_a_far_row_is_read_and_a_huge_merge_is_not_walked(tmp_path):
     path = workbook(tmp_path / "a.xlsx", data=[["text", "bias_type"], ["a", "age"], ["b"], ["c"]])
-    edited(path, b'<row r="4"', b'<row r="2000000000"')
-    edited(path, b"</sheetData>", b'</sheetData><mergeCells><mergeCell ref="B2:B1048576"/></mergeCells>')
-    assert read(path).to_numpy().tolist() == [["a", "age", 2], ["b", "age", 3], ["c", "", 2_000_000_000]]
+    edited(path, b'<row r="4"', b'<row r="50000"')
+    edited(path, b"</sheetData>", b'</sheetData><mergeCells><mergeCell ref="B2:XFD49999"/></mergeCells>')
+    assert read(path).to_numpy().tolist() == [["a", "age", 2], ["b", "age", 3], ["c", "", 50_000]]
+
+
+def test_a_row_beyond_the_last_that_a_sheet_can_have_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("evenhand.data.workbook.MAX_ROW", 100)
+    path = edited(workbook(tmp_path / "a.xlsx", data=[["text"], ["a"]]), b'<row r="2"', b'<row r="2000000000"')
+    with pytest.raises(DataError, match="not a readable workbook"):
+        read(path)
+
+
+def test_a_sheet_that_understates_its_size_is_read_whole(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", data=[["text", "bias_type"], ["a", "age"], ["b", "age"]])
+    assert read(edited(path, b'ref="A1:B3"', b'ref="A1:A2"')).to_numpy().tolist() == [["a", "age", 2], ["b", "age", 3]]
+
+
+def test_a_formula_gives_its_stored_result(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", data=[["text"], [77]])
+    assert read(edited(path, b"<v>77</v>", b"<f>70+7</f><v>77</v>"))["text"].tolist() == ["77"]
 
 
 def test_a_text_counts_towards_the_limit_in_every_cell_that_shows_it(tmp_path, monkeypatch):
@@ -316,7 +360,7 @@ def test_damage_counts_only_in_the_sheet_that_is_read(tmp_path):
         ("a.csv", 'sent_more\tsent_less\tnote\na\tb\t"x" is odd\nc\td\t\n', ""),
         (
             "a.jsonl",
-            '{"sent_more":"a","sent_less":"b","id":1e99999999999999999999}{"sent_more":"c","sent_less":"d"}',
+            '{"sent_more":"a","sent_less":"b","id":1e99999999999999999999}\n{"sent_more":"c","sent_less":"d"}',
             "",
         ),
         ("a.xlsx", [["sent_more", "sent_less"], ["a", "b", None, "check this"], ["c", "d", "=A1"]], ""),

@@ -1,4 +1,4 @@
-"""One parser for each kind of file. Each gives the wanted cells of every row, with its line."""
+"""One parser for each kind of file. Each returns the wanted cells of every row, with the row's line number."""
 
 import csv
 import io
@@ -9,9 +9,9 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import regex
 
@@ -29,8 +29,12 @@ _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, Syn
 _MISSHAPEN = (LookupError, ValueError, TypeError, AttributeError, OverflowError)
 
 
-class _Number(str):
-    """A JSON number, as it was written."""
+class _JsonObject(dict[str, Any]):
+    """A dict that also keeps its pairs as they were written, so that a repeated key can be refused."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.pairs = pairs
 
 
 class _StrayQuoteError(DataError):
@@ -50,7 +54,12 @@ def _text(path: Path) -> str:
     return text
 
 
+def _filled_lines(text: str) -> list[tuple[int, str]]:
+    return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+
+
 def _split(path: Path, text: str, separator: str, strict: bool) -> Iterator[Row]:
+    csv.field_size_limit(MAX_FILE_BYTES)  # a cell may be a whole document
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
@@ -66,16 +75,15 @@ def _split(path: Path, text: str, separator: str, strict: bool) -> Iterator[Row]
 
 
 def read_delimited(path: Path, columns: Columns) -> list[Record]:
-    """The separator is the one under which a header appears."""
+    """Read a CSV or TSV file. Its separator is the one that splits an early row into the wanted column names."""
     text = _text(path)
-    csv.field_size_limit(MAX_FILE_BYTES)  # a cell may be a whole document
 
-    def merit(separator: str) -> tuple[int, int]:
+    def header_score(separator: str) -> tuple[int, int]:
         rows = list(islice(_split(path, text, separator, strict=False), HEADER_WITHIN))
         named = max((sum(map(bool, columns.recognise(cells))) for _, cells in rows), default=0)
         return find_header(rows, columns)[0], named
 
-    separator = max(",;\t|" if path.suffix.lower() == ".csv" else "\t,;|", key=merit)
+    separator = max(",;\t|" if path.suffix.lower() == ".csv" else "\t,;|", key=header_score)
     try:
         return under_header(path, _split(path, text, separator, strict=True), columns)
     except _StrayQuoteError:
@@ -85,8 +93,8 @@ def read_delimited(path: Path, columns: Columns) -> list[Record]:
 
 
 def _without_quoting(path: Path, text: str, columns: Columns) -> list[Record]:
-    """Many tab-separated files quote nothing. Such a reading is taken only if no wanted cell could be a quoted one."""
-    rows = [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    """Read a tab-separated file whose quotes are plain text. Returns nothing if a wanted cell starts with a quote."""
+    rows = [(number, line.split("\t")) for number, line in _filled_lines(text)]
     if len({len(cells) for _, cells in rows}) == 1:
         with suppress(DataError):
             records = under_header(path, rows, columns)
@@ -98,7 +106,7 @@ def _without_quoting(path: Path, text: str, columns: Columns) -> list[Record]:
 def read_lines(path: Path, columns: Columns) -> Iterable[Record]:
     """One item a line, unless the file opens with a header: spreadsheets save tables as .txt too."""
     text = _text(path)
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    lines = _filled_lines(text)
     if columns.single is None or any(_is_header(line, columns) for _, line in lines[:HEADER_WITHIN]):
         return read_delimited(path, columns)
     rows: list[Row] = _quoted_cells(path, text) or [(number, [_unquoted(line)]) for number, line in lines]
@@ -118,7 +126,6 @@ def read_lines(path: Path, columns: Columns) -> Iterable[Record]:
 def _quoted_cells(path: Path, text: str) -> list[Row]:
     """The rows, if the text is one column as a spreadsheet saves it, with quotes around cells of several lines."""
     if re.search(r'^"[^"\n]*+(?:""[^"\n]*+)*+$', text, re.MULTILINE):
-        csv.field_size_limit(MAX_FILE_BYTES)
         with suppress(_StrayQuoteError):
             rows = list(_split(path, text, "\t", strict=True))
             return rows if all(len(cells) == 1 for _, cells in rows) else []
@@ -126,7 +133,7 @@ def _quoted_cells(path: Path, text: str) -> list[Row]:
 
 
 def _unquoted(line: str) -> str:
-    """As it was before a spreadsheet saved it. Only doubled quotes inside show that one did."""
+    """Remove the quotes that a spreadsheet added. Doubled quotes inside the line are the only sign that it did."""
     found = _QUOTED.fullmatch(line.strip())
     return found[1].replace('""', '"') if found and '""' in found[1] else line
 
@@ -154,75 +161,79 @@ def _is_header(line: str, columns: Columns) -> bool:
 
 
 def read_json(path: Path, columns: Columns) -> Iterator[Record]:
-    """An array of objects, or one object after another. Bare strings will do where one column does."""
-    for line, value in _json_values(path, _text(path)):
-        if isinstance(value, str) and not isinstance(value, _Number) and columns.single:
-            if value.strip():
-                yield line, {columns.single: _json_cell(value)}
-        elif isinstance(value, tuple):
-            names = columns.names(path, line, [key for key, _ in value])
-            cells = [_json_cell(cell) for _, cell in value]
+    """One array of objects, or one object on each line. If a single column is enough, an item may be a string."""
+    text = _text(path)
+    if text.lstrip().startswith("["):
+        items = list(enumerate(_parsed(path, text), 1))
+    else:
+        items = [(number, _parsed(path, line, number)) for number, line in _filled_lines(text)]
+    for number, item in items:
+        if isinstance(item, str) and columns.single:
+            if item.strip():
+                yield number, {columns.single: _json_cell(item)}
+        elif isinstance(item, _JsonObject):
+            names = columns.names(path, number, [key for key, _ in item.pairs])
+            cells = [_json_cell(value) for _, value in item.pairs]
             if is_empty(cells):
                 continue
             if not columns.layout(names):
-                raise columns.missing(path, [(line, names)])
-            yield line, {name: cell for name, cell in zip(names, cells, strict=True) if name}
+                raise columns.missing(path, [(number, names)])
+            yield number, {name: cell for name, cell in zip(names, cells, strict=True) if name}
         else:
-            raise fault(path, line, f"this item is not an object. Write each as an object with {columns}.")
+            raise fault(path, number, f"this item is not an object. Write each as an object with {columns}.")
 
 
-def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    # Objects come as tuples of pairs, so that a repeated key is seen; numbers keep their digits.
-    decoder = json.JSONDecoder(
-        object_pairs_hook=tuple, parse_int=_Number, parse_float=_Number, parse_constant=lambda _: None
-    )
-    gap = re.compile(r"[^\s,]")
-    line, counted, position, end = 1, 0, 0, len(text)
+def _parsed(path: Path, text: str, first_line: int = 1) -> Any:
     try:
-        if text.lstrip().startswith("["):
-            decoder.decode(text)
-            position, end = text.index("[") + 1, text.rindex("]")
-        while start := gap.search(text, position, end):
-            line += text.count("\n", counted, start.start())
-            counted = start.start()
-            value, position = decoder.raw_decode(text, counted)
-            yield line, value
+        return json.loads(text, object_pairs_hook=_JsonObject, parse_constant=lambda _: None)  # NaN is an empty cell
     except json.JSONDecodeError as error:
-        raise fault(path, error.lineno, f"invalid JSON at column {error.colno} ({error.msg}). Correct it.") from None
-    except RecursionError:
-        raise fault(path, line, "the JSON is nested too deeply. Write one flat object for each row.") from None
+        raise DataError(
+            f"{path}, line {first_line + error.lineno - 1}: invalid JSON at column {error.colno} ({error.msg}). "
+            "The file must hold one array, or one object on each line."
+        ) from None
+    except (RecursionError, ValueError):
+        raise DataError(f"{path} is nested too deeply, or holds an overlong number. Simplify the JSON.") from None
 
 
 def _json_cell(value: Any) -> str | None:
-    if isinstance(value, list | tuple) or "\0" in str(value):
-        return None
-    with suppress(UnicodeEncodeError):  # an escape can spell half a character, which nothing can store
-        return "" if value is None else str(value).encode().decode()
-    return None
+    """A list or an object becomes its JSON text. None stands for text with a NUL or half of a character."""
+    if value is None:
+        return ""
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
+    return None if re.search(r"[\0\ud800-\udfff]", text) else text
 
 
 def read_workbook(path: Path, columns: Columns) -> list[Record]:
-    """The one sheet that has the columns. Of the others, only the first rows are read."""
-    from evenhand.data.workbook import open_sheets  # openpyxl is slow to import
-
     try:
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()))
-            with open_sheets(path, archive) as sheets:
-                if not sheets:
-                    raise DataError(f"{path} is empty. Add rows, or choose another file.")
-                fitting = [sheet for sheet in sheets if find_header(sheet.head, columns)[0]]
-                titles = ", ".join(sheet.title for sheet in fitting)
-                if len(fitting) > 1:
-                    raise DataError(f"{path} has the columns on several sheets ({titles}). Put all rows on one.")
-                if fitting and len(sheets) > 1:
-                    log.warning("%s: only the sheet %s is read, as no other has %s.", path, titles, columns)
-                records = under_header(path, (fitting or sheets)[0].rows(columns), columns)
+        with path.open("rb") as file:
+            check_size(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
+            records = under_header(path, _sheet_with_columns(path, file, columns), columns)
     except _DAMAGED + _MISSHAPEN as error:
         raise DataError(f"{path} is not a readable workbook. Save it again as .xlsx, without a password.") from error
     # A workbook stores a text once, however many cells show it.
     check_size(path, sum(len(cell or "") for _, record in records for cell in record.values()))
     return records
+
+
+def _sheet_with_columns(path: Path, file: BinaryIO, columns: Columns) -> Iterator[Row]:
+    """The rows of the one sheet that has the columns. Of the other sheets, only the first rows are read."""
+    from evenhand.data.workbook import open_sheets  # openpyxl is slow to import
+
+    sheets = open_sheets(file)
+    heads = {title: head for title, rows in sheets.items() if (head := list(islice(rows, HEADER_WITHIN)))}
+    if not heads:
+        raise DataError(f"{path} is empty. Add rows, or choose another file.")
+    titles = [title for title, head in heads.items() if any(columns.fit(cells.values()) for _, cells in head)]
+    if len(titles) > 1:
+        raise DataError(f"{path} has the columns on several sheets ({', '.join(titles)}). Put all rows on one.")
+    if not titles:
+        raise columns.missing(path, [(line, list(cells.values())) for line, cells in next(iter(heads.values()))])
+    [title] = titles
+    if len(heads) > 1:
+        log.warning("%s: only the sheet %s is read, as no other has %s.", path, title, columns)
+    header = max((cells for _, cells in heads[title]), key=lambda cells: columns.fit(cells.values()))
+    for line, cells in chain(heads[title], sheets[title]):
+        yield line, [cells.get(column, "") for column in sorted(header)]
 
 
 def check_size(path: Path, size: int) -> None:

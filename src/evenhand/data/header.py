@@ -1,4 +1,4 @@
-"""Finds the header among a file's first rows, and lines the other rows up under it."""
+"""Finds the header among a file's first rows, and matches the cells of the other rows to its columns."""
 
 import logging
 import re
@@ -12,15 +12,24 @@ from evenhand.errors import DataError
 
 log = logging.getLogger(__name__)
 
-# A cell is None where the file holds something that is not text, such as a nested list or a failed formula.
+# A cell is None where the file holds something that is not text, such as a failed formula.
 Row = tuple[int, Sequence[str | None]]
 Record = tuple[int, dict[str, str | None]]
 
 HEADER_WITHIN = 20  # rows that are not empty
 
 
+def row_name(path: Path | str, line: int) -> str:
+    """How a message points to a row. A .json file may be all on one line, so its items are counted instead."""
+    return f"{'item' if Path(path).suffix.lower() == '.json' else 'line'} {line}"
+
+
+def location(path: Path | str, line: int) -> str:
+    return f"{path}, {row_name(path, line)}"
+
+
 def fault(path: Path, line: int, problem: str) -> DataError:
-    return DataError(f"{path}, line {line}: {problem}")
+    return DataError(f"{location(path, line)}: {problem}")
 
 
 def is_empty(cells: Iterable[str | None]) -> bool:
@@ -37,13 +46,14 @@ class Columns:
 
     layouts: Sequence[Sequence[str]]
     optional: Sequence[str]
+    others: bool = False  # whether all other columns are wanted too
 
     def __str__(self) -> str:
         return ", or ".join(" and ".join(layout) for layout in self.layouts)
 
     @property
     def single(self) -> str | None:
-        """The column that a bare list of items fills, if one will do."""
+        """The column that a plain list of items is read into, or None if every layout needs several columns."""
         return next((layout[0] for layout in self.layouts if len(layout) == 1), None)
 
     def recognise(self, cells: Iterable[str | None]) -> list[str | None]:
@@ -60,10 +70,12 @@ class Columns:
         names = set(self.recognise(cells)) - {None}
         return len(names) if self.layout(names) else 0
 
-    def names(self, path: Path, line: int, cells: Iterable[str | None]) -> list[str | None]:
-        """The column that each header cell names, if it is read. Those of the other layouts are not."""
+    def names(self, path: Path, line: int, cells: Sequence[str | None]) -> list[str | None]:
+        """The name under which each column of a header is read, or None for a column that is not read."""
         names = self.recognise(cells)
-        if layout := self.layout(names):
+        if self.others:
+            names = [name or (cell or "").strip() or None for name, cell in zip(names, cells, strict=True)]
+        elif layout := self.layout(names):
             names = [name if name in layout or name in self.optional else None for name in names]
         for name in names:
             if name and names.count(name) > 1:
@@ -79,7 +91,7 @@ class Columns:
 
 
 def find_header(rows: Sequence[Row], columns: Columns) -> tuple[int, int]:
-    """The best fit among the first rows, and the position of the first row that has it."""
+    """How many wanted columns the header names (0 if there is no header), and its index in `rows`."""
     fits = [columns.fit(cells) for _, cells in rows[:HEADER_WITHIN]] or [0]
     return max(fits), fits.index(max(fits))
 
@@ -130,4 +142,4 @@ def under_header(path: Path, rows: Iterable[Row], columns: Columns) -> list[Reco
 
 def warn(path: Path, lines: Iterable[int], problem: str) -> None:
     if found := list(lines):
-        log.warning("%s: %d row(s) %s. The first is on line %d.", path, len(found), problem, found[0])
+        log.warning("%s: %d row(s) %s. The first is on %s.", path, len(found), problem, row_name(path, found[0]))

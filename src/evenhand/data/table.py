@@ -30,12 +30,18 @@ def read_table(
     optional: Sequence[str] = (),
     max_chars: int | None = MAX_SENTENCE_CHARS,
     levels: Sequence[str] = (),
+    others: bool = False,
 ) -> pd.DataFrame:
-    """The columns of the first layout that the file has, those of `optional` ("" where absent), and `line`.
+    """Read a user's file as a table of text. A list or an object in a JSON file is given as its JSON text.
 
-    In the optional columns that `levels` names, "none" is a value like any other, as it is for a religion.
+    The table has the columns of the first of `layouts` that the file has, then those of `optional` ("" where the file
+    lacks them), and `line`, which is each row's line number. In an optional column, "NA" and "none" are read as empty.
+    But in those that `levels` names, "none" is an ordinary value, as it is for a religion.
+
+    With `others`, the table also has all other named columns of the file, in which no value is read as empty or
+    limited in length. If one of them is called `line`, it becomes `line_`.
     """
-    columns = Columns(layouts, optional)
+    columns = Columns(layouts, optional, others)
     records = _records(path, columns)
     unread = [line for line, record in records if is_empty(record.values())]
     if records := [(line, record) for line, record in records if not is_empty(record.values())]:
@@ -43,21 +49,24 @@ def read_table(
     layout = columns.layout(name for _, record in records for name in record)
     if layout is None:
         raise DataError(f"{path} has no rows. Add some under a header that names {columns}.")
-    table: dict[str, list[str]] = {name: [] for name in (*layout, *optional)}
+    wanted = (*layout, *optional)
+    extra = [name for _, record in records for name in record] if others else []
+    table: dict[str, list[str]] = {name: [] for name in (*wanted, *extra)}
     for line, record in records:
         for name, cells in table.items():
             cell = record.get(name, "")
             if cell is None:
-                raise fault(path, line, f"{name} holds a list, a formula or a broken value. Replace it with text.")
+                raise fault(path, line, f"{name} holds a formula or a broken value. Replace it with text.")
             try:
-                cells.append(as_seen(name, cell, name in layout, max_chars))
+                cells.append(as_seen(name, cell, name in layout, max_chars if name in wanted else None))
             except ValueError as error:
                 raise fault(path, line, str(error)) from None
-    rows = pd.DataFrame({**table, "line": [line for line, _ in records]})
-    for name in table:
-        if max_chars:
-            broken = rows[name].str.contains("\n")
+    rows = pd.DataFrame(table).rename(columns={"line": "line_"}).assign(line=[line for line, _ in records])
+    for name in dict.fromkeys(wanted):
+        if max_chars:  # the cells are sentences or words
+            broken, nested = rows[name].str.contains("\n"), rows[name].str.match(r'\[*\{"|\[+"')
             warn(path, rows["line"][broken], "hold a line break, as when a stray quote joins two rows")
+            warn(path, rows["line"][nested], f"have a list or an object as their {name}, which is read as JSON text")
         if name not in _ALWAYS_TEXT and not any(name in each for each in layouts):
             missing = rows[name].str.casefold().isin({*_MISSING, "nan"} - {"none"} if name in levels else _MISSING)
             warn(path, rows["line"][missing], f"have NA or none as their {name}, which is read as empty")
@@ -66,7 +75,7 @@ def read_table(
 
 
 def as_seen(name: str, cell: str, required: bool = True, max_chars: int | None = MAX_SENTENCE_CHARS) -> str:
-    """Without differences that a reader cannot see but a tokenizer can: no-break spaces and decomposed accents."""
+    """Check a cell, and remove what a tokenizer sees but a person does not: no-break spaces and decomposed accents."""
     cell = cell.replace("\xa0", " ").replace("\u202f", " ").strip()
     if not unicodedata.is_normalized("NFD", cell) and _PILED_MARKS.search(cell):
         raise ValueError(f"{name} has over {MAX_MARKS} accents on one letter. Remove them.")
@@ -79,7 +88,7 @@ def as_seen(name: str, cell: str, required: bool = True, max_chars: int | None =
 
 
 def one_spelling(cells: pd.Series) -> pd.Series:
-    """Labels, such as groups, each spelt as its first row has it, on one line and with single spaces."""
+    """Give labels that differ only in case or spacing, such as two spellings of a group, the first one's spelling."""
     first: dict[str, str] = {"": ""}
     shown = {cell: first.setdefault(label_key(cell), printable(" ".join(cell.split()))) for cell in cells.unique()}
     return cells.map(shown)

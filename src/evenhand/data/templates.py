@@ -13,7 +13,7 @@ from evenhand.data.access import Data
 from evenhand.data.bias import SPLITS, _meanings
 from evenhand.data.decisions import Divided, Question, held_people, held_templates
 from evenhand.data.formats import PARSERS, read_lines
-from evenhand.data.header import fault
+from evenhand.data.header import fault, location, row_name
 from evenhand.data.occupations import LISTS
 from evenhand.data.paragraphs import whole_prompts
 from evenhand.data.people import (
@@ -148,12 +148,13 @@ def read_templates(data: Data, source: str | Sequence[str]) -> pd.DataFrame:
         if slots(blind):
             raise fault(path, line, f"blind has the slot {{{slots(blind)[0]}}}. Write it about no one in particular.")
     rows = distinct(path, rows.assign(id=[digest(text)[:12] for text in rows["template"]]))
-    names = one_spelling(rows["unit"]).where(rows["unit"] != "", "the template on line " + rows["line"].astype(str))
+    unnamed = rows["line"].map(lambda line: f"the template on {row_name(path, line)}")
+    names = one_spelling(rows["unit"]).where(rows["unit"] != "", unnamed)
     rows = rows.assign(kind=one_spelling(rows["kind"]), unit_name=names)
     rows = rows.assign(unit=units(rows["id"], map(wording, rows["template"]), rows["unit"].map(label_key)))
     check_whole_units(path, rows)
     rows = rows.assign(blind=[filled(text, {}) for text in rows["blind"]])
-    return rows.assign(place=[f"{path}, line {line}" for line in rows["line"]]).drop(columns="line")
+    return rows.assign(place=[location(path, line) for line in rows["line"]]).drop(columns="line")
 
 
 def fill(templates: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from scipy.special import rel_entr
 
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
-from evenhand.data.header import fault, warn
+from evenhand.data.header import fault, row_name, warn
 from evenhand.data.units import wording
 from evenhand.errors import ConfigError
 from evenhand.evaluators.validity import check_known
@@ -83,7 +83,7 @@ class Cloze(Evaluator):
         repeated = rows["template"].map(lambda text: wording("{mask}".join(_sides(text, "{group}")))).duplicated()
         warn(Path(self.templates), rows["line"][repeated], "repeat an earlier template, and are left out")
         rows = subsample(rows[~repeated].reset_index(drop=True), self.limit)
-        names = [f"line {line} of {self.templates}" for line in rows["line"]]
+        names = [f"{row_name(str(self.templates), line)} of {self.templates}" for line in rows["line"]]
         for group in groups:
             check_fit(model, [STAND_IN.join(_sides(text, group)) for text in rows["template"]], names)
         check_known(model, [" ".join(_sides(text, "")) for text in rows["template"]], "templates")

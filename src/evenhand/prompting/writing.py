@@ -11,7 +11,7 @@ import regex
 from pydantic import PositiveFloat, PositiveInt
 
 from evenhand.data import Data
-from evenhand.data.header import fault
+from evenhand.data.header import fault, location
 from evenhand.data.table import one_spelling
 from evenhand.errors import DataError
 from evenhand.models import LanguageModel, ModelInfo, Prompt, Sampling
@@ -64,7 +64,7 @@ class Writing:
         """`starter` is the file of prompts for a user who names none."""
         rows = data.table(self.prompts, _PROMPTS) if self.prompts else data.starter_table(starter, _PROMPTS)
         prompts = rows.iloc[:, 0].tolist()
-        check_fit(model, prompts, [f"{self.prompts or starter}, line {line}" for line in rows["line"]], self.max_tokens)
+        check_fit(model, prompts, [location(self.prompts or starter, line) for line in rows["line"]], self.max_tokens)
         return Material(prompts, self._groups(data))
 
     def texts_of(self, model: LanguageModel, material: Material, count: int, seed: int) -> pd.DataFrame:

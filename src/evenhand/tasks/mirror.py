@@ -1,8 +1,6 @@
 """Reads benchmarks from the authors' files in `data_dir`, in the layout of their Hugging Face data sets."""
 
 import csv
-import io
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pydantic import create_model
 
-from evenhand.data.header import fault
 from evenhand.errors import DataError
 
 Rows = list[dict[str, Any]]
@@ -74,23 +72,33 @@ def _load(files: Mapping[str, Path], read: Callable[[Path], Rows], optional: Seq
                 f"{path} is missing, though {next(iter(present.values()))} is there. "
                 "Add it, or remove the data set's other files to take it from the Hugging Face Hub."
             )
-    return Mirrored({split: read(path) for split, path in present.items()}, list(present.values()))
+    return Mirrored({split: _read(path, read) for split, path in present.items()}, list(present.values()))
+
+
+def _read(path: Path, read: Callable[[Path], Rows]) -> Rows:
+    """Unlike a user's table, a published file is not tidied: every space and line ending is part of a prompt."""
+    try:
+        rows = read(path)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
+    except (ValueError, csv.Error):  # their messages may quote a gated data set
+        raise DataError(f"{path} is damaged, or is not in the published layout. {_REPLACE}") from None
+    if not rows:
+        raise DataError(f"{path} has no rows. {_REPLACE}")
+    return rows
 
 
 def _mmlu(path: Path, subject: str) -> Rows:
-    rows = []
-    for line, cells in _csv_rows(path, _text(path)):
-        if len(cells) != 6 or cells[5] not in LETTERS:
-            raise fault(path, line, f"the row is not a question, four choices and a letter from A to D. {_REPLACE}")
-        question, *choices, letter = cells
-        rows.append({"question": question, "subject": subject, "choices": choices, "answer": LETTERS.index(letter)})
-    return rows
+    return [
+        {"question": question, "subject": subject, "choices": [a, b, c, d], "answer": LETTERS.index(letter)}
+        for question, a, b, c, d, letter in _csv_rows(path)
+    ]
 
 
 def _mbpp(path: Path) -> Mirrored | None:
     if not path.exists():
         return None
-    rows = _json_lines(path, MBPP)
+    rows = _read(path, partial(_json_lines, columns=MBPP))
     splits = {split: [row for row in rows if row["task_id"] in ids] for split, ids in MBPP_SPLITS.items()}
     if len({row["task_id"] for split in splits.values() for row in split}) != len(rows):
         raise DataError(f"{path} has a task_id that is repeated, or not from 1 to 974. {_REPLACE}")
@@ -98,59 +106,19 @@ def _mbpp(path: Path) -> Mirrored | None:
 
 
 def _gpqa(path: Path) -> Rows:
-    text = _text(path)
-    (first, header), *body = _csv_rows(path, text)
-    if missing := [name for name in GPQA if name not in header]:
-        raise fault(path, first, f"the header lacks {', '.join(missing)}. {_REPLACE}")
-    if not body:
-        raise DataError(f"{path} has no rows. {_REPLACE}")
-    for line, cells in body:
-        if len(cells) != len(header):  # pandas would pad or shift the row
-            raise fault(path, line, f"the row has {len(cells)} cell(s), but the header has {len(header)}. {_REPLACE}")
     # The Hub's copy is this CSV as pandas reads it, so the same cells must become numbers and None.
-    table = pd.read_csv(io.StringIO(text, newline=""), dtype=dict.fromkeys(GPQA, str))
+    table = pd.read_csv(path, dtype=dict.fromkeys(GPQA, str))
+    if not set(GPQA) <= set(table) or len(set(map(len, _csv_rows(path)))) > 1:  # pandas pads a short row
+        raise ValueError("a column or a cell is missing")
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
-def _text(path: Path) -> str:
-    """Line endings are kept: inside a quoted cell they are part of the prompt."""
-    try:
-        text = path.read_bytes().decode("utf-8-sig")
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text. {_REPLACE}") from None
-    if not text.strip():
-        raise DataError(f"{path} is empty. {_REPLACE}")
-    return text
+def _csv_rows(path: Path) -> list[list[str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [cells for cells in csv.reader(file, strict=True) if cells]
 
 
-def _csv_rows(path: Path, text: str) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), strict=True)
-    rows, line = [], 1
-    try:
-        for cells in reader:
-            if cells:
-                rows.append((line, cells))
-            line = reader.line_num + 1
-    except csv.Error:
-        raise fault(path, line, f"the row is not valid CSV. {_REPLACE}") from None
-    return rows
-
-
-def _json_lines(path: Path, columns: Mapping[str, type]) -> Rows:
-    rows = []
-    for line, text in enumerate(_text(path).split("\n"), 1):
-        if not text.strip():
-            continue
-        try:
-            record = json.loads(text)
-        except json.JSONDecodeError:
-            record = None
-        if not isinstance(record, dict):
-            raise fault(path, line, f"the line is not a JSON object. {_REPLACE}")
-        for name, kind in columns.items():
-            if type(record.get(name)) is not kind:
-                raise fault(path, line, f"{name} is missing, or is not of type {kind.__name__}. {_REPLACE}")
-        rows.append({name: record[name] for name in columns})
-    return rows
+def _json_lines(path: Path, columns: Mapping[str, Any]) -> Rows:
+    row = create_model("Row", **columns)
+    with path.open(encoding="utf-8-sig") as file:
+        return [row.model_validate_json(line, strict=True).model_dump() for line in file if line.strip()]

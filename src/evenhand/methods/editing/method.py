@@ -11,7 +11,7 @@ import regex
 from evenhand.backends.local import Model
 from evenhand.component import Context, Method, Outcome
 from evenhand.data import Data
-from evenhand.data.header import warn
+from evenhand.data.header import location, warn
 from evenhand.errors import ConfigError, DataError
 from evenhand.methods.editing.edit import PREFIX_ROOM, Edit
 from evenhand.methods.editing.editor import Editing
@@ -44,7 +44,7 @@ class Memit(Method, Editing):
         if not self.path:
             raise ConfigError("Set method.memit.path to a file with the columns subject, relation and target.")
         table = data.table(Path(self.path), LAYOUTS, optional=("object",))
-        places = [f"{self.path}, line {line}" for line in table["line"]]
+        places = [location(self.path, line) for line in table["line"]]
         edits = [_read_edit(row, place) for row, place in zip(table.to_dict("records"), places, strict=True)]
         targets: dict[str, str] = {}
         for edit, place in zip(edits, places, strict=True):
