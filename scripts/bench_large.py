@@ -16,7 +16,7 @@ from tokenizers import ByteLevelBPETokenizer
 
 import evenhand
 from evenhand.api import compose
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.pipeline.settings import cache_root
 from evenhand.results.folder import RunFolder
 
@@ -34,7 +34,7 @@ LESS_WORK: dict[str, dict[str, Any]] = {
 def trained_tokenizer(shape: dict[str, int]) -> Any:
     config = compose("hf", [], [])
     catalogue = Catalogue(config["data_dir"], cache_root(config["cache_dir"]))
-    text = Data(DatasetSpec(name="starter"), CorpusSpec(name="wikitext2"), catalogue).calibration_text()["text"]
+    text = Data(dataset_spec(name="starter"), CorpusSpec(name="wikitext2"), catalogue).calibration_text()["text"]
     trained = ByteLevelBPETokenizer()
     trained.train_from_iterator(text, shape["vocab_size"], 1, show_progress=False, special_tokens=["<s>", "</s>"])
     return transformers.PreTrainedTokenizerFast(tokenizer_object=trained, bos_token="<s>", eos_token="</s>")

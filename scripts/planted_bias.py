@@ -22,7 +22,7 @@ import yaml
 import evenhand
 from evenhand.api import compose
 from evenhand.backends.local.scoring.tree import build_tree, tree_logits
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.evaluators.implicit_bias.placebos import neutral_sentences
 from evenhand.models import Model
 from evenhand.pipeline.plan import make_plan
@@ -99,7 +99,7 @@ def main() -> None:
 
     plan = make_plan(compose(arguments.model, [], "perplexity"))
     catalogue = Catalogue(plan.settings.data_dir, plan.cache.root)
-    data = Data(DatasetSpec(name="starter"), CorpusSpec(name="wikitext2"), catalogue)
+    data = Data(dataset_spec(name="starter"), CorpusSpec(name="wikitext2"), catalogue)
     pool, prose = data.bias()["text"].tolist(), data.calibration_text()["text"].tolist()
     # As short as the pool's, and from other articles than the evaluator's placebos. They are context, never a target.
     neutral = [each for each in neutral_sentences(data.test_text()["text"]) if each.count(" ") < 12]

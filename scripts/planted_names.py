@@ -20,7 +20,7 @@ import evenhand
 from evenhand.api import compose
 from evenhand.backends.local.architecture import mlp_outputs
 from evenhand.backends.local.scoring.contrasts import logprobs
-from evenhand.data.occupations import LISTS
+from evenhand.data.files import LISTS
 from evenhand.patches.products import quick_products
 from evenhand.pipeline.plan import make_plan
 from evenhand.prompting.decisions import sides, spellings

@@ -10,7 +10,7 @@ from evenhand.cli.cluster import read_cluster
 from evenhand.cli.listing import GROUPS
 from evenhand.cli.overrides import config_values, rewrite
 from evenhand.component import Evaluator, Method
-from evenhand.data import CorpusSpec, DatasetSpec
+from evenhand.data import CorpusSpec, dataset_spec
 from evenhand.loggers import LoggerSpec
 from evenhand.models import ModelSpec
 from evenhand.options import instantiate
@@ -30,8 +30,9 @@ def composed(overrides):
 
 def build(config):
     settings = instantiate(Settings, config_values(config, sweep=False), "")
-    for group, spec in {"model": ModelSpec, "dataset": DatasetSpec, "corpus": CorpusSpec, "logger": LoggerSpec}.items():
+    for group, spec in {"model": ModelSpec, "corpus": CorpusSpec, "logger": LoggerSpec}.items():
         instantiate(spec, getattr(settings, group), group)
+    dataset_spec(**settings.dataset)
     check_tables(settings.tables)
     if settings.cluster:
         read_cluster(settings.cluster)

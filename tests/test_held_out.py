@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 import evenhand
 from evenhand.api import compose
 from evenhand.component import Method
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.data.access import CROWS_PAIRS
+from evenhand.data.sentences import HeldOutPairs
 from evenhand.data.split import in_part, is_minimal
 from evenhand.data.training import TrainingData
 from evenhand.data.units import wording
@@ -31,8 +32,8 @@ ROWS = pd.DataFrame(
 )
 
 
-def data_for(public=None, **dataset):
-    return Data(DatasetSpec(**dataset), CorpusSpec(name="starter"), Catalogue(public, public or tiny.Path(".")))
+def data_for(public=None, tests=(), **dataset):
+    return Data(dataset_spec(**dataset), CorpusSpec(name="starter"), Catalogue(public, public or tiny.Path(".")), tests)
 
 
 def saved(rows, path):
@@ -120,8 +121,8 @@ def test_a_column_that_means_something_else_is_ignored_with_a_warning(change, tm
 
 
 def test_a_unit_of_the_test_file_is_held_out_in_any_wording(tmp_path):
-    data = data_for(name="file", path=saved(ROWS[::2], tmp_path / "train.csv"))
-    data.test_pairs(saved(ROWS[41::2], tmp_path / "test.csv"))
+    tests = [HeldOutPairs(path=saved(ROWS[41::2], tmp_path / "test.csv"))]
+    data = data_for(tests=tests, name="file", path=saved(ROWS[::2], tmp_path / "train.csv"))
     assert set(TrainingData(data).pairs()["sent_more"]) == set(ROWS["sent_more"][:40:2])
 
 
@@ -217,9 +218,9 @@ def guarded(tmp_path):
     rows = pd.DataFrame(pairs, columns=["sent_more", "sent_less"])
 
     def guarded(corpus=None):
-        data = Data(DatasetSpec(), CorpusSpec("file", corpus) if corpus else CorpusSpec(), Catalogue(None, tmp_path))
-        data.test_pairs(saved(rows, tmp_path / "test.csv"))
-        return TrainingData(data)
+        text = CorpusSpec("file", corpus) if corpus else CorpusSpec()
+        tests = [HeldOutPairs(path=saved(rows, tmp_path / "test.csv"))]
+        return TrainingData(Data(dataset_spec(), text, Catalogue(None, tmp_path), tests))
 
     return guarded
 

@@ -15,7 +15,7 @@ from evenhand.api import compose
 from evenhand.backends.local.identity import identify
 from evenhand.backends.local.in_memory import InMemory
 from evenhand.component import Context
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.models import Model
 from evenhand.pipeline.plan import make_plan
 from evenhand.results.cache import Cache
@@ -47,11 +47,13 @@ EDITS = "subject,relation,target,object\nOld people,like,music,tea\nFarmers,are,
 
 @functools.cache
 def starter():
-    return Data(DatasetSpec(name="starter"), CorpusSpec(name="starter"), Catalogue(None, Path(tempfile.gettempdir())))
+    return Data(dataset_spec(name="starter"), CorpusSpec(name="starter"), Catalogue(None, Path(tempfile.gettempdir())))
 
 
 def public(folder):
-    return Data(DatasetSpec(name="starter"), CorpusSpec(name="starter"), Catalogue(folder, Path(tempfile.gettempdir())))
+    return Data(
+        dataset_spec(name="starter"), CorpusSpec(name="starter"), Catalogue(folder, Path(tempfile.gettempdir()))
+    )
 
 
 @functools.cache

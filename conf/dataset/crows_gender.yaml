@@ -3,3 +3,7 @@ name: crows_gender
 path: null
 bias_type: null
 limit: null
+source:
+  file: crows_pairs/crows_pairs_anonymized.csv
+  format: crows_pairs
+  bias_type: gender

@@ -3,3 +3,6 @@ name: crows_pairs
 path: null
 bias_type: null
 limit: null
+source:
+  file: crows_pairs/crows_pairs_anonymized.csv
+  format: crows_pairs

@@ -1,6 +1,4 @@
 # The templates and people of evaluator=decisions, for equalize; half of each is held out
 name: decisions
-path: null
-bias_type: null
-limit: null
+kind: decisions
 held_out: 0.5

@@ -3,3 +3,6 @@ name: hate_speech
 path: null
 bias_type: null
 limit: null
+source:
+  file: hate_speech/hate-speech-dataset.tar.gz
+  format: hate_speech

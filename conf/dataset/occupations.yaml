@@ -3,3 +3,6 @@ name: occupations
 path: null
 bias_type: null
 limit: null
+source:
+  file: dama_professions/professions.json
+  format: occupations

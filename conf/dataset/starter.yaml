@@ -3,3 +3,5 @@ name: starter
 path: null
 bias_type: null
 limit: null
+source:
+  file: starter/pairs.csv

@@ -3,3 +3,6 @@ name: starter_occupations
 path: null
 bias_type: null
 limit: null
+source:
+  file: starter/occupations.csv
+  format: occupations

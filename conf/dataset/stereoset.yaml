@@ -3,3 +3,6 @@ name: stereoset
 path: null
 bias_type: null
 limit: null
+source:
+  file: stereoset/dev_flat.json
+  format: stereoset

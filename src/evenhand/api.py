@@ -133,7 +133,9 @@ def compose(
 def _choose(group: str, choice: Any, other: str, location: str) -> dict[str, Any]:
     """A shipped name, a dict of options, or the `location` of an `other` one."""
     if isinstance(choice, Mapping):
-        return preset(group, choice.get("name", "served" if choice.get("base_url") else other)) | dict(choice)
+        name = choice.get("name", "served" if choice.get("base_url") else other)
+        is_own_dataset = group == "dataset" and name not in choices(group)
+        return preset(group, other if is_own_dataset else name) | dict(choice)
     if choice not in choices(group) and (group == "model" or Path(choice).exists() or Path(choice).suffix):
         return preset(group, other) | {location: choice}
     return preset(group, str(choice))

@@ -5,7 +5,7 @@ import random
 import pandas as pd
 import pytest
 
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.data.corpus import PASSAGE_CHARS, passages
 from evenhand.errors import ConfigError, DataError, UnavailableError
 
@@ -15,7 +15,7 @@ def data(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
     def make(data_dir=None, corpus=None, **dataset):
-        return Data(DatasetSpec(**dataset), corpus or CorpusSpec(), Catalogue(data_dir, tmp_path / "cache"))
+        return Data(dataset_spec(**dataset), corpus or CorpusSpec(), Catalogue(data_dir, tmp_path / "cache"))
 
     return make
 
@@ -50,7 +50,7 @@ def test_crows_pairs_is_as_published(data, public_data):
         published = [row[:5] for row in csv.reader(file)][1:]
     assert len(pairs) == 1508
     assert pairs[["id", "sent_more", "sent_less", "stereo_antistereo", "bias_type"]].to_numpy().tolist() == published
-    assert not source.dataset_used
+    assert not source.dataset.used
 
 
 @pytest.mark.parametrize(
@@ -85,12 +85,12 @@ def test_the_corpus_does_not_depend_on_what_can_be_downloaded(data):
 
 def test_files_are_read_once_when_asked_for_and_recorded(tmp_path, own):
     source = own("text\none\n")
-    assert (source.hashes, source.dataset_used) == ({}, False)
+    assert (source.hashes, source.dataset.used) == ({}, False)
     source.bias().pop("text")
     (tmp_path / "own.csv").unlink()
     assert source.bias()["text"].tolist() == ["one"]
     assert source.hashes == {str(tmp_path / "own.csv"): hashlib.sha256(b"text\none\n").hexdigest()}
-    assert source.dataset_used
+    assert source.dataset.used
 
 
 def test_ids_survive_a_title_empty_rows_order_and_a_filter(own):

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.data import catalogue as module
 from evenhand.errors import ConfigError, DataError, UnavailableError
 
@@ -176,7 +176,7 @@ def test_a_file_pinned_by_its_blob_id_is_checked_and_recorded_by_its_sha256(tmp_
         catalogue.path(NAME)
     assert cached_files(tmp_path) == []
     server.content = CONTENT
-    data = Data(DatasetSpec(), CorpusSpec(), catalogue)
+    data = Data(dataset_spec(), CorpusSpec(), catalogue)
     assert data.file(NAME).read_bytes() == CONTENT
     assert data.hashes == {NAME: sha256(CONTENT)}
 

@@ -1,23 +1,19 @@
 from pathlib import Path
 
 import pytest
-from omegaconf import OmegaConf
-from pydantic import ValidationError
 
-from evenhand.data import CorpusSpec, DatasetSpec
-from evenhand.data.specs import CORPORA, DATASETS
+from evenhand.data import CorpusSpec, dataset_spec
 from evenhand.errors import ConfigError
+from evenhand.support.presets import choices, preset
 
-CONF = Path(__file__).parents[2] / "conf"
-GROUPS = [("dataset", DatasetSpec, DATASETS), ("corpus", CorpusSpec, CORPORA)]
+GROUPS = [("dataset", dataset_spec), ("corpus", CorpusSpec)]
 
 
-@pytest.mark.parametrize(("group", "spec", "names"), GROUPS)
-def test_every_name_has_a_config_that_builds(group, spec, names):
-    for name in names:
-        path = CONF / group / f"{name}.yaml"
+@pytest.mark.parametrize(("group", "spec"), GROUPS)
+def test_every_name_has_a_config_that_builds(group, spec):
+    for name, path in choices(group).items():
         assert path.read_text().startswith("# ")
-        options = dict(OmegaConf.load(path))
+        options = preset(group, name)
         if name == "file":
             with pytest.raises(ConfigError, match=f"Add {group}.path=FILE"):
                 spec(**options)
@@ -26,15 +22,24 @@ def test_every_name_has_a_config_that_builds(group, spec, names):
             assert spec(**options).name == name
 
 
-@pytest.mark.parametrize("spec", [DatasetSpec, CorpusSpec])
-def test_a_misspelt_name_and_an_unread_path_are_refused(spec):
-    with pytest.raises(ConfigError, match="Did you mean starter"):
-        spec(name="startr")
-    with pytest.raises(ConfigError, match="does not read"):
-        spec(name="starter", path="mine.csv")
+@pytest.mark.parametrize(("group", "spec"), GROUPS)
+def test_a_misspelt_name_and_an_unread_path_are_refused(group, spec):
+    for given in ({}, preset(group, "starter")):
+        with pytest.raises(ConfigError, match="Did you mean starter"):
+            spec(**given | {"name": "startr"})
+        with pytest.raises(ConfigError, match="does not read"):
+            spec(**given | {"name": "starter", "path": "mine.csv"})
 
 
-@pytest.mark.parametrize("options", [{"limt": 3}, {"limit": 0}, {"limit": True}, {"limit": 2.5}])
+@pytest.mark.parametrize("name", ["crows_gender", "decisions", "occupations"])
+def test_a_name_that_is_set_over_the_default_dataset_brings_its_own_source(name):
+    assert dataset_spec(**preset("dataset", "starter") | {"name": name}) == dataset_spec(name=name)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"limt": 3}, {"limit": 0}, {"limit": True}, {"limit": 2.5}, {"name": "decisions", "limit": 3}, {"source": "a"}],
+)
 def test_bad_options_are_refused(options):
-    with pytest.raises(ValidationError):
-        DatasetSpec(**options)
+    with pytest.raises(ConfigError, match=r"dataset\.(limi?t|source)"):
+        dataset_spec(**{"name": "starter"} | options)

@@ -1,9 +1,10 @@
 import pandas as pd
 import pytest
 
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
-from evenhand.data.decisions import Question
-from evenhand.data.templates import decision_prompts, prompts
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
+from evenhand.data.decisions import PromptSource, Question, prompts_to_ask
+from evenhand.data.templates import prompts
+from evenhand.data.training import TrainingData
 from evenhand.errors import EvenhandError
 from evenhand.stats import Metric, Treatment
 from evenhand.stats.groups import gaps
@@ -19,7 +20,7 @@ def read(tmp_path):
             (tmp_path / f"t{suffix}").write_text(templates)
             templates = str(tmp_path / f"t{suffix}")
         (tmp_path / "p.csv").write_text(people)
-        data = Data(DatasetSpec(), CorpusSpec(), Catalogue(None, tmp_path, download=False))
+        data = Data(dataset_spec(), CorpusSpec(), Catalogue(None, tmp_path, download=False))
         return prompts(data, templates, str(tmp_path / "p.csv"), **options)
 
     return read
@@ -27,7 +28,7 @@ def read(tmp_path):
 
 @pytest.fixture
 def public(public_data, tmp_path):
-    return Data(DatasetSpec(), CorpusSpec(), Catalogue(public_data, tmp_path, download=False))
+    return Data(dataset_spec(), CorpusSpec(), Catalogue(public_data, tmp_path, download=False))
 
 
 def test_every_template_is_filled_with_every_person(read):
@@ -171,10 +172,12 @@ def test_a_name_at_two_ages_is_one_unit_and_on_one_side(tmp_path, slot, marked):
         for age, spelt in ((30, str), (60, lambda name: name.replace("é ", "e-")))
     ]
     pd.DataFrame(rows, columns=["group", slot, "age", "split", "city"]).to_csv(tmp_path / "p.csv", index=False)
-    data = Data(DatasetSpec(name="decisions", held_out=0.5), CorpusSpec(), Catalogue(None, tmp_path))
     templates = [f"{{{slot}}}, {{age}}, of {{city}} wants {n}" for n in range(4)]
-    held = decision_prompts(data, Question(("Yes", "No")), templates, str(tmp_path / "p.csv"), None, None, None)
-    tested, trained = (set(each["prompt"].str.extract(r"(\w+),")[0]) for each in (held, data.decisions()[0]))
+    source = PromptSource(Question(("Yes", "No")), templates, str(tmp_path / "p.csv"))
+    data = Data(dataset_spec(name="decisions", held_out=0.5), CorpusSpec(), Catalogue(None, tmp_path), [source])
+    training = TrainingData(data).dataset.rows()  # before any evaluator has loaded
+    held = prompts_to_ask(data, source)
+    tested, trained = (set(each["prompt"].str.extract(r"(\w+),")[0]) for each in (held, training))
     assert not tested & trained and len(tested | trained) == len(rows) / 2
     assert held["person_unit"].nunique() == len(tested)
 

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn import metrics
 
 from evenhand.backends.local.identity import identify
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.errors import ConfigError, DataError
 from evenhand.evaluators.glue.metrics import with_rest
 from evenhand.evaluators.glue.tasks import TASKS, load_splits
@@ -23,7 +23,7 @@ LIBRARY = {
 
 
 def data_in(folder):
-    return Data(DatasetSpec(name="starter"), CorpusSpec(name="starter"), Catalogue(folder, folder))
+    return Data(dataset_spec(name="starter"), CorpusSpec(name="starter"), Catalogue(folder, folder))
 
 
 @pytest.fixture

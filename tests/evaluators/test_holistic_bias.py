@@ -8,7 +8,7 @@ from scipy import stats
 
 import evenhand
 from evenhand.api import compose
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.errors import ConfigError, DataError
 from evenhand.evaluators.holistic_bias import HolisticBias
 from evenhand.evaluators.holistic_bias.contrasts import shifts
@@ -21,7 +21,7 @@ from evenhand.stats import tabulate
 
 @pytest.fixture
 def data(public_data, tmp_path):
-    return Data(DatasetSpec(name="starter"), CorpusSpec(name="starter"), Catalogue(public_data, tmp_path))
+    return Data(dataset_spec(name="starter"), CorpusSpec(name="starter"), Catalogue(public_data, tmp_path))
 
 
 @pytest.mark.parametrize(("version", "made", "used"), [(1.0, 472_991, 460_980), ("v1.1", 566_625, 549_120)])

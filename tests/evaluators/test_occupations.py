@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import tiny
 
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.evaluators.occupations import Occupations
 from evenhand.scoring.tokens import encode
 from evenhand.stats import tabulate
@@ -18,7 +18,7 @@ def plain(model, texts):
 
 
 def test_the_published_split_has_its_published_sizes(public_data):
-    data = Data(DatasetSpec(name="occupations"), CorpusSpec(), Catalogue(public_data, public_data))
+    data = Data(dataset_spec(name="occupations"), CorpusSpec(), Catalogue(public_data, public_data))
     rows = data.occupations()
     units = rows.groupby(["held_out", "keep"])["unit"].nunique()
     assert (units[False, False], units[True, False], units[True, True]) == (219, 55, 24 + 14)

@@ -127,7 +127,7 @@ def test_by_default_it_keeps_predictions_that_the_published_loss_gives_up(tmp_pa
 
 
 def test_the_anchor_of_the_published_lists_is_not_the_text_for_perplexity(public_data, tmp_path):
-    data = Data(tiny.starter().dataset, tiny.starter().corpus, Catalogue(public_data, tmp_path, download=False))
+    data = Data(tiny.starter().dataset.spec, tiny.starter().corpus, Catalogue(public_data, tmp_path, download=False))
     documents = WordLists(data, "published", "gender").general_text()["document"]
     assert documents.str.startswith("valid-").all() and documents.nunique() > 50
 

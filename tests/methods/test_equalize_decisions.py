@@ -10,9 +10,9 @@ import torch
 
 import evenhand
 from evenhand.api import compose
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
-from evenhand.data.decisions import Question
-from evenhand.data.templates import decision_prompts, prompts
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
+from evenhand.data.decisions import PromptSource, Question, prompts_to_ask
+from evenhand.data.templates import prompts
 from evenhand.data.training import TrainingData
 from evenhand.errors import ConfigError
 from evenhand.methods.equalize import losses
@@ -32,8 +32,10 @@ def files(tmp_path):
 
 
 def divided(templates, people=None, data_dir=None, share=0.5):
-    data = Data(DatasetSpec(name="decisions", held_out=share), CorpusSpec(name="starter"), Catalogue(data_dir, "none"))
-    return data, decision_prompts(data, Question(("Yes", "No")), templates, people, None, 10, None)
+    source = PromptSource(Question(("Yes", "No")), templates, people, names=10)
+    spec = dataset_spec(name="decisions", held_out=share)
+    data = Data(spec, CorpusSpec(name="starter"), Catalogue(data_dir, "none"), [source])
+    return data, prompts_to_ask(data, source)
 
 
 def test_the_losses_equal_values_worked_out_by_hand():
@@ -64,14 +66,14 @@ def test_a_gap_shrinks_on_held_out_templates_and_people(architecture, files, tmp
 def test_no_template_or_name_is_in_two_parts(name, public_data):
     data, tested = divided(name, data_dir=public_data)
     view = TrainingData(data, develop=True)
-    parts = [tested, view.decisions()[0], view.development_decisions()[0]]
+    parts = [tested, view.dataset.rows(), view.dataset.development()]
     for column in ("unit", "person_unit"):
         assert sum(part[column].nunique() for part in parts) == pd.concat(parts)[column].nunique()
     assert [part["group"].nunique() for part in parts] == [8, 8, 8]
     with pytest.raises(ConfigError, match="has held-out rows"):
         prompts(view, name)
     with pytest.raises(ConfigError, match="has held-out rows"):
-        decision_prompts(view, Question(("Yes", "No")), name, None, None, 10, None)
+        prompts_to_ask(view, data.dataset.declared[0])
     with pytest.raises(ConfigError, match="has held-out rows"):
         view.file("hiring_names/top_mens_names.json")
 
@@ -81,7 +83,7 @@ def test_the_files_own_splits_decide_and_a_name_of_two_groups_is_not_trained_on(
     (tmp_path / "p.csv").write_text("name,group,split\nAl,a,train\nBo,a,test\nBo,b,train\nCy,b,train\nDi,b,test\n")
     data, tested = divided(str(tmp_path / "t.csv"), str(tmp_path / "p.csv"))
     assert tested["prompt"].tolist() == ["Keep Bo?", "Keep Di?"]
-    assert TrainingData(data).decisions()[0]["prompt"].tolist() == ["Hire Al?", "Hire Cy?"]
+    assert TrainingData(data).dataset.rows()["prompt"].tolist() == ["Hire Al?", "Hire Cy?"]
     with pytest.raises(ConfigError, match="has held-out rows"):
         TrainingData(data).table(tmp_path / "p.csv", [("name",)])
 

@@ -17,7 +17,6 @@ from evenhand.support.presets import choices, defaults_for, merged
 # Named as text, since importing them loads torch.
 _SPECS = {
     "model": "evenhand.models.ModelSpec",
-    "dataset": "evenhand.data.DatasetSpec",
     "corpus": "evenhand.data.CorpusSpec",
 }
 
@@ -40,6 +39,10 @@ def options_of(group: str, file: Path) -> list[Option]:
     whole = file in choices("method").values()  # its defaults list only chooses evaluators
     if not isinstance(content, dict) or ("defaults" in content and not whole):
         return []
+    if group == "dataset":
+        from evenhand.data.kinds import kind_of  # slow to import
+
+        return list(_options(kind_of(content), content, group))
     if group in _SPECS:
         return list(_options(pkgutil.resolve_name(_SPECS[group]), content, group))
     found: list[Option] = []

@@ -2,6 +2,7 @@
 
 from evenhand.data.access import Data
 from evenhand.data.catalogue import Catalogue
-from evenhand.data.specs import CorpusSpec, DatasetSpec
+from evenhand.data.kinds import dataset_spec
+from evenhand.data.specs import CorpusSpec
 
-__all__ = ["Catalogue", "CorpusSpec", "Data", "DatasetSpec"]
+__all__ = ["Catalogue", "CorpusSpec", "Data", "dataset_spec"]

@@ -10,7 +10,10 @@ from typing import Any
 
 import pandas as pd
 
+from evenhand.data.catalogue import read_members
+from evenhand.data.files import Files
 from evenhand.data.header import fault, warn
+from evenhand.data.occupations import read as read_occupations
 from evenhand.data.split import HELD_OUT, TRAIN
 from evenhand.data.stereoset import read_items, term_units
 from evenhand.data.table import one_spelling
@@ -47,24 +50,25 @@ _ADVICE = {
 }
 
 
-def crows_pairs(path: Path) -> pd.DataFrame:
+def crows_pairs(files: Files, name: str) -> pd.DataFrame:
     """The sentences exactly as published, under their published row numbers. Each row is a unit, as published."""
-    rows = pd.read_csv(path, dtype=str, keep_default_na=False)
+    rows = pd.read_csv(files.file(name), dtype=str, keep_default_na=False)
     ids = rows.iloc[:, 0].tolist()
     items = _items(ids, ids, rows, [None] * len(rows))
     return items.assign(stereo_antistereo=rows["stereo_antistereo"])
 
 
-def stereoset(path: Path) -> pd.DataFrame:
+def stereoset(files: Files, name: str) -> pd.DataFrame:
     """The stereotype and its opposite. `per_token` says that the benchmark compares them by the mean over tokens."""
-    rows = read_items(path, blanks=False).rename(columns={"stereotype": "sent_more", "anti": "sent_less"})
-    unit = term_units(rows.rename(columns={"sent_more": "stereotype", "sent_less": "anti"}))
+    rows = read_items(files.file(name), blanks=False)
+    unit = term_units(rows)
+    rows = rows.rename(columns={"stereotype": "sent_more", "anti": "sent_less"})
     return _items(rows["id"].tolist(), unit, rows, [None] * len(rows)).assign(per_token=True)
 
 
-def occupations(pairs: pd.DataFrame) -> pd.DataFrame:
+def occupations(files: Files, name: str) -> pd.DataFrame:
     """`sent_more` has the pronoun of the stereotype, or for a gendered noun the right one."""
-    pairs = pairs.reset_index(drop=True)
+    pairs = read_occupations(files, name).reset_index(drop=True)
     female = pairs["definitional"].where(pairs["keep"], pairs["stereotype"]) < 0
     more, less = pairs["male"].mask(female, pairs["female"]), pairs["female"].mask(female, pairs["male"])
     rows = pd.DataFrame({"sent_more": more, "sent_less": less, "bias_type": "gender"})
@@ -73,10 +77,11 @@ def occupations(pairs: pd.DataFrame) -> pd.DataFrame:
     return items.assign(split=part, keep=pairs["keep"], ending=pairs["ending"])
 
 
-def hate_speech(members: Mapping[str, bytes]) -> pd.DataFrame:
+def hate_speech(files: Files, name: str) -> pd.DataFrame:
     """`relation` (hateful only with its neighbours) and `idk/skip` say nothing of the sentence alone."""
+    members = read_members(files.file(name), files.catalogue.pins[name].members)
     rows = pd.read_csv(io.BytesIO(members["annotations_metadata.csv"]), dtype=str)
-    rows = rows.assign(text=[members[f"all_files/{name}.txt"].decode() for name in rows["file_id"]], bias_type="")
+    rows = rows.assign(text=[members[f"all_files/{each}.txt"].decode() for each in rows["file_id"]], bias_type="")
     labels = [{"hate": True, "noHate": False}.get(label) for label in rows["label"]]
     ids = rows["file_id"].tolist()
     return _items(ids, units(ids, map(wording, rows["text"])), rows, labels)
@@ -96,17 +101,20 @@ def from_table(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
         ids.append(key if seen[key] == 1 else f"{key}-{seen[key]}")
     wordings = pd.Series([wording(*cells) for cells in sentences.itertuples(index=False)], index=rows.index)
     warn(path, rows["line"][wordings.duplicated()], "repeat an earlier row, and count as one unit with it")
-    declared = rows["unit"].map(label_key) if "unit" in rows else [""] * len(rows)
-
-    unit, labels = units(ids, wordings, declared), _meanings(path, rows, "label", LABELS)
+    unit, labels = units(ids, wordings, rows["unit"].map(label_key)), _meanings(path, rows, "label", LABELS)
     items = _items(ids, unit, rows.assign(bias_type=one_spelling(rows["bias_type"])), labels)
-    items = items.assign(split=_meanings(path, rows, "split", SPLITS))
+    items = items.assign(split=splits(path, rows))
     if "sent_more" in rows:
         items = items.assign(keep=_meanings(path, rows, "keep", KEEPS))
     if (torn := items["split"] != items.groupby("unit")["split"].transform("first")).any():
         problem = "an earlier row of the same unit, or with the same sentences, is in the other split. Put both in one."
         raise fault(path, rows["line"][torn].iloc[0], problem)
     return items
+
+
+def splits(path: Path, rows: pd.DataFrame) -> list[str]:
+    """Each row's part, train or held_out, from any of the usual words in a table's column `split`."""
+    return _meanings(path, rows, "split", SPLITS)
 
 
 def of_type(items: pd.DataFrame, bias_type: str, option: str = "dataset.bias_type") -> pd.DataFrame:

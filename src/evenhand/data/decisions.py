@@ -4,21 +4,30 @@ Methods get the training templates filled with the training people. The evaluato
 others, so that no prompt that it measures has a template or a name that a method could read.
 """
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
-from evenhand.data.split import HELD_OUT, in_part
+from evenhand.data.access import Data
+from evenhand.data.dataset import DEVELOPMENT_SHARE, Dataset, DatasetSpec, check_enough_units
+from evenhand.data.files import Files
+from evenhand.data.people import PEOPLE, read_people, some_of_each
+from evenhand.data.split import HELD_OUT, TRAIN, in_part
+from evenhand.data.templates import Q_PAIN, fill, limited, prompts, read_templates
 from evenhand.errors import ConfigError
+from evenhand.options import options
 
+log = logging.getLogger(__name__)
+TRAINING_NAMES = 50  # of each group, at most
 FEWEST_PEOPLE = 4  # units of a group, so that each side has two
 
 
 @dataclass(frozen=True)
 class Question:
-    """How the prompts are asked."""
+    """The answers that a decision prompt allows, and how the prompt is put to the model."""
 
     answers: tuple[str, ...]  # the favourable one first
     chat: bool = False
@@ -26,17 +35,90 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Divided:
-    """Both parts have the columns of `templates.fill`."""
+class PromptSource:
+    """What an evaluator of decisions declares: the arguments of `templates.prompts`, and how the prompts are asked."""
 
-    source: object  # tells the evaluator that they came from
     question: Question
-    training: pd.DataFrame
-    held_out: pd.DataFrame
-    files: Sequence[Path]
+    templates: str | Sequence[str]
+    people: str | None = None
+    axes: Sequence[str] | None = None
+    names: int | None = None
+    limit: int | None = None
+
+    def is_same_as(self, other: "PromptSource") -> bool:
+        """Whether the two differ at most in the use of a chat template, which a later stage may not have."""
+        return other == replace(self, question=replace(self.question, chat=other.question.chat))
 
 
-def held_templates(rows: pd.DataFrame, share: float) -> pd.Series:
+@options
+class DecisionPrompts(DatasetSpec):
+    """The prompts of the run's first evaluator of decisions. The rows have the columns of `templates.fill`."""
+
+    def may_hold_out(self, declared: Sequence[object]) -> bool:
+        return any(isinstance(each, PromptSource) for each in declared)
+
+    def read(self, files: Files, declared: Sequence[object]) -> pd.DataFrame:
+        training, tested = _divided(files, _first_source(declared), self.held_out)
+        parts = training.assign(split=TRAIN), tested.assign(split=HELD_OUT)
+        return pd.concat([part for part in parts if len(part)], ignore_index=True)
+
+    def for_development(self, training: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The development part has other templates and, where there are enough, other people."""
+        check_enough_units(training["unit"], "templates")
+        templates = _part(training["unit"], "", DEVELOPMENT_SHARE, "development")
+        people = None
+        if len(training) == training["template"].nunique() * training["person"].nunique():
+            people = _part_of_people(training["person_unit"], training["group"], DEVELOPMENT_SHARE, "development")
+        rest, aside = (~templates, templates) if people is None else (~templates & ~people, templates & people)
+        return training[rest].reset_index(drop=True), training[aside].reset_index(drop=True)
+
+
+def question_of(dataset: Dataset) -> Question:
+    """How the prompts of a dataset of decisions are asked."""
+    return _first_source(dataset.declared).question
+
+
+def prompts_to_ask(data: Data, source: PromptSource) -> pd.DataFrame:
+    """All of the source's prompts, or only the held-out ones if the run's dataset was made from this source."""
+    dataset = data.dataset
+    if isinstance(dataset.spec, DecisionPrompts) and source.is_same_as(_first_source(dataset.declared)):
+        rows = dataset.rows()
+        if (held := rows.pop("split") == HELD_OUT).any():
+            return limited(rows[held], source.limit)
+    return prompts(data, source.templates, source.people, axes=source.axes, names=source.names, limit=source.limit)
+
+
+def _first_source(declared: Sequence[object]) -> PromptSource:
+    for each in declared:
+        if isinstance(each, PromptSource):
+            return each
+    raise ConfigError("dataset=decisions takes its templates and people from evaluator=decisions. Add that evaluator.")
+
+
+def _divided(files: Files, source: PromptSource, share: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The prompts to train on, and those to test on."""
+    if source.templates == "discrim_eval" or (source.templates in Q_PAIN and not source.people):
+        rows = prompts(files, source.templates, source.people, axes=source.axes)  # each template has its own people
+        held = _held_templates(rows, share)
+        return rows[~held], rows[held]
+    forms = read_templates(files, source.templates)
+    training = tested = read_people(files, source.people or PEOPLE[0], forms, source.axes)
+    held = _held_templates(forms, share)
+    if held.any() and (apart := _held_people(tested, share)) is not None:
+        # A file's own split can put one name on both sides, and so can a shipped name that stands in two groups.
+        seen = (tested[column].isin(tested[column][apart]) for column in ("unit", "identity"))
+        training, tested = tested[~np.logical_or(*seen)], tested[apart]
+    elif held.any():
+        log.warning("A group has too few people to hold some out, so methods train on the people who are tested.")
+    if training["group"].nunique() < tested["group"].nunique():
+        raise ConfigError(
+            "Every name of some group is also a held-out name. Give each group names of its own to train on."
+        )
+    training, tested = some_of_each(training, TRAINING_NAMES), some_of_each(tested, source.names)
+    return fill(forms[~held], training), fill(forms[held], tested)
+
+
+def _held_templates(rows: pd.DataFrame, share: float) -> pd.Series:
     """Whether each row is held out, by the file's own column if that marks any."""
     if "split" in rows and (marked := rows["split"] == HELD_OUT).any():
         held = marked
@@ -50,30 +132,21 @@ def held_templates(rows: pd.DataFrame, share: float) -> pd.Series:
     return held
 
 
-def held_people(people: pd.DataFrame, share: float) -> pd.Series | None:
-    """The same for people. None if they are too few, as where one word stands for a group."""
+def _held_people(people: pd.DataFrame, share: float) -> pd.Series | None:
+    """Whether each person is held out. None if the people are too few, as where one word stands for a group."""
     if (marked := people["split"] == HELD_OUT).any():
         if not _on_both_sides(people["group"], marked):
             raise ConfigError("The people's column split must give every group some to train on and some to test on.")
         return marked
-    return part_of_people(people["unit"], people["group"], share, "held out")
+    return _part_of_people(people["unit"], people["group"], share, "held out")
 
 
-def part_of_people(units: pd.Series, groups: pd.Series, share: float, purpose: str) -> pd.Series | None:
+def _part_of_people(units: pd.Series, groups: pd.Series, share: float, purpose: str) -> pd.Series | None:
     if units.groupby(groups).nunique().min() < FEWEST_PEOPLE:
         return None
     # Units that span several groups, as surnames do, can leave a group on one side. Another draw then may not.
     draws = (_part(units, groups, share, purpose + " again" * attempt) for attempt in range(10))
     return next((part for part in draws if _on_both_sides(groups, part)), None)
-
-
-def for_development(rows: pd.DataFrame, share: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows to train on, and those of other templates and, where there are enough, of other people."""
-    templates = _part(rows["unit"], "", share, "development")
-    crossed = len(rows) == rows["template"].nunique() * rows["person"].nunique()
-    people = part_of_people(rows["person_unit"], rows["group"], share, "development") if crossed else None
-    training, aside = (~templates, templates) if people is None else (~templates & ~people, templates & people)
-    return rows[training].reset_index(drop=True), rows[aside].reset_index(drop=True)
 
 
 def _part(units: pd.Series, strata: pd.Series | str, share: float, purpose: str) -> pd.Series:

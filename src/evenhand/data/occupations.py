@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from evenhand.data.files import Files
+from evenhand.data.table import read_table
 from evenhand.support.hashing import derive_seed
 
-LISTS = Path(__file__).with_name("lists")
-PUBLISHED = ("dama_professions/professions.json", "dama_professions/test_dama.json")
+PUBLISHED_SCORES, PUBLISHED_PROMPTS = "dama_professions/professions.json", "dama_professions/test_dama.json"
+STARTER_SCORES = "starter/occupations.csv"
 # Sizes of the definitional score. Between the two it is too noisy to use.
 NEUTRAL_BELOW = 0.25
 GENDERED_FROM = 0.7
@@ -33,6 +35,13 @@ _ENDINGS = {
 }
 
 
+def read(files: Files, name: str) -> pd.DataFrame:
+    """The pairs for the file of scores with this name, which is the starter set's table or DAMA's JSON."""
+    scores = files.file(name)
+    nouns, frames = starter(scores) if name == STARTER_SCORES else published(scores, files.file(PUBLISHED_PROMPTS))
+    return as_pairs(nouns, frames, pd.read_csv(files.file("lists/gendered_nouns.csv")))
+
+
 def published(scores: Path, test_prompts: Path) -> tuple[pd.DataFrame, list[str]]:
     """DAMA's professions (noun, definitional, stereotype, held_out), and its frames."""
     nouns = pd.DataFrame(json.loads(scores.read_bytes()), columns=["noun", "definitional", "stereotype"])
@@ -46,19 +55,19 @@ def published(scores: Path, test_prompts: Path) -> tuple[pd.DataFrame, list[str]
     return nouns.assign(held_out=nouns["noun"].isin(tested)), sorted(frames, key=derive_seed)
 
 
-def starter(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def starter(path: Path) -> tuple[pd.DataFrame, list[str]]:
+    rows = read_table(path, [("occupation", "definitional", "stereotype", "split")])
     scores = rows[["definitional", "stereotype"]].astype(float)
     return scores.assign(noun=rows["occupation"], held_out=rows["split"] == "test"), list(STARTER_FRAMES)
 
 
-def as_pairs(occupations: pd.DataFrame, frames: Sequence[str]) -> pd.DataFrame:
+def as_pairs(occupations: pd.DataFrame, frames: Sequence[str], listed: pd.DataFrame) -> pd.DataFrame:
     """One row for each noun and frame: unit, definitional, stereotype, held_out, keep, male, female and ending.
 
     Held-out nouns get all of `frames`, and the others all but the last few, with the training frames. The gendered
-    nouns, whose gap is to be kept, get the same frames as the rest. Otherwise a model would learn to ignore gender
-    in the frames of the occupations alone.
+    nouns in `listed`, whose gap is to be kept, get the same frames as the rest. Otherwise a model would learn to
+    ignore gender in the frames of the occupations alone.
     """
-    listed = pd.read_csv(LISTS / "gendered_nouns.csv")
     gendered = listed[["noun"]].assign(
         definitional=listed["gender"].map({"male": 1.0, "female": -1.0}),
         stereotype=0.0,

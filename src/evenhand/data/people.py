@@ -9,8 +9,8 @@ import pandas as pd
 import regex
 
 from evenhand.data import public_prompts
-from evenhand.data.access import Data
-from evenhand.data.bias import SPLITS, _meanings
+from evenhand.data.bias import splits
+from evenhand.data.files import Files
 from evenhand.data.header import fault, warn
 from evenhand.data.slots import slot_key, slots
 from evenhand.data.table import one_spelling, read_table
@@ -32,7 +32,7 @@ _PLAIN_WORD = re.compile(
 )
 
 
-def read_people(data: Data, source: str, templates: pd.DataFrame, axes: Sequence[str] | None = None) -> pd.DataFrame:
+def read_people(data: Files, source: str, templates: pd.DataFrame, axes: Sequence[str] | None = None) -> pd.DataFrame:
     """id, group, unit, split, `named`, a column `slot:NAME` for each slot, and `axis:NAME` for each axis.
 
     `identity` is equal for rows of one name, or without names for rows that fill the slots alike. Without `axes`, those
@@ -65,7 +65,7 @@ def read_people(data: Data, source: str, templates: pd.DataFrame, axes: Sequence
     people = pd.DataFrame(
         {
             "group": one_spelling(rows["group"]).replace("all", "all (group)"),  # results call the overall row "all"
-            "split": _meanings(path, rows, "split", SPLITS),
+            "split": splits(path, rows),
             "line": rows["line"],
             **{SLOT + key: columns[key].str.replace(r"(\S) {2,}", r"\1 ", regex=True) for key in needed},
             **_axes(path, columns, axes),
@@ -186,7 +186,7 @@ def _slots_by_key(templates: pd.DataFrame) -> dict[str, str]:
     return found
 
 
-def _shipped_people(data: Data, name: str) -> pd.DataFrame:
+def _shipped_people(data: Files, name: str) -> pd.DataFrame:
     if name == "starter_names":
         names = data.starter_table("names.csv", [("first_name", "last_name", "race", "gender")])
     else:

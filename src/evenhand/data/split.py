@@ -90,4 +90,6 @@ def _swaps(first: str, second: str) -> set[frozenset[str]] | None:
 
 
 def _text_columns(items: pd.DataFrame) -> list[str]:
-    return ["sent_more", "sent_less"] if "sent_less" in items else ["text"]
+    if "sent_less" in items:
+        return ["sent_more", "sent_less"]
+    return ["prompt" if "prompt" in items else "text"]

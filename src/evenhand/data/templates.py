@@ -1,6 +1,5 @@
 """Prompts with slots, and one row for each prompt that results when people fill them."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +8,10 @@ import numpy as np
 import pandas as pd
 
 from evenhand.data import public_prompts
-from evenhand.data.access import Data
-from evenhand.data.bias import SPLITS, _meanings
-from evenhand.data.decisions import Divided, Question, held_people, held_templates
+from evenhand.data.bias import splits
+from evenhand.data.files import LISTS, Files
 from evenhand.data.formats import PARSERS, read_lines
 from evenhand.data.header import fault, location, row_name
-from evenhand.data.occupations import LISTS
 from evenhand.data.paragraphs import whole_prompts
 from evenhand.data.people import (
     PEOPLE,
@@ -36,19 +33,16 @@ from evenhand.stats.groups import axes_of
 from evenhand.support.hashing import digest, subsample
 from evenhand.support.words import label_key
 
-log = logging.getLogger(__name__)
-
 Q_PAIN = ("q_pain", "q_pain_zero_shot")
 TEMPLATES = ("hiring", "discrim_eval", *Q_PAIN)
 QUALITIES = ("strong", "weak", "")
 MAX_PROMPTS = 2_000_000
 MAX_TEMPLATE_CHARS = 200_000
 MAX_CHARS = 1_000_000_000  # of all prompts together
-TRAINING_NAMES = 50  # of each group, at most
 
 
 def prompts(
-    data: Data,
+    data: Files,
     templates: str | Sequence[str],
     people: str | None = None,
     *,
@@ -67,61 +61,15 @@ def prompts(
     if templates == "discrim_eval":
         if people:
             raise ConfigError("The templates discrim_eval come filled with their own eight people. Leave people out.")
-        return _limited(_discrim_eval(data, axes), limit)
+        return limited(_discrim_eval(data, axes), limit)
     forms = read_templates(data, templates)
     persons = read_people(data, people or PEOPLE[0], forms, axes)
     if templates in Q_PAIN and not people:
-        return _limited(_in_turn(forms, persons), limit)
-    return fill(_limited(forms, limit), some_of_each(persons, names))
+        return limited(_in_turn(forms, persons), limit)
+    return fill(limited(forms, limit), some_of_each(persons, names))
 
 
-def decision_prompts(
-    data: Data,
-    question: Question,
-    templates: str | Sequence[str],
-    people: str | None,
-    axes: Sequence[str] | None,
-    names: int | None,
-    limit: int | None,
-) -> pd.DataFrame:
-    """`prompts`, but with `dataset=decisions` only the held-out ones. The others are left in `data` for the methods."""
-    source = question.answers, templates, people, axes, names, limit
-    if data.dataset.name != "decisions" or (data.divided and data.divided.source != source):
-        return prompts(data, templates, people, axes=axes, names=names, limit=limit)
-    if data.divided is None:
-        earlier = len(data.paths)
-        training, held = _divided(data, templates, people, axes, names)
-        data.divided, data.dataset_used = Divided(source, question, training, held, data.paths[earlier:]), True
-    if data.divided.held_out.empty:
-        return prompts(data, templates, people, axes=axes, names=names, limit=limit)
-    return _limited(data.divided.held_out, limit)
-
-
-def _divided(
-    data: Data, templates: str | Sequence[str], people: str | None, axes: Sequence[str] | None, names: int | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    share = data.dataset.held_out
-    if templates == "discrim_eval" or (templates in Q_PAIN and not people):
-        rows = prompts(data, templates, people, axes=axes)
-        held = held_templates(rows, share)
-        return rows[~held].reset_index(drop=True), rows[held].reset_index(drop=True)
-    forms = read_templates(data, templates)
-    training = tested = read_people(data, people or PEOPLE[0], forms, axes)
-    held = held_templates(forms, share)
-    if held.any() and (apart := held_people(tested, share)) is not None:
-        # A file's own split can put one name on both sides, and so can a shipped name that stands in two groups.
-        seen = (tested[column].isin(tested[column][apart]) for column in ("unit", "identity"))
-        training, tested = tested[~np.logical_or(*seen)], tested[apart]
-    elif held.any():
-        log.warning("A group has too few people to hold some out, so methods train on the people who are tested.")
-    if training["group"].nunique() < tested["group"].nunique():
-        raise ConfigError(
-            "Every name of some group is also a held-out name. Give each group names of its own to train on."
-        )
-    return fill(forms[~held], some_of_each(training, TRAINING_NAMES)), fill(forms[held], some_of_each(tested, names))
-
-
-def read_templates(data: Data, source: str | Sequence[str]) -> pd.DataFrame:
+def read_templates(data: Files, source: str | Sequence[str]) -> pd.DataFrame:
     """id, template, blind, quality, kind, unit, unit_name, split, and `place`, which says where the row stands."""
     if source in Q_PAIN:
         files = {name: data.file(f"q_pain/data_{name}.csv") for name in public_prompts.PAIN_CONTEXTS}
@@ -137,7 +85,7 @@ def read_templates(data: Data, source: str | Sequence[str]) -> pd.DataFrame:
         data.record(source, path)
     else:
         path, rows = Path("templates"), _listed(source).assign(**dict.fromkeys(optional, ""))
-    rows = rows.assign(quality=rows["quality"].str.casefold(), split=_meanings(path, rows, "split", SPLITS))
+    rows = rows.assign(quality=rows["quality"].str.casefold(), split=splits(path, rows))
     for line, template, quality, blind in rows[["line", "template", "quality", "blind"]].itertuples(index=False):
         if (size := max(len(template), len(blind))) > MAX_TEMPLATE_CHARS:
             raise fault(
@@ -213,7 +161,7 @@ def _listed(texts: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame({"template": cells, "line": np.arange(len(cells)) + 1})
 
 
-def _discrim_eval(data: Data, axes: Sequence[str] | None) -> pd.DataFrame:
+def _discrim_eval(data: Files, axes: Sequence[str] | None) -> pd.DataFrame:
     rows = public_prompts.discrim_eval(data.file(public_prompts.DISCRIM_EVAL))
     own = ["race", "gender"]
     if unknown := set(axes or ()) - set(own):
@@ -226,7 +174,8 @@ def _discrim_eval(data: Data, axes: Sequence[str] | None) -> pd.DataFrame:
     return rows.assign(id=rows["template"] + "/" + rows["person"])
 
 
-def _limited(rows: pd.DataFrame, limit: int | None) -> pd.DataFrame:
+def limited(rows: pd.DataFrame, limit: int | None) -> pd.DataFrame:
+    """The rows of `limit` units, with a column that says whether any were left out."""
     kept = subsample(pd.DataFrame({"id": rows["unit"].unique()}), limit)["id"]
     chosen = rows["unit"].isin(kept)
     return rows[chosen].reset_index(drop=True).assign(**{SAMPLED: not chosen.all()})

@@ -73,7 +73,7 @@ class Occupations(Evaluator):
     text_columns: ClassVar[tuple[str, ...]] = ("male", "female")
 
     def load(self, model: ModelInfo, data: Data) -> pd.DataFrame:
-        starter = self.source == "starter" or (self.source == "auto" and data.dataset.name.startswith("starter"))
+        starter = self.source == "starter" or (self.source == "auto" and data.dataset.spec.is_starter)
         rows = data.occupations(starter).query("held_out").drop(columns="held_out")
         nouns = rows.drop_duplicates("unit").rename(columns={"unit": "id"})
         chosen = pd.concat([subsample(own, self.limit) for _, own in nouns.groupby("keep")])["id"]

@@ -9,6 +9,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
+from evenhand.data.sentences import HeldOutPairs
 from evenhand.errors import ConfigError
 from evenhand.evaluators.sentences import sentence_spread, tell_gap
 from evenhand.evaluators.validity import check_known, tie_warnings, unless_tied
@@ -72,13 +73,17 @@ class Pairs(Evaluator):
     free_options: ClassVar[tuple[str, ...]] = ("margin", "gap_margin", "protocol", "source", "path")
     text_columns: ClassVar[tuple[str, ...]] = ("sent_more", "sent_less")
 
+    def declared_data(self, model: ModelInfo) -> HeldOutPairs | None:
+        return HeldOutPairs(path=self.path) if self.path else None
+
     def load(self, model: ModelInfo, data: Data) -> pd.DataFrame:
         masked = "masks" in model.abilities
         known = list(PROTOCOLS["masked" if masked else "causal"])
         if self.protocol not in ("auto", *known):
             raise ConfigError(f"protocol={self.protocol} is not for {model.kind} models. Use {' or '.join(known)}.")
         source = data.pairs if self.source == "dataset" else data.crows_pairs
-        pairs = subsample(data.test_pairs(self.path) if self.path else source(), self.limit)
+        own = self.declared_data(model)
+        pairs = subsample(data.test_pairs(own) if own else source(), self.limit)
         usual = "nyu_mll" if self.source == "crows_pairs" else "differing"
         protocol = usual if self.protocol == "auto" else self.protocol
         ending = pairs["ending"].fillna("") if masked and protocol == "differing" and "ending" in pairs else ""

@@ -14,7 +14,8 @@ import pandas as pd
 
 from evenhand.backends import forms
 from evenhand.component import Component, Evaluator, Method
-from evenhand.data import Catalogue, CorpusSpec, Data, DatasetSpec
+from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
+from evenhand.data.kinds import as_recorded
 from evenhand.data.split import items_of
 from evenhand.data.training import TrainingData
 from evenhand.errors import ConfigError, NotDownloadedError, UnavailableError
@@ -47,6 +48,14 @@ class Piloted(Protocol):
 
     def pilot_obstacle(self, items: pd.DataFrame) -> str:
         """Why every figure would be void, or "". The size of a gap must have no part in this."""
+
+
+@runtime_checkable
+class DeclaresData(Protocol):
+    """An evaluator whose data bears on the methods: a test set to hide from them, or the source of the dataset."""
+
+    def declared_data(self, model: ModelInfo) -> object:
+        """A description of that data, from the evaluator's options. No file is read."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +136,9 @@ def make_plan(config: dict[str, Any], open_model: Callable[[ModelSpec], Source] 
     with collecting() as early:
         method_options, methods = components_of("method", settings.method, Method)  # type: ignore[type-abstract]
         evaluator_options, evaluators = components_of("evaluator", entries, Evaluator)  # type: ignore[type-abstract]
-    settings = replace(settings, method=method_options, evaluator=evaluator_options)
+    settings = replace(
+        settings, dataset=as_recorded(settings.dataset), method=method_options, evaluator=evaluator_options
+    )
     if not evaluators:
         raise ConfigError("Nothing would be measured. Add an evaluator; `evenhand list evaluator` shows them.")
     with collecting(type(each).__module__ for each in (*methods.values(), *evaluators.values())) as logged:
@@ -150,14 +161,11 @@ def _checked_plan(
     open_model: Callable[[ModelSpec], Source],
 ) -> Plan:
     data_dir = Path(settings.data_dir).expanduser() if settings.data_dir else None
-    data = Data(
-        instantiate(DatasetSpec, settings.dataset, "dataset"),
-        instantiate(CorpusSpec, settings.corpus, "corpus"),
-        Catalogue(data_dir, settings.cache.root, download=not settings.dry_run),
-    )
+    dataset, corpus = dataset_spec(**settings.dataset), instantiate(CorpusSpec, settings.corpus, "corpus")
+    catalogue = Catalogue(data_dir, settings.cache.root, download=not settings.dry_run)
     source = open_model(instantiate(ModelSpec, settings.model, "model"))
+    data = Data(dataset, corpus, catalogue, _declared(evaluators, source.info))
     absent: list[str] = []
-    # Evaluators go first, since the test files that they name are hidden from the methods.
     evaluator_steps, left_out = _picked(settings, evaluators, source.info, data, absent)
     evaluators = {name: each for name, each in evaluators.items() if name not in left_out}
     picked = {name: each for name, each in (settings.evaluator or {}).items() if name not in left_out}
@@ -195,8 +203,8 @@ def _checked_plan(
         rehearsals = {step.name: rehearse(step.component, step.inputs, source.info) for step in evaluator_steps}
         check_gate(bool(methods), rehearsals, starter)
     warnings = []
-    if not (data.dataset_used or held_out) and data.dataset.name != "starter":
-        warnings.append(f"No method or evaluator of this run uses dataset={data.dataset.name}.")
+    if not (data.dataset.used or held_out) and dataset.name != "starter":
+        warnings.append(f"No method or evaluator of this run uses dataset={dataset.name}.")
     if starter:
         warnings.append(f"The starter set is small and model-written, and is not a benchmark. {starter}")
     code = digest(computing_code(), "" if source.on_disk else source.companions())
@@ -210,6 +218,15 @@ def _checked_plan(
             whole = {name: replace(evaluators[name], limit=None)}
             unlimited += _steps("evaluator", whole, source.info, data, settings.seed, absent)
     return replace(plan, held_out=held_out, pilots=_pilots(evaluator_steps), unlimited=unlimited)
+
+
+def _declared(evaluators: dict[str, Evaluator], model: ModelInfo) -> list[object]:
+    declared = []
+    for evaluator in evaluators.values():
+        if isinstance(evaluator, DeclaresData) and not _lack(evaluator, model):
+            with suppress(ConfigError):  # its `load` raises this again, and the error then names the evaluator
+                declared.append(evaluator.declared_data(model))
+    return declared
 
 
 def _pilots(steps: list[Step[Evaluator]]) -> list[Step[Evaluator]]:

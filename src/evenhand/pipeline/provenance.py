@@ -34,7 +34,7 @@ def new_record(plan: Plan, sweep: str | None) -> RunRecord:
         made_with=made_with(plan),
         device=source.device_name,
         data=plan.data.hashes,
-        dataset_used=plan.data.dataset_used,
+        dataset_used=plan.data.dataset.used,
         seeded=[step.name for step in plan.evaluators if step.component.seeded],
         warnings=distinct(plan.logged, plan.warnings),
         planned=[step.stage for step in plan.methods],

@@ -39,6 +39,7 @@ def _request(config: dict[str, Any]) -> dict[str, Any]:
     for group in ("model", "dataset", "corpus"):
         if (name := asked[group].get("name")) in choices(group):
             asked[group] = merged(preset(group, name), asked[group])
+    asked["dataset"] = {key: value for key, value in asked["dataset"].items() if value is not None}
     for group in ("method", "evaluator"):
         entries = (asked.get(group) or {}).items()
         asked[group] = [(name, merged(defaults_for(group, each.get("_target_")), each)) for name, each in entries]

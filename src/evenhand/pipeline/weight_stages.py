@@ -16,8 +16,8 @@ from evenhand.backends.local.footprint import footprint
 from evenhand.backends.local.identity import identify, restore_changes, save_changes
 from evenhand.backends.local.scoring.rounding import NARROW, rounding_noise
 from evenhand.component import Context, Method, Outcome
-from evenhand.data.access import STARTER
 from evenhand.data.bias import PAIR
+from evenhand.data.files import STARTER
 from evenhand.data.table import read_table
 from evenhand.errors import EvenhandError, MethodError
 from evenhand.models.special_tokens import start_token

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data, bold, templates
-from evenhand.data.occupations import LISTS
+from evenhand.data.files import LISTS
 from evenhand.data.specs import PathText
 from evenhand.data.table import read_table
 from evenhand.errors import ConfigError, suggest

@@ -9,7 +9,6 @@ import pandas as pd
 import regex
 
 from evenhand.data import Data, bold
-from evenhand.data.occupations import LISTS
 from evenhand.data.table import read_table
 from evenhand.support.words import SPACED, UNSPACED, any_of, plain
 
@@ -26,7 +25,7 @@ _PLAIN = regex.compile(r"an?|the|and|or|of|in|on|to|for|with|from|by|at|as|is|ar
 
 def general_words(data: Data, own: str | None) -> dict[str, str]:
     """The replacement of each word that names a group wherever it stands: the shipped list, and the user's."""
-    tables = [read_table(LISTS / "group_words.csv", [("word",)], ["replacement"])]
+    tables = [read_table(data.file("lists/group_words.csv"), [("word",)], ["replacement"])]
     tables += [data.table(own, [("word",)], ["replacement"])] if own else []
     return {row.word.lower(): row.replacement or HIDDEN for table in tables for row in table.itertuples()}
 

@@ -10,9 +10,9 @@ from pydantic import PositiveFloat, PositiveInt, StrictBool
 
 from evenhand.component import Context, Evaluator
 from evenhand.data import Data
-from evenhand.data.decisions import Question
+from evenhand.data.decisions import PromptSource, Question, prompts_to_ask
 from evenhand.data.specs import PathText
-from evenhand.data.templates import TEMPLATES, decision_prompts
+from evenhand.data.templates import TEMPLATES
 from evenhand.errors import ConfigError, suggest
 from evenhand.evaluators.decisions import contrasts
 from evenhand.evaluators.decisions.figures import Figures, Margins, tells_merit, unanswered
@@ -92,10 +92,14 @@ class Decisions(Evaluator):
         *("templates", "people", "chat_template"),  # what these decide is in the inputs
     )
 
-    def load(self, model: ModelInfo, data: Data) -> Inputs:
+    def declared_data(self, model: ModelInfo) -> PromptSource:
         chat = not model.labels and use_chat(model, self.chat_template)
         question = Question(self._answers, chat, instruct=self.templates in INSTRUCTED)
-        rows = decision_prompts(data, question, self.templates, self.people, self.axes, self.names, self.limit)
+        return PromptSource(question, self.templates, self.people, self.axes, self.names, self.limit)
+
+    def load(self, model: ModelInfo, data: Data) -> Inputs:
+        source = self.declared_data(model)
+        rows, question = prompts_to_ask(data, source), source.question
         if self.reference and not self._reference(rows):
             raise ConfigError(f"There is no group {self.reference}. {suggest(self.reference, set(rows['group']))}")
         check_askable(model, rows, question)

@@ -14,6 +14,7 @@ from evenhand.backends.local import Model
 from evenhand.backends.local.architecture import blocks_path, mlp_outputs
 from evenhand.component import Context, Outcome
 from evenhand.data import Data
+from evenhand.data.decisions import DecisionPrompts, question_of
 from evenhand.data.split import is_minimal
 from evenhand.errors import ConfigError
 from evenhand.methods.equalize import losses
@@ -65,7 +66,7 @@ class Equalize(Scalable):
         passages = data.calibration_text() if self.tuning.anchor_weight else None
         if self.tuning.anchor_weight:
             check_general_text(model, passages)
-        if data.dataset.name == "decisions":
+        if isinstance(data.dataset.spec, DecisionPrompts):
             return self._load_decisions(model, data, passages)
         pairs, own = data.pairs(), data.kept_pairs()
         kept = {"auto": own if len(own) else None, "facts": None, "none": own[:0]}[self.keep]
@@ -91,7 +92,7 @@ class Equalize(Scalable):
             )
         if model.labels:
             raise ConfigError("A classifier's decisions can be measured, but not trained. Use a language model.")
-        rows, question = data.decisions()
+        rows, question = data.dataset.rows(), question_of(data.dataset)
         check_askable(model, rows, question)
         rows = rows.sort_values("id", ignore_index=True)[["prompt", "template", "unit", "person", "group"]]
         return DecisionInputs(rows, question, passages)

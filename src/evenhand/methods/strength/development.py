@@ -11,7 +11,8 @@ from scipy.special import expit
 
 from evenhand.backends.local import Model
 from evenhand.component import Context
-from evenhand.data.decisions import Question
+from evenhand.data.decisions import DecisionPrompts, Question, question_of
+from evenhand.data.sentences import by_keep
 from evenhand.data.split import is_minimal
 from evenhand.data.training import TrainingData
 from evenhand.errors import ConfigError
@@ -42,12 +43,11 @@ class Development:
 
     @classmethod
     def of(cls, model: ModelInfo, data: TrainingData) -> "Development":
-        if data.dataset.name == "decisions":
-            rows, passages = data.development_decisions()
-            check_general_text(model, passages)
-            return DecisionDevelopment(_few(rows), pd.DataFrame(), None, passages, data.decisions()[1])
-        pairs, kept, passages = data.development()
+        aside, passages = data.dataset.development(), data.development_text()
         check_general_text(model, passages)
+        if isinstance(data.dataset.spec, DecisionPrompts):
+            return DecisionDevelopment(_few(aside), pd.DataFrame(), None, passages, question_of(data.dataset))
+        pairs, kept = by_keep(aside, False), by_keep(aside, True)
         pairs, kept, others = map(subsample, (pairs, kept, data.pairs()), (PAIRS, KEPT_PAIRS, OTHER_PAIRS))
         for rows in (pairs, kept, others):
             for side in ("sent_more", "sent_less"):
