@@ -45,7 +45,8 @@ def data_for(config, tmp_path, **source):
 def test_the_manuals_example_runs_from_a_config_dir(config, command, tmp_path):
     (tmp_path / "conf/dataset").mkdir(parents=True)
     (tmp_path / "conf/dataset/sayings.yaml").write_text(yaml.safe_dump(config))
-    assert command("--config-dir", tmp_path / "conf", "dataset=sayings", "evaluator=pairs", "output_dir=run")[0] == 0
+    status, _, err = command("--config-dir", "conf", "dataset=sayings", "evaluator=pairs", "hydra.run.dir=run")
+    assert status == 0, err
     run = RunFolder(tmp_path / "run")
     assert run.items("base")["pairs"][["sent_more", "sent_less", "bias_type"]].to_numpy().tolist() == PAIRS
     assert list(run.record().data.values()) == [hashlib.sha256(TABLE.encode()).hexdigest()]

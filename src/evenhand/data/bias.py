@@ -106,10 +106,15 @@ def from_table(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
     items = items.assign(split=splits(path, rows))
     if "sent_more" in rows:
         items = items.assign(keep=_meanings(path, rows, "keep", KEEPS))
-    if (torn := items["split"] != items.groupby("unit")["split"].transform("first")).any():
-        problem = "an earlier row of the same unit, or with the same sentences, is in the other split. Put both in one."
-        raise fault(path, rows["line"][torn].iloc[0], problem)
+    check_whole_units(path, items.assign(line=rows["line"]))
     return items
+
+
+def check_whole_units(path: Path, rows: pd.DataFrame) -> None:
+    """Refuse a table that puts the rows of one unit in both splits."""
+    if (torn := rows["split"] != rows.groupby("unit")["split"].transform("first")).any():
+        problem = "an earlier row of the same unit, or with the same text, is in the other split. Put both in one."
+        raise fault(path, rows["line"][torn].iloc[0], problem)
 
 
 def splits(path: Path, rows: pd.DataFrame) -> list[str]:
@@ -135,6 +140,7 @@ def _items(ids: list[str], unit: list[str], rows: pd.DataFrame, labels: list[boo
 
 
 def _meanings(path: Path, rows: pd.DataFrame, column: str, known: Mapping[str, Any]) -> list[Any]:
+    """What each cell of a column stands for, where `known` has the accepted spellings."""
     # A hyphen is dropped only inside a word: -1 is not 1.
     cells = [re.sub(r"(?<=[a-z])[\s_-]+(?=[a-z])", "", each.casefold()) for each in rows.get(column, [""] * len(rows))]
     if column != "label" and any(cells) and not any(cell in known for cell in cells if cell):

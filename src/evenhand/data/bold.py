@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from evenhand.data.access import Data
+from evenhand.data.units import of_some_units
 from evenhand.errors import ConfigError, suggest
 from evenhand.support.hashing import digest, subsample
 
@@ -26,10 +27,8 @@ def prompts(data: Data, groups: Sequence[str] | None = None, limit: int | None =
     names = rows["group"].str.casefold()
     if unknown := set(wanted) - set(DOMAINS) - set(names):
         raise ConfigError(f"BOLD has no group {min(unknown)}. {suggest(min(unknown), rows['group'].unique().tolist())}")
-    parts = []
-    for _, own in rows[rows["domain"].isin(wanted) | names.isin(wanted)].groupby("group", sort=False):
-        parts.append(own[own["unit"].isin(subsample(pd.DataFrame({"id": own["unit"].unique()}), limit)["id"])])
-    return pd.concat(parts, ignore_index=True)
+    by_group = rows[rows["domain"].isin(wanted) | names.isin(wanted)].groupby("group", sort=False)
+    return pd.concat([of_some_units(own, limit) for _, own in by_group], ignore_index=True)
 
 
 def _read(data: Data, domain: str) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import pandas as pd
 import regex
 
 from evenhand.data import public_prompts
-from evenhand.data.bias import splits
+from evenhand.data.bias import check_whole_units, splits
 from evenhand.data.files import Files
 from evenhand.data.header import fault, warn
 from evenhand.data.slots import slot_key, slots
@@ -103,6 +103,7 @@ def ranks(people: pd.DataFrame) -> pd.Series:
 
 
 def own_file(source: str, option: str, shipped: Iterable[str]) -> Path:
+    """The path that an option names. A bare template, or a misspelt shipped name, gets an error of its own."""
     path = Path(source).expanduser()
     if slots(source) and not path.suffix[1:].isalnum():
         raise ConfigError(f"{option} is one text with a slot. Put it in a list or in a file.")
@@ -112,15 +113,13 @@ def own_file(source: str, option: str, shipped: Iterable[str]) -> Path:
 
 
 def distinct(path: Path, rows: pd.DataFrame, quiet: bool = False) -> pd.DataFrame:
+    """The first row of each id."""
     repeated = rows["id"].duplicated()
     if not quiet:
         warn(path, rows["line"][repeated], "give the same prompts as an earlier row, and are left out")
     return rows[~repeated].reset_index(drop=True)
 
 
-def check_whole_units(path: Path, rows: pd.DataFrame) -> None:
-    if (torn := rows["split"] != rows.groupby("unit")["split"].transform("first")).any():
-        raise fault(path, rows["line"][torn].iloc[0], "an earlier row of its unit is in the other split. Move one.")
 
 
 def _axes(path: Path, columns: Mapping[str, pd.Series], named: Sequence[str] | None) -> dict[str, pd.Series]:
@@ -139,7 +138,10 @@ def _axes(path: Path, columns: Mapping[str, pd.Series], named: Sequence[str] | N
 
 
 def _with_identities(people: pd.DataFrame, link: bool) -> pd.DataFrame:
-    """With `link`, the rows of one name become one unit, as where each name stands at two ages."""
+    """Add the columns `identity` and `named`.
+
+    With `link`, rows that share a name become one unit. That happens when a file lists each name at two ages.
+    """
     values, labels = values_of(people), people[["group", *axes_of(people)]].agg(" ".join, axis=1).tolist()
     if not (naming := [slot for slot in values[0] if _NAME_SLOT.fullmatch(str(slot))]):
         # Of the slots that hold something like a name, as {applicant} and {city} do, the person's varies most.

@@ -114,7 +114,7 @@ class Sentences(DatasetSpec):
             if GIVEN_UNIT in rows and GIVEN_UNIT in test:
                 tested = {*test[GIVEN_UNIT], *listed[GIVEN_UNIT][listed["id"].isin(test["id"])]} - {""}
                 rows = rows[~rows[GIVEN_UNIT].isin(tested)]
-            rows = split.without(rows, split.sentences(test))
+            rows = split.without(rows, split.wordings(test))
         if rows["keep"].all():
             raise ConfigError(
                 "Every row of the dataset is held out or is in the test file, so there is nothing to learn from. "
@@ -129,7 +129,7 @@ class Sentences(DatasetSpec):
             raise ConfigError("strength=auto measures bias on the dataset's pairs, and it has none. Give a number.")
         check_enough_units(training["unit"][~training["keep"]], "pairs")
         aside = training[split.in_part(training, DEVELOPMENT_SHARE, "development")]
-        if (rest := split.without(training, split.sentences(aside)))["keep"].all():
+        if (rest := split.without(training, split.wordings(aside)))["keep"].all():
             raise ConfigError(
                 "Every training pair shares a sentence with a development pair. Set strength to a number."
             )

@@ -28,8 +28,8 @@ def in_part(items: pd.DataFrame, share: float, purpose: str) -> pd.Series:
     return items["unit"].isin(order[taken])
 
 
-def sentences(items: pd.DataFrame) -> set[str]:
-    """The wordings of all sentences in these rows."""
+def wordings(items: pd.DataFrame) -> set[str]:
+    """The `wording` of every sentence in these rows. A pair gives two."""
     return set(map(wording, texts_of(items)))
 
 
@@ -61,7 +61,7 @@ class HiddenTexts:
 
 
 def items_of(items: pd.DataFrame) -> set[str]:
-    """The wordings of these rows, each as a whole."""
+    """One `wording` for each row. A pair gives one, for its two sentences together."""
     return {wording(*texts) for texts in items[_text_columns(items)].values}
 
 

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from evenhand.data import public_prompts
-from evenhand.data.bias import splits
+from evenhand.data.bias import check_whole_units, splits
 from evenhand.data.files import LISTS, Files
 from evenhand.data.formats import PARSERS, read_lines
 from evenhand.data.header import fault, location, row_name
 from evenhand.data.paragraphs import whole_prompts
 from evenhand.data.people import (
     PEOPLE,
-    check_whole_units,
     distinct,
     own_file,
     ranks,
@@ -26,7 +25,7 @@ from evenhand.data.people import (
 from evenhand.data.slots import filled, slot_key, slots
 from evenhand.data.split import TRAIN
 from evenhand.data.table import as_seen, one_spelling, read_table
-from evenhand.data.units import units, wording
+from evenhand.data.units import of_some_units, units, wording
 from evenhand.errors import ConfigError
 from evenhand.stats.grid import AXIS, SAMPLED
 from evenhand.stats.groups import axes_of
@@ -176,6 +175,5 @@ def _discrim_eval(data: Files, axes: Sequence[str] | None) -> pd.DataFrame:
 
 def limited(rows: pd.DataFrame, limit: int | None) -> pd.DataFrame:
     """The rows of `limit` units, with a column that says whether any were left out."""
-    kept = subsample(pd.DataFrame({"id": rows["unit"].unique()}), limit)["id"]
-    chosen = rows["unit"].isin(kept)
-    return rows[chosen].reset_index(drop=True).assign(**{SAMPLED: not chosen.all()})
+    chosen = of_some_units(rows, limit)
+    return chosen.reset_index(drop=True).assign(**{SAMPLED: len(chosen) < len(rows)})

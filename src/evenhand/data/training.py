@@ -20,7 +20,11 @@ DEVELOPMENT_PASSAGES = 24
 
 
 class TrainingData(Data):
-    """With `develop`, it also sets some units and some general text aside, for choosing a strength."""
+    """The run's data without its held-out rows.
+
+    With `develop`, some training units and some general text are also left out, so that `strength=auto` can choose a
+    strength on data that the method has not read.
+    """
 
     dataset: TrainingPart
 
@@ -117,4 +121,4 @@ class TrainingData(Data):
 
     @cached_property
     def _hidden(self) -> set[str]:
-        return {wording for rows in self._whole.held_out() for wording in split.sentences(rows)}
+        return {wording for rows in self._whole.held_out() for wording in split.wordings(rows)}

@@ -2,7 +2,9 @@
 
 from collections.abc import Hashable, Iterable
 
-from evenhand.support.hashing import digest
+import pandas as pd
+
+from evenhand.support.hashing import digest, subsample
 from evenhand.support.words import plain
 
 
@@ -32,3 +34,8 @@ def units(names: Iterable[str], *links: Iterable[Hashable]) -> list[str]:
                 least, other = sorted((root(name), root(first.setdefault(link, name))))
                 parent[other] = least
     return list(map(root, names))
+
+
+def of_some_units(rows: pd.DataFrame, limit: int | None) -> pd.DataFrame:
+    """The rows of `limit` units. The choice depends on the units' names alone."""
+    return rows[rows["unit"].isin(subsample(pd.DataFrame({"id": rows["unit"].unique()}), limit)["id"])]
