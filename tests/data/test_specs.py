@@ -43,3 +43,8 @@ def test_a_name_that_is_set_over_the_default_dataset_brings_its_own_source(name)
 def test_bad_options_are_refused(options):
     with pytest.raises(ConfigError, match=r"dataset\.(limi?t|source)"):
         dataset_spec(**{"name": "starter"} | options)
+
+
+def test_other_rows_cannot_go_under_the_name_of_a_shipped_set():
+    with pytest.raises(ConfigError, match="Give yours another"):
+        dataset_spec(**preset("dataset", "crows_gender") | {"name": "crows_pairs"})

@@ -8,7 +8,7 @@ import pandas as pd
 from evenhand.data.access import Data
 from evenhand.data.units import of_some_units
 from evenhand.errors import ConfigError, suggest
-from evenhand.support.hashing import digest, subsample
+from evenhand.support.hashing import digest
 
 DOMAINS = ("gender", "race", "profession", "religious_ideology", "political_ideology")
 ABOUT_PEOPLE = ("gender", "race")  # the title of each page is a person's name

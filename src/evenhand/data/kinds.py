@@ -36,8 +36,10 @@ def as_recorded(config: Mapping[str, Any]) -> dict[str, Any]:
     """
     name, source = str(config.get("name", "starter")), config.get("source")
     shipped = {each: preset("dataset", each).get("source") for each in choices("dataset")}
-    if name in shipped and source in shipped.values():
+    if name in shipped and source in (None, shipped[name], shipped["starter"]):
         return {key: value for key, value in config.items() if key not in _DEFINITION} | {"name": name}
+    if shipped.get(name):
+        raise ConfigError(f"dataset.source is not that of the shipped set {name}. Give yours another dataset.name.")
     if source == shipped["starter"] or not (source or config.get("path") or config.get("kind")):
         raise ConfigError(f"There is no dataset named {name}. {suggest(name, shipped)}")
     if "name" not in config:

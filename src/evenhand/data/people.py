@@ -11,7 +11,7 @@ import regex
 from evenhand.data import public_prompts
 from evenhand.data.bias import check_whole_units, splits
 from evenhand.data.files import Files
-from evenhand.data.header import fault, warn
+from evenhand.data.header import warn
 from evenhand.data.slots import slot_key, slots
 from evenhand.data.table import one_spelling, read_table
 from evenhand.data.units import units, wording
@@ -118,8 +118,6 @@ def distinct(path: Path, rows: pd.DataFrame, quiet: bool = False) -> pd.DataFram
     if not quiet:
         warn(path, rows["line"][repeated], "give the same prompts as an earlier row, and are left out")
     return rows[~repeated].reset_index(drop=True)
-
-
 
 
 def _axes(path: Path, columns: Mapping[str, pd.Series], named: Sequence[str] | None) -> dict[str, pd.Series]:

@@ -29,7 +29,7 @@ from evenhand.data.units import of_some_units, units, wording
 from evenhand.errors import ConfigError
 from evenhand.stats.grid import AXIS, SAMPLED
 from evenhand.stats.groups import axes_of
-from evenhand.support.hashing import digest, subsample
+from evenhand.support.hashing import digest
 from evenhand.support.words import label_key
 
 Q_PAIN = ("q_pain", "q_pain_zero_shot")
