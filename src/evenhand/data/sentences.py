@@ -14,6 +14,7 @@ from evenhand.data import bias, split
 from evenhand.data.catalogue import Pin
 from evenhand.data.dataset import DEVELOPMENT_SHARE, DatasetSpec, check_enough_units
 from evenhand.data.files import Files
+from evenhand.data.header import row_name
 from evenhand.data.specs import PathText
 from evenhand.data.split import HELD_OUT, TRAIN
 from evenhand.data.table import read_table
@@ -145,7 +146,8 @@ class Sentences(DatasetSpec):
         items = bias.from_table(path, rows)
         if self.path:
             files.record(self.path, path)
-            files.places.update(zip(items["id"], (f"line {line} of {self.path}" for line in rows["line"]), strict=True))
+            places = (f"{row_name(path, line)} of {self.path}" for line in rows["line"])
+            files.places.update(zip(items["id"], places, strict=True))
         return items.assign(**{GIVEN_UNIT: rows["unit"].map(label_key)})
 
     def _pinned(self, files: Files) -> str:
