@@ -74,7 +74,7 @@ def test_a_generation_with_nothing_to_learn_keeps_those_before(spoilt, message, 
     assert list(folder.metrics()["stage"].unique()) == ["base", "self_train.1", "self_train.2"]
     assert folder.record().status == "failed" and "Over the generations" in folder.report_file.read_text()
     _, gaps = file_figures(find_runs([folder.path]))
-    assert [gap.cell.stage for gap in gaps] == ["self_train.3", "self_train.4"]
+    assert [gap.condition.stage for gap in gaps] == ["self_train.3", "self_train.4"]
     assert "self_train.2" in run(checkpoint(), tmp_path / "two", filter="balance", generations=2).items
 
 
