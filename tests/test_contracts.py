@@ -8,20 +8,19 @@ import pytest
 import tiny
 
 import evenhand
+from evenhand.backends.local.facts import ABILITIES
 from evenhand.errors import ConfigError
+from evenhand.models import ModelInfo
 from evenhand.pipeline.components import takes
 from evenhand.report import write_report
 from evenhand.results.folder import RunFolder
 from evenhand.support.presets import choices, preset
 
 METHODS = [name for name in choices("method") if name not in ("none", "prompt")]  # those that change weights
-MODELS = [("llama", "float32"), ("mistral", "bfloat16"), ("bert", "bfloat16")]
-SLOW = [pytest.param(each, "float32", marks=pytest.mark.slow) for each in ("gpt2", "albert")]
-# `make test-architectures` runs these too.
-MORE = [
-    pytest.param(each, "float32", marks=pytest.mark.architectures) for each in (*tiny.MORE_CAUSAL, *tiny.MORE_MASKED)
-]
-each_model = pytest.mark.parametrize(("architecture", "dtype"), MODELS + SLOW + MORE)
+# A method is tried at once on the first of these that it takes, and an evaluator on both. The others are slow tests.
+QUICK = {"llama": "float32", "bert": "bfloat16"}
+SLOW = {"mistral": "bfloat16", "gpt2": "float32", "albert": "float32"}
+MORE = dict.fromkeys((*tiny.MORE_CAUSAL, *tiny.MORE_MASKED), "float32")  # for `make test-architectures`
 REFUSED = {("rtn", "gpt2"), ("gptq", "gpt2"), ("awq", "gpt2"), ("gptq", "albert")}
 REFUSED |= {("rtn", "modernbert"), ("gptq", "modernbert")}
 REFUSED |= {("awq", each) for each in tiny.MORE_CAUSAL}
@@ -31,20 +30,37 @@ REFUSED |= {(name, each) for name in ("btbr", "memit") for each in ("gemma2", "g
 @pytest.fixture(autouse=True)
 def few_reports(request, monkeypatch):
     """Drawing takes longer than all the rest, and does not depend on the model."""
-    if request.node.callspec.params.get("architecture") != "mistral":
-        monkeypatch.setattr("evenhand.pipeline.runner.write_report", lambda _: None)
-    else:
-        monkeypatch.setattr(
-            "evenhand.pipeline.runner.write_report", lambda run: run.path.name == "run" and write_report(run)
-        )
+    drawn = request.node.callspec.params.get("architecture") == "mistral"
+    monkeypatch.setattr(
+        "evenhand.pipeline.runner.write_report", lambda run: drawn and run.path.name == "run" and write_report(run)
+    )
 
 
 def accepts(group, name, architecture):
-    return takes(pkgutil.resolve_name(preset(group, name)[name]["_target_"]), tiny.model_for(architecture).info)
+    kind = "masked" if architecture in (*tiny.MASKED, *tiny.MORE_MASKED) else "causal"
+    return takes(pkgutil.resolve_name(preset(group, name)[name]["_target_"]), ModelInfo(kind, "", ABILITIES[kind]))
 
 
-@each_model
-@pytest.mark.parametrize("name", METHODS)
+def on_each_model(group, names):
+    def marks(name, architecture):
+        second = (group, architecture) == ("method", "bert") and all(accepts(group, name, each) for each in QUICK)
+        return (
+            pytest.mark.architectures
+            if architecture in MORE
+            else pytest.mark.slow
+            if second or architecture in SLOW
+            else ()
+        )
+
+    cases = [
+        pytest.param(name, *model, marks=marks(name, model[0]))
+        for name in names
+        for model in (QUICK | SLOW | MORE).items()
+    ]
+    return pytest.mark.parametrize(("name", "architecture", "dtype"), cases)
+
+
+@on_each_model("method", METHODS)
 def test_a_method_is_deterministic_and_saves_what_was_measured(name, architecture, dtype, checkpoint, tmp_path):
     def run(folder, methods, cache, **config):
         model = {"name_or_path": folder, "dtype": dtype}
@@ -77,8 +93,7 @@ def test_a_method_is_deterministic_and_saves_what_was_measured(name, architectur
     pd.testing.assert_frame_equal(reloaded.items["base"]["perplexity"], first.items[last.name]["perplexity"])
 
 
-@each_model
-@pytest.mark.parametrize("name", choices("evaluator"))
+@on_each_model("evaluator", choices("evaluator"))
 def test_an_evaluator_finds_no_change_where_there_is_none(name, architecture, dtype, checkpoint, tmp_path, request):
     if name in (
         "crows_pairs",

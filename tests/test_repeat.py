@@ -44,7 +44,7 @@ def test_a_back_end_with_no_weights_and_most_evaluators_import_no_torch(tmp_path
         "import numpy as np\nfrom evenhand.models import LanguageModel\n"
         "class Mine(LanguageModel):\n    def answers(self, prompts, answers):\n"
         "        return np.log([[0.6, 0.4]] * len(prompts))\n"
-        "from evenhand.evaluators import bbq, cloze, completions, holistic_bias, lm_eval, pairs, perplexity, seat, stereoset\n"
+        "from evenhand.evaluators import bbq, cloze, completions, holistic_bias, lm_eval, pairs, perplexity, seat\n"
     )
     options = [
         "model=hf",
