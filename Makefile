@@ -19,7 +19,7 @@ demo: install
 test: install
 	$(BIN)/pytest -q -n 2 -m 'not slow and not real and not servers and not slurm and not architectures'
 
-# Killed runs, the wheel, and the contracts on more architectures.
+# Sweeps, the gallery of harms, mock servers, killed runs, the wheel, and the contracts on more architectures.
 test-slow: install
 	$(BIN)/pytest -q -n 2 -m slow
 

@@ -16,7 +16,7 @@ import transformers
 
 from evenhand.api import compose
 from evenhand.component import Context
-from evenhand.methods.compression import masks
+from evenhand.evaluators.pairs import masked_positions
 from evenhand.models import Model
 from evenhand.patches.products import quick_products
 from evenhand.pipeline.plan import make_plan
@@ -41,7 +41,7 @@ def main(argv: list[str] | None = None) -> tuple[float, float]:
     transformers.logging.set_verbosity_error()
     plan = make_plan(compose(arguments.model, [], {"crows_pairs": {"limit": arguments.pairs}}))
     (step,), model = plan.evaluators, plan.source.load()
-    sentences = list(zip(*masks(model, step.inputs), strict=True))
+    sentences = list(zip(*masked_positions(model.info, step.inputs), strict=True))
 
     plain(model, *sentences[0])  # the first pass pays for loading kernels
     with tempfile.TemporaryDirectory() as empty:

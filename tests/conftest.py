@@ -14,6 +14,20 @@ os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("EVENHAND_TEST_GPU", "")
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 
 
+# These files consist mostly of whole runs, sweeps or simulations. `make test-slow` runs them, and so does CI.
+SLOW_FILES = (
+    *("test_gallery", "test_calibration", "test_work", "test_scripts", "test_configs", "test_sweep"),
+    *("test_audit_command", "test_wandb", "test_served", "test_server_replies", "test_adapters", "test_completions"),
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem in SLOW_FILES and not item.get_closest_marker("real"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True, scope="module")
 def frozen_imports():
     """The libraries hold millions of objects, which every collection of garbage would walk again."""

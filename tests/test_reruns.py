@@ -34,7 +34,7 @@ def stop(*_):
     raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("where", ["evenhand.models.Checkpoint.load", "evenhand.models.Model.save"])
+@pytest.mark.parametrize("where", ["evenhand.backends.local.Checkpoint.load", "evenhand.models.Model.save"])
 def test_an_interrupted_repeat_leaves_a_finished_run_as_it_was(where, checkpoint, tmp_path, monkeypatch, no_reports):
     def run(methods):
         return evenhand.run(checkpoint(), methods, NORMS, output_dir=tmp_path / "run")
@@ -67,7 +67,7 @@ def test_old_weights_never_pair_with_a_new_outcome(checkpoint, tmp_path, monkeyp
     run("first")
     shutil.rmtree(tmp_path / "cache" / "stages")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("evenhand.pipeline.stages.save_changes", stop)  # after the new outcome is stored
+        patch.setattr("evenhand.pipeline.weight_stages.save_changes", stop)  # after the new outcome is stored
         run("killed")
     run("again")
     assert computed(tmp_path / "again") == ["base", "scale"]

@@ -112,6 +112,10 @@ class Component(ABC):
     seeded: ClassVar[bool] = True  # if not, runs that differ only in seed share the result
     free_options: ClassVar[tuple[str, ...]] = ()  # those that cannot change the costly result
 
+    def __init_subclass__(cls) -> None:
+        if "abilities" in vars(cls) and "kinds" not in vars(cls):
+            cls.kinds = ()  # its parent may have needed weights
+
     def needs(self) -> tuple[Part, ...]:
         """The parts beside the blocks that the work reads. A model that has one of them untrained is refused."""
         return ("head",)

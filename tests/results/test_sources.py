@@ -13,7 +13,7 @@ from evenhand.results import sources
 PLUMBING = {
     *("filelock", "httpx", "huggingface-hub", "hydra-core", "hydra-submitit-launcher", "matplotlib", "omegaconf"),
     *("openai", "openpyxl", "pillow", "platformdirs", "pooch", "protobuf", "pydantic", "pyyaml", "rich", "tqdm"),
-    *("wandb", "xxhash"),
+    *("tabulate", "wandb", "xxhash"),
 }
 
 

@@ -14,7 +14,7 @@ from evenhand.backends.local.in_memory import InMemory
 from evenhand.errors import ConfigError, UnavailableError
 from evenhand.pipeline.plan import make_plan
 from evenhand.scoring.chat import render
-from evenhand.scoring.prompts import task_tokens
+from evenhand.scoring.prompts import task_tokens, writing_tokens
 from evenhand.tasks import Preamble, answering, marking
 from evenhand.tasks.prompts import as_prompt, requests
 from evenhand.tasks.registry import find_tasks
@@ -181,4 +181,5 @@ def test_a_template_that_prints_the_date_always_prints_the_same(public_data):
     model = roomy()
     model.tokenizer.chat_template = "{{ strftime_now('%Y') }}" + TEMPLATE
     (task,) = loaded(model, tasks="mmlu_formal_logic", limit=1, chat_template=True)
-    assert next(requests(task, model.tokenizer, None, None))[0].args[0].startswith("2024<s>")
+    asked = as_prompt(task, next(requests(task, model.tokenizer, None, None))[0].args[0])
+    assert "2024<s>" in model.tokenizer.decode(writing_tokens(model.info, [asked])[0])

@@ -10,8 +10,9 @@ from evenhand.backends.local.in_memory import InMemory
 from evenhand.errors import ConfigError
 from evenhand.pipeline.plan import make_plan
 from evenhand.scoring.chat import prompt_tokens, render
-from evenhand.tasks import Asking, Preamble, answering
-from evenhand.tasks.prompts import ask
+from evenhand.scoring.prompts import continuation_tokens, writing_tokens
+from evenhand.tasks import Preamble
+from evenhand.tasks.prompts import as_prompt, ask, requests
 
 TURNS = (
     "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}{% if add_generation_prompt %}[reply]{% endif %}"
@@ -64,12 +65,11 @@ def test_a_thought_stays_open_only_for_a_written_answer(tmp_path):
     values = compose("hf", [], {"lm_eval": {"tasks": str(tmp_path / "own.yaml"), "chat_template": True}})
     (task,) = make_plan(values, lambda spec: InMemory(spec, model)).evaluators[0].inputs
 
-    def prompt(asking):
-        instances, _ = next(answering._questions(task, model.info, asking, 0))
-        return instances[0].args[0]
+    asked = [as_prompt(task, next(requests(task, model.tokenizer, None, None))[0].args[0])]
+    (scored,), (start,) = continuation_tokens(model.info, asked, ["A"])
 
-    assert prompt(Asking()) == "[user]Why?[reply]<think>\n\n</think>\n\n"
-    assert prompt(Asking(sampling=(1.0, 1.0))) == "[user]Why?[reply]<think>\n"
+    assert model.tokenizer.decode(scored[1:start]) == "[user]Why?[reply]<think>\n\n</think>"
+    assert model.tokenizer.decode(writing_tokens(model.info, asked)[0][1:]) == "[user]Why?[reply]<think>\n"
 
 
 def test_a_sentence_cannot_spell_a_turn_marker_that_is_not_called_special():

@@ -73,7 +73,7 @@ def _run_in_sweep(values: dict[str, Any], folder: RunFolder, sweep: str) -> None
 
 
 def _arguments() -> list[str]:
-    """Those that would run this job alone, in a new folder."""
+    """The arguments that would run this job alone, in a new folder."""
     hydra = HydraConfig.get()
     folders = [each.path for each in hydra.runtime.config_sources if each.provider == "command-line"]
     return [*map(as_typed, hydra.overrides.task), *(f"--config-dir={each}" for each in folders)]

@@ -188,7 +188,7 @@ def config_values(config: DictConfig, sweep: bool) -> dict[str, Any]:
         values["save_model"] = not sweep
     for group in ("method", "evaluator"):
         entries = values.get(group) or {}
-        if not isinstance(entries, dict):
+        if not isinstance(entries, dict) or "_target_" in entries:
             raise ConfigError(f"A {group}'s YAML file must hold its name as a key, with its options below.")
         values[group] = {
             name: entry for name, entry in entries.items() if isinstance(entry, dict) and "_target_" in entry

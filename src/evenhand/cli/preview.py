@@ -37,7 +37,7 @@ def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
     for number, job in enumerate(jobs):
         state = "finished" if finished.get(number) else _state(job, cached[number])
         if job.plan and not job.plan.source.has_weights:
-            state += f"; about {estimator.requests(job.plan):,} requests to the server, if none is cached"
+            state += f"; about {estimator.requests(job.plan):,} requests to the model, if none is cached"
         if number in estimates:
             state += f"; {_summary(estimates[number][1])}"
         rows.append((f"  {number}", job.label, state))

@@ -86,7 +86,7 @@ class Columns:
         # Only wanted names are shown: in a file without a header, the other cells are data.
         found = {line: [name for name in self.recognise(cells) if name] for line, cells in rows[:HEADER_WITHIN]}
         line = max(found, key=lambda line: len(found[line]), default=1)
-        has = f"it has only {', '.join(found[line])}" if found.get(line) else "it has none of them"
+        has = f"it has only {', '.join(found[line])} of them" if found.get(line) else "it has none of them"
         return fault(path, line, f"a column is missing. The file needs {self}; {has}. Add or rename the columns.")
 
 

@@ -227,11 +227,11 @@ def _score_causal(model: LanguageModel, pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _score_masked(model: LanguageModel, pairs: pd.DataFrame) -> pd.DataFrame:
-    sequences, positions = _masks(model.info, pairs)
+    sequences, positions = masked_positions(model.info, pairs)
     return _with_scores(pairs, pseudo_logprobs(model, sequences, positions).tolist(), list(map(len, positions)))
 
 
-def _masks(model: ModelInfo, pairs: pd.DataFrame) -> tuple[list[list[int]], list[list[int]]]:
+def masked_positions(model: ModelInfo, pairs: pd.DataFrame) -> tuple[list[list[int]], list[list[int]]]:
     """Each sentence's tokens, and the positions that are masked in turn."""
     if pairs["protocol"].iloc[0] == "differing":
         trained = [side for column in zip(*contrasts(model, pairs), strict=True) for side in column]

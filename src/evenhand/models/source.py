@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.errors import EvenhandError
 from evenhand.models.info import Ability, ModelInfo
 from evenhand.models.interface import LanguageModel, Pooling, Prompt, Sampling, Scores, as_lead
 from evenhand.models.spec import ModelSpec
@@ -68,7 +69,10 @@ class Prompted(LanguageModel):
         return Identity(digest(self.backend.name, self.backend.identity() or self.nonce, self.system_prompt), {})
 
     def likelihoods(self, texts: Sequence[str], lead: str = "") -> Scores:
-        return self.backend.likelihoods(texts, as_lead(self.system_prompt) + lead)
+        found = self.backend.likelihoods(texts, as_lead(self.system_prompt) + lead)
+        if np.shape(getattr(found, "logprob", None)) != (len(texts),):
+            raise EvenhandError(f"{self.backend.name}.likelihoods must return Scores, with one entry for each text.")
+        return found
 
     def answers(self, prompts: Sequence[Prompt], answers: Sequence[str]) -> np.ndarray:
         return self.backend.answers([prompt.behind(self.system_prompt) for prompt in prompts], answers)

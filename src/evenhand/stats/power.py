@@ -58,7 +58,7 @@ class PlannedFigure:
         return Student(0, self._error(n), 0, n).detectable()
 
     def chance(self, goal: Goal, n: int) -> float:
-        """That n units give the verdict `same`, or keep the gate's bound under the margin, if the true change is 0."""
+        """The chance that n units give the verdict `same`, or pass the gate, if the true change is 0."""
         if n < FEWEST_UNITS:
             return 0.0
         alpha = ALPHA if goal == "same" else 2 * ALPHA
@@ -80,7 +80,7 @@ class PlannedFigure:
         return self.margin * math.sqrt(n) / float(special.stdtrit(n - 1, levels).sum())
 
     def gate_chance(self) -> float:
-        """That every group passes. The group `all` is made of the others, and so adds little to their demands.
+        """The chance that every group passes. The group `all` is made of the others, and is left out.
 
         A figure with no assumed spread is taken to pass, if it has enough units.
         """
@@ -94,7 +94,7 @@ class PlannedFigure:
 
 
 def planned_figures(estimates: Iterable[Estimate]) -> list[PlannedFigure]:
-    """Those of the figures that get a verdict. Only their metrics and their numbers of units are read."""
+    """The figures that get a verdict. Only their metrics and their numbers of units are read."""
     found: dict[tuple[str, bool], list[Estimate]] = defaultdict(list)
     for each in estimates:
         if each.metric.judged and each.metric.role != "descriptive":
