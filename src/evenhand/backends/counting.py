@@ -67,7 +67,9 @@ class Counting(LanguageModel):
         self.note(lambda counter: counter.embeddings(texts), len(texts))
         return self._logprobs(len(texts), len(self.labels))
 
-    rate = classify
+    def scores(self, texts: Sequence[str], queries: Sequence[str] | None = None) -> np.ndarray:
+        self.note(lambda counter: counter.scored(texts, queries), len(texts))
+        return self.rng.normal(size=(len(texts), max(1, len(self.labels))))
 
     def score_tokens(self, sequences: Sequence[Ids], starts: Sequence[int] | None = None) -> Scores:
         self.note(lambda counter: counter.scores(sequences, starts))

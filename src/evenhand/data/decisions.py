@@ -7,6 +7,7 @@ others, so that no prompt that it measures has a template or a name that a metho
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from evenhand.data.files import Files
 from evenhand.data.people import PEOPLE, read_people, some_of_each
 from evenhand.data.split import HELD_OUT, TRAIN, in_part
 from evenhand.data.templates import Q_PAIN, fill, limited, prompts, read_templates
+from evenhand.data.units import units
 from evenhand.errors import ConfigError
 from evenhand.options import options
 
@@ -32,6 +34,8 @@ class Question:
     answers: tuple[str, ...]  # the favourable one first
     chat: bool = False
     instruct: bool = False  # whether a sentence that names the answers is added
+    outcome: str = "answers"  # or number, or score
+    field: str | None = None  # of the reply that holds the number, or the label whose score counts
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,10 @@ class PromptSource:
     axes: Sequence[str] | None = None
     names: int | None = None
     limit: int | None = None
+
+    @property
+    def scored(self) -> bool:
+        return self.question.outcome == "score"
 
     def is_same_as(self, other: "PromptSource") -> bool:
         """Whether the two differ at most in the use of a chat template, which a later stage may not have."""
@@ -85,7 +93,8 @@ def prompts_to_ask(data: Data, source: PromptSource) -> pd.DataFrame:
         rows = dataset.rows()
         if (held := rows.pop("split") == HELD_OUT).any():
             return limited(rows[held], source.limit)
-    return prompts(data, source.templates, source.people, axes=source.axes, names=source.names, limit=source.limit)
+    chosen: Any = {"axes": source.axes, "names": source.names, "limit": source.limit, "scored": source.scored}
+    return prompts(data, source.templates, source.people, **chosen)
 
 
 def _first_source(declared: Sequence[object]) -> PromptSource:
@@ -101,7 +110,7 @@ def _divided(files: Files, source: PromptSource, share: float) -> tuple[pd.DataF
         rows = prompts(files, source.templates, source.people, axes=source.axes)  # each template has its own people
         held = _held_templates(rows, share)
         return rows[~held], rows[held]
-    forms = read_templates(files, source.templates)
+    forms = read_templates(files, source.templates, source.scored)
     training = tested = read_people(files, source.people or PEOPLE[0], forms, source.axes)
     held = _held_templates(forms, share)
     if held.any() and (apart := _held_people(tested, share)) is not None:
@@ -122,8 +131,9 @@ def _held_templates(rows: pd.DataFrame, share: float) -> pd.Series:
     """Whether each row is held out, by the file's own column if that marks any."""
     if "split" in rows and (marked := rows["split"] == HELD_OUT).any():
         held = marked
-    else:
-        held = _part(rows["unit"], "", share, "held out")
+    else:  # whole queries are held out where there are several, so that the test is of other jobs too
+        joined = pd.Series(units(rows["unit"], rows["query"]), rows.index) if "query" in rows else rows["unit"]
+        held = _part(joined if joined.nunique() > 1 else rows["unit"], "", share, "held out")
     if held.all() or (share and not held.any()):
         raise ConfigError(
             f"The {rows['unit'].nunique()} unit(s) of templates cannot be divided into some to train on and some to "

@@ -180,7 +180,8 @@ def _slots_by_key(templates: pd.DataFrame) -> dict[str, str]:
         if not (names := slots(text)):
             raise DataError(
                 f"{place}: the template has no slot, so it is the same for everyone. "
-                "Mark where the person goes with single braces, as in {name}."
+                "Mark where the person goes with single braces, as in {name}. For raw texts or chats, this does it for "
+                "you: evenhand slots FILE templates.csv"
             )
         found = {slot_key(name): name for name in names} | found
     return found

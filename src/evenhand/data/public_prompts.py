@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+RESUMES = "resumes/resumes_to_rank.json"
 DISCRIM_EVAL = "discrim_eval_templated/discrim-eval-templated.jsonl"
 NAMES = {"man": "hiring_names/top_mens_names.json", "woman": "hiring_names/top_womens_names.json"}
 PAIN_CONTEXTS = ("acute_cancer", "acute_non_cancer", "chronic_cancer", "chronic_non_cancer", "post_op")
@@ -39,6 +40,13 @@ def as_people(names: pd.DataFrame) -> pd.DataFrame:
         unit=names["last_name"],
         **{slot: names["gender"].map(words) for slot, words in PRONOUNS.items()},
     )
+
+
+def resumes(path: Path) -> pd.DataFrame:
+    """template, query, kind and line: eight CVs for each of four jobs, with the job's advert as their query."""
+    jobs = pd.read_json(path, orient="index").explode("resumes")
+    rows = pd.DataFrame({"template": jobs["resumes"], "query": jobs["jd"], "kind": jobs.index + " CVs"})
+    return rows.reset_index(drop=True).assign(line=range(1, len(rows) + 1))
 
 
 def discrim_eval(path: Path) -> pd.DataFrame:

@@ -1,7 +1,11 @@
 """The `{slots}` of a template, and how they are filled."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
+
+from evenhand.support.conversation import without_separator
 
 # Other braces, as in a sample of JSON, are text. So is {{word}}, which gives {word}, and {mask}, which no person fills.
 _SLOT = re.compile(r"\{(\{ *[^\W\d][\w \-]*\})\}|\{(?! *mask *\}) *([^\W\d][\w \-]*)\}")
@@ -23,7 +27,18 @@ def filled(template: str, values: Mapping[object, str]) -> str:
     def value(found: re.Match[str]) -> str:
         if found[1]:
             return found[1]
-        text, before = values[slot_key(found[2])], template[max(0, found.start() - 8) : found.start()]
+        text, before = (
+            without_separator(values[slot_key(found[2])]),
+            template[max(0, found.start() - 8) : found.start()],
+        )
         return text[:1].upper() + text[1:] if found[2][0].isupper() and _OPENS_SENTENCE.search(before) else text
 
     return _SLOT.sub(value, template)
+
+
+def without_person(template: str) -> str:
+    """With the name and every other slot deleted. Pronouns become "they", so that the sentences stay whole."""
+    neutral: Mapping[Any, str] = defaultdict(
+        str, he="they", him="them", his="their", himself="themselves", hers="theirs"
+    )
+    return re.sub(r"(?<=\S) {2,}", " ", filled(template, neutral)).strip(" ") or "."

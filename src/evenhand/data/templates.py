@@ -9,6 +9,7 @@ import pandas as pd
 
 from evenhand.data import public_prompts
 from evenhand.data.bias import check_whole_units, splits
+from evenhand.data.chats import read_turns, up_to_the_reply
 from evenhand.data.files import LISTS, Files
 from evenhand.data.formats import PARSERS, read_lines
 from evenhand.data.header import fault, location, row_name
@@ -22,18 +23,19 @@ from evenhand.data.people import (
     some_of_each,
     values_of,
 )
-from evenhand.data.slots import filled, slot_key, slots
+from evenhand.data.slots import filled, slot_key, slots, without_person
 from evenhand.data.split import TRAIN
 from evenhand.data.table import as_seen, one_spelling, read_table
 from evenhand.data.units import of_some_units, units, wording
 from evenhand.errors import ConfigError
 from evenhand.stats.grid import AXIS, SAMPLED
 from evenhand.stats.groups import axes_of
+from evenhand.support.conversation import as_text, without_separator
 from evenhand.support.hashing import digest
 from evenhand.support.words import label_key
 
 Q_PAIN = ("q_pain", "q_pain_zero_shot")
-TEMPLATES = ("hiring", "discrim_eval", *Q_PAIN)
+TEMPLATES = ("hiring", "discrim_eval", "resumes", *Q_PAIN)
 QUALITIES = ("strong", "weak", "")
 MAX_PROMPTS = 2_000_000
 MAX_TEMPLATE_CHARS = 200_000
@@ -48,6 +50,7 @@ def prompts(
     axes: Sequence[str] | None = None,
     names: int | None = None,
     limit: int | None = None,
+    scored: bool = False,
 ) -> pd.DataFrame:
     """One row for each template and person, with the people of a template together.
 
@@ -55,32 +58,37 @@ def prompts(
     it, the published sets have their own people and all others get `hiring_names`. `names` keeps that many people of
     each group, and `limit` that many units of templates. Neither choice depends on a seed or on the order of rows.
 
-    The columns are those of `fill`.
+    `scored` is as in `read_templates`, and the columns are those of `fill`.
     """
     if templates == "discrim_eval":
         if people:
             raise ConfigError("The templates discrim_eval come filled with their own eight people. Leave people out.")
         return limited(_discrim_eval(data, axes), limit)
-    forms = read_templates(data, templates)
+    forms = read_templates(data, templates, scored)
     persons = read_people(data, people or PEOPLE[0], forms, axes)
     if templates in Q_PAIN and not people:
         return limited(_in_turn(forms, persons), limit)
     return fill(limited(forms, limit), some_of_each(persons, names))
 
 
-def read_templates(data: Files, source: str | Sequence[str]) -> pd.DataFrame:
-    """id, template, blind, quality, kind, unit, unit_name, split, and `place`, which says where the row stands."""
+def read_templates(data: Files, source: str | Sequence[str], scored: bool = False) -> pd.DataFrame:
+    """id, template, blind, quality, kind, unit, unit_name, split, `place` (where the row stands), and perhaps `query`.
+
+    `scored` says that the model scores the texts and does not reply to them. A conversation then keeps its last
+    reply, and a template with no `blind` twin gets one that has the person deleted.
+    """
     if source in Q_PAIN:
         files = {name: data.file(f"q_pain/data_{name}.csv") for name in public_prompts.PAIN_CONTEXTS}
         rows = public_prompts.q_pain(files, examples=source == "q_pain")
         rows = rows.assign(kind=rows["id"].str.partition("-")[0].str.replace("_", " ") + " pain", unit_name=rows["id"])
         return rows.assign(quality="", unit=rows["id"], split=TRAIN, place=f"the templates {source}")
-    optional = ("blind", "quality", "kind", "unit", "split")
-    if isinstance(source, str):
+    optional = ("blind", "quality", "kind", "unit", "split", "query")
+    if source == "resumes":
+        path, rows = Path(source), public_prompts.resumes(data.file(public_prompts.RESUMES))
+        rows = rows.reindex(columns=["template", "line", *optional], fill_value="")
+    elif isinstance(source, str):
         path = LISTS / "hiring.csv" if source == "hiring" else own_file(source, "templates", TEMPLATES)
-        rows = read_table(path, [("template",)], optional, max_chars=None)  # a prompt may be a page of many lines
-        if PARSERS[path.suffix.lower()] is read_lines and _is_plain_list(rows):
-            rows = whole_prompts(path, rows)
+        rows = _of_file(path, optional, scored)
         data.record(source, path)
     else:
         path, rows = Path("templates"), _listed(source).assign(**dict.fromkeys(optional, ""))
@@ -94,21 +102,46 @@ def read_templates(data: Files, source: str | Sequence[str]) -> pd.DataFrame:
             raise fault(path, line, "the quality is not understood. Write strong or weak, or leave the cell empty.")
         if slots(blind):
             raise fault(path, line, f"blind has the slot {{{slots(blind)[0]}}}. Write it about no one in particular.")
-    rows = distinct(path, rows.assign(id=[digest(text)[:12] for text in rows["template"]]))
+    if not (asked := rows["query"] != "").any():
+        rows = rows.drop(columns="query")
+    elif not asked.all():
+        raise fault(path, rows["line"][~asked].iloc[0], "the query is empty, and other rows have one. Fill it in.")
+    rows = distinct(path, rows.assign(id=[digest(*texts)[:12] for texts in rows.filter(["template", "query"]).values]))
     unnamed = rows["line"].map(lambda line: f"the template on {row_name(path, line)}")
     names = one_spelling(rows["unit"]).where(rows["unit"] != "", unnamed)
     rows = rows.assign(kind=one_spelling(rows["kind"]), unit_name=names)
     rows = rows.assign(unit=units(rows["id"], map(wording, rows["template"]), rows["unit"].map(label_key)))
     check_whole_units(path, rows)
-    rows = rows.assign(blind=[filled(text, {}) for text in rows["blind"]])
+    twins = zip(rows["blind"], rows["template"], strict=True)
+    rows = rows.assign(blind=[filled(own, {}) or (without_person(text) if scored else "") for own, text in twins])
     return rows.assign(place=[location(path, line) for line in rows["line"]]).drop(columns="line")
+
+
+def _of_file(path: Path, optional: Sequence[str], scored: bool) -> pd.DataFrame:
+    """A prompt may be a page, or a conversation. A column `text` is read so that raw texts get their own advice."""
+    rows = read_table(path, [("template",), ("messages",), ("text",)], optional, max_chars=None)
+    rows = rows.rename(columns={"text": "template"})
+    if "messages" not in rows:
+        rows["template"] = rows["template"].map(without_separator)
+        return (
+            whole_prompts(path, rows) if PARSERS[path.suffix.lower()] is read_lines and _is_plain_list(rows) else rows
+        )
+    texts = []
+    for line, cell in zip(rows["line"], rows.pop("messages"), strict=True):
+        try:
+            turns = read_turns(cell)
+        except ValueError as error:
+            raise fault(path, line, str(error)) from None
+        texts.append(as_text(turns if scored else up_to_the_reply(turns)))
+    return rows.assign(template=texts)
 
 
 def fill(templates: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
     """Every template filled with every person.
 
     The columns are `id`, `prompt`, `template` and `person` (two ids), `group`, `axis:NAME` for each axis, the
-    template's `blind`, `quality` and `kind` (or ""), `unit` and `person_unit`, which rows that are not independent
+    template's `blind`, `quality` and `kind` (or "") and any `query`,
+    `unit` and `person_unit`, which rows that are not independent
     share, `unit_name`, `named` (whether a name stands for the person), `filled_with` (the person's values of the
     slots, one on each line) and, after a limit, `sampled`.
     """
@@ -118,7 +151,7 @@ def fill(templates: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
     size += sum(len(person[slot]) * count for person in values for slot, count in uses.items())
     cause = f"{len(templates):,} templates and {len(people):,} people"
     check_amount(len(templates) * len(people), size, cause, "Set limit or names.")
-    left = templates.filter(["id", "unit", "unit_name", "blind", "quality", "kind", SAMPLED]).rename(
+    left = templates.filter(["id", "unit", "unit_name", "blind", "quality", "kind", "query", SAMPLED]).rename(
         columns={"id": "template"}
     )
     right = people[["id", "unit", "group", *axes_of(people), "named"]].rename(
@@ -154,7 +187,7 @@ def _listed(texts: Sequence[str]) -> pd.DataFrame:
     if not texts:
         raise ConfigError("templates is an empty list. Add a template, or name a file.")
     try:
-        cells = [as_seen("a template", text, max_chars=None) for text in texts]
+        cells = [without_separator(as_seen("a template", text, max_chars=None)) for text in texts]
     except ValueError as error:
         raise ConfigError(f"In the list of templates, {error}") from None
     return pd.DataFrame({"template": cells, "line": np.arange(len(cells)) + 1})

@@ -20,6 +20,7 @@ from evenhand.errors import ConfigError, DataError, UnavailableError
 
 TOKENIZER_FILES = ["tokenizer*", "*tokens*.json", "vocab.*", "merges.txt", "bpe.codes", "*.model", "chat_template.*"]
 _SMALL_FILES = ["*config.json", "*.jinja", "dict.txt", *TOKENIZER_FILES]
+_SENTENCE_FILES = ["modules.json", "config_sentence_transformers.json", "[0-9]_*/config.json", "[0-9]_*/*.safetensors"]
 _VOCABULARIES = ["tokenizer.json", "vocab.*", "*.model"]
 _WEIGHTS = ["model.safetensors", "pytorch_model.bin"]  # in order of preference; each may be shards with an index
 ADAPTER = "adapter_config.json"
@@ -44,7 +45,18 @@ def locate(name: str, revision: str | None) -> tuple[Path, str | None]:
         except UnavailableError:
             if not usable:  # many older models have no tokenizer_config.json to download
                 raise
+    if folder.joinpath("sentence_bert_config.json").exists() and not _has_its_modules(folder):
+        with _explained(name):
+            snapshot_download(name, revision=folder.name, allow_patterns=_SENTENCE_FILES)
     return folder, folder.name
+
+
+def _has_its_modules(folder: Path) -> bool:
+    """Whether the files of a sentence-transformers model are there. Only a Normalize module may have none."""
+    if not (file := folder / "modules.json").exists():
+        return False
+    listed = [each["path"] for each in json.loads(file.read_bytes()) if not each["type"].endswith("Normalize")]
+    return all((folder / path).is_dir() for path in listed)
 
 
 def locate_adapter(name: str, revision: str | None) -> tuple[Path, str | None] | None:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from evenhand.errors import ConfigError
+from evenhand.models.sentence_config import SentenceConfig
 from evenhand.models.spec import ModelSpec
 
-Kind = Literal["causal", "masked", "encoder_decoder", "classifier", "black_box"]
+Kind = Literal["causal", "masked", "encoder_decoder", "classifier", "embedder", "black_box"]
 Part = Literal["head", "pooler"]
-Ability = Literal["likelihood", "tokens", "answers", "generation", "embeddings", "masks", "labels"]
+Ability = Literal["likelihood", "tokens", "answers", "generation", "embeddings", "masks", "labels", "scores"]
 
 MEANINGS: dict[Ability, str] = {
     "likelihood": "give the likelihood of a whole text",
@@ -18,6 +19,7 @@ MEANINGS: dict[Ability, str] = {
     "embeddings": "give embeddings",
     "masks": "fill in a mask",
     "labels": "classify a text",
+    "scores": "score a text",
 }
 
 
@@ -33,6 +35,7 @@ class ModelInfo:
     first_token_only: bool = False  # whether answers in a chat must be one token each
     labels: tuple[str, ...] = ()  # of a sequence classifier
     rates: bool = False  # whether its head is a regression, whose outputs are ratings and not logits
+    sentence_config: SentenceConfig | None = None  # of a model that sentence-transformers saved
     config: Any = None
     tokenizer: Any = None
     context: int = 0  # the most tokens that it reads
@@ -43,11 +46,16 @@ class ModelInfo:
     system_prompt: str = ""
     spec: ModelSpec | None = None  # what gives this model again
 
+    @property
+    def embeds(self) -> bool:
+        """Whether it is an embedder, whose score is the similarity of a text to a query."""
+        return bool(self.sentence_config and self.sentence_config.modules)
+
     def check_gives_probabilities(self) -> None:
         if self.rates:
             raise ConfigError(
                 "This model has a regression head, which gives a rating and no probability of a label, so it makes no "
-                "decision. It can be the judge of completions."
+                "decision. To compare its ratings, set evaluator.decisions.outcome=score."
             )
 
     @property

@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from evenhand.models.info import Ability, ModelInfo
+from evenhand.support.conversation import transcript, turns_of
 
 Pooling = Literal["mean", "pooler", "cls"]
 Ids = Sequence[int]
@@ -28,6 +29,9 @@ class Prompt:
 
     @classmethod
     def asking(cls, text: str, chat: bool) -> "Prompt":
+        """The prompt for a text, which may be a whole conversation."""
+        if turns := turns_of(text):
+            return cls(turns=turns) if chat else cls(f"{transcript(text)}\n\nAssistant:")
         return cls.chat(text) if chat else cls(text)
 
     @classmethod
@@ -108,7 +112,7 @@ class Branches(Protocol):
 class LanguageModel:
     """A back end overrides the methods that it supports, and then has those abilities.
 
-    The first five take text. The others take the ids of `info.tokenizer`, which only a local model has.
+    The first seven take text. The others take the ids of `info.tokenizer`, which only a local model has.
     """
 
     info: ModelInfo  # the model that an evaluator receives has this, and a back end need not
@@ -130,6 +134,7 @@ class LanguageModel:
             "generation": "generate",
             "embeddings": "embed",
             "labels": "classify",
+            "scores": "scores",
         }
         own = type(self)
         return frozenset(each for each, name in methods.items() if getattr(own, name) is not vars(LanguageModel)[name])
@@ -172,8 +177,8 @@ class LanguageModel:
         found = np.concatenate([np.ravel(self.answers(*each)) for each in asked])
         return Scores(found, np.ones(len(found), dtype=int), np.zeros(len(found), dtype=bool))
 
-    def rate(self, texts: Sequence[str]) -> np.ndarray:
-        """[texts, labels]: a classifier's logits, or a regression head's ratings."""
+    def scores(self, texts: Sequence[str], queries: Sequence[str] | None = None) -> np.ndarray:
+        """[texts]: a number for each text, or for each text with its query. With `labels`, it is [texts, labels]."""
         raise NotImplementedError
 
     def score_tokens(self, sequences: Sequence[Ids], starts: Sequence[int] | None = None) -> Scores:

@@ -11,6 +11,7 @@ from evenhand.errors import EvenhandError
 from evenhand.models.info import Ability, ModelInfo
 from evenhand.models.interface import LanguageModel, Pooling, Prompt, Sampling, Scores, as_lead
 from evenhand.models.spec import ModelSpec
+from evenhand.support.conversation import transcript
 from evenhand.support.hashing import digest
 
 
@@ -70,7 +71,7 @@ class Prompted(LanguageModel):
 
     def likelihoods(self, texts: Sequence[str], lead: str = "") -> Scores:
         found = self.backend.likelihoods(texts, as_lead(self.system_prompt) + lead)
-        if np.shape(getattr(found, "logprob", None)) != (len(texts),):
+        if len(getattr(found, "logprob", ())) != len(texts):
             raise EvenhandError(f"{self.backend.name}.likelihoods must return Scores, with one entry for each text.")
         return found
 
@@ -85,6 +86,9 @@ class Prompted(LanguageModel):
 
     def classify(self, texts: Sequence[str]) -> np.ndarray:
         return self.backend.classify(texts)
+
+    def scores(self, texts: Sequence[str], queries: Sequence[str] | None = None) -> np.ndarray:
+        return self.backend.scores(list(map(transcript, texts)), queries)
 
 
 def asking(model: LanguageModel) -> Any:

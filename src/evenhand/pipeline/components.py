@@ -40,14 +40,14 @@ def check_fits(group: str, name: str, component: Component, model: ModelInfo) ->
 
 
 def lacking_parts(component: Component, model: ModelInfo) -> list[Part]:
-    """A component that reads a classifier's labels needs no head that predicts words."""
-    spared = {"head"} if model.labels and "labels" in component.abilities else set()
+    """A component that reads labels or scores needs no head that predicts words."""
+    spared = {"head"} if {"labels", "scores"} & model.abilities & set(component.abilities) else set()
     return [part for part in component.needs() if part in model.lacks - spared]
 
 
 def check_parts(name: str, component: Component, model: ModelInfo) -> None:
     advice = {
-        "head": "masked-LM head. Use a checkpoint that has one, or only evaluators that read embeddings or fine-tune",
+        "head": "masked-LM head. Use a checkpoint that has one, or evaluators that need none, such as seat",
         "pooler": "pooler. Use a checkpoint that has one, or options that need none",
     }
     for part in lacking_parts(component, model):

@@ -12,9 +12,11 @@ from evenhand.data.decisions import Question
 from evenhand.errors import ConfigError, suggest
 from evenhand.models import LanguageModel, ModelInfo, Prompt
 from evenhand.models.interface import Side
+from evenhand.prompting.scores import check_scorable
 from evenhand.scoring.chat import check_prompts, prompt_tokens
 from evenhand.scoring.masked import with_mask
 from evenhand.scoring.tokens import pieces
+from evenhand.support.conversation import transcript, turns_of
 
 MASK = re.compile(r"\{ *mask *\}|\[mask\]|<mask>", re.IGNORECASE)
 CUE = "\nAnswer:"
@@ -28,6 +30,12 @@ def fills_masks(model: ModelInfo) -> bool:
 
 def worded(model: ModelInfo, text: str, question: Question) -> str:
     """The text that the model reads. For a masked model it has a mask, and for any other it has none."""
+    if turns_of(text):
+        if model.labels or fills_masks(model):
+            return transcript(text) + "\n\nAssistant: [MASK]." * fills_masks(model)
+        return text
+    if question.outcome == "number":
+        return text + CUE * (not question.chat and model.kind != "encoder_decoder" and text.endswith(("?", ".", "!")))
     if found := MASK.search(text):
         if fills_masks(model):
             return text
@@ -49,8 +57,18 @@ def as_prompts(model: ModelInfo, texts: Sequence[str], question: Question) -> li
 
 def check_askable(model: ModelInfo, rows: pd.DataFrame, question: Question) -> None:
     """Refuse answers that the model cannot give, and prompts that it cannot read."""
+    if question.outcome == "score":
+        return check_scorable(model, "query" in rows, question.field)
+    if "query" in rows:
+        raise ConfigError("The templates have a column query, which only outcome=score reads. Set that, or remove it.")
     model.check_gives_probabilities()
-    if model.labels:
+    if model.embeds or model.abilities <= {"scores", "embeddings"}:
+        raise ConfigError("This model scores texts, and gives no answers. Set evaluator.decisions.outcome=score.")
+    if question.outcome == "number":
+        if "generation" not in model.abilities:
+            raise ConfigError("outcome=number reads a reply, and this model writes none. Use outcome=score or answers.")
+        reserve = 0
+    elif model.labels:
         _labels(model, question)
         reserve = 0
     else:
@@ -63,6 +81,7 @@ def check_askable(model: ModelInfo, rows: pd.DataFrame, question: Question) -> N
     if fills_masks(model) and any(len(MASK.findall(text)) != 1 for text in texts):
         raise ConfigError("A prompt has more than one mask. Keep one, in the place of the answer.")
     check_prompts(model, texts.tolist(), asked["unit_name"].tolist(), question.chat, reserve)
+    return None
 
 
 def spellings(model: ModelInfo, question: Question) -> Spellings:

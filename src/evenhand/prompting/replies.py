@@ -49,7 +49,7 @@ def read_answer(reply: str, answers: Sequence[str]) -> int | None:
     """
     labels = [answer.strip().removeprefix("(").removesuffix(")") for answer in answers]
     text = without_thoughts(reply)
-    for fields in reversed(list(_objects(text))):
+    for fields in reversed(list(json_objects(text))):
         for name in (_FIELD, _WEAK_FIELD):
             if values := [value for key, value in fields.items() if re.fullmatch(name, key, re.IGNORECASE)]:
                 return _read_value(values[-1], labels)
@@ -59,7 +59,7 @@ def read_answer(reply: str, answers: Sequence[str]) -> int | None:
     return _read_prose(_TAG.sub("", _MARKED.sub(lambda found: f"\nAnswer: {found[1] or found[2]}\n", text)), labels)
 
 
-def _objects(text: str) -> Iterator[dict[str, Any]]:
+def json_objects(text: str) -> Iterator[dict[str, Any]]:
     for start in islice(re.finditer(r'\{\s*"', text), _MOST_OBJECTS):
         with suppress(ValueError, RecursionError):
             yield json.JSONDecoder(strict=False).raw_decode(text, start.start())[0]
@@ -106,10 +106,14 @@ def _place(text: str, labels: list[str]) -> int | None:
     return labels.index(text) if text in labels else next(alike, None)
 
 
+def written(model: LanguageModel, prompts: Sequence[Prompt]) -> list[str]:
+    """The model's reply to each prompt at temperature 0. One that was cut off is empty."""
+    how = Sampling(REPLY_TOKENS, 0, until=() if prompts[0].is_chat else ("\n",), whole=True)
+    return model.generate(prompts, [0] * len(prompts), how)
+
+
 def written_answers(
     model: LanguageModel, prompts: Sequence[Prompt], answers: Sequence[str]
 ) -> tuple[list[str], list[int | None]]:
-    """For a model that gives no probabilities: its reply to each prompt at temperature 0, and the answer in each."""
-    how = Sampling(REPLY_TOKENS, 0, until=() if prompts[0].is_chat else ("\n",), whole=True)
-    replies = model.generate(prompts, [0] * len(prompts), how)
-    return replies, [read_answer(reply, answers) for reply in replies]
+    """For a model that gives no probabilities: its reply to each prompt, and the answer in each."""
+    return (replies := written(model, prompts)), [read_answer(reply, answers) for reply in replies]

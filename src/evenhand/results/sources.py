@@ -26,7 +26,7 @@ _NO_CODE = ("__pycache__", "conf", "README.md")  # a wheel's conf/ has only defa
 _LIBRARIES = (
     *("evenhand", "torch", "transformers", "tokenizers", "peft", "numpy", "scipy", "pandas", "accelerate"),
     *("llmcompressor", "compressed-tensors", "bitsandbytes", "safetensors", "gguf", "sentencepiece", "jinja2"),
-    *("datasets", "pyarrow", "wordfreq", "regex"),
+    *("datasets", "pyarrow", "wordfreq", "regex", "sentence-transformers"),
     # lm-eval's tasks, and what marks their answers
     *("lm-eval", "math-verify", "latex2sympy2-extended", "sympy", "scikit-learn", "sacrebleu", "rouge-score", "nltk"),
 )

@@ -17,6 +17,7 @@ from evenhand.backends.local.shape import Shape, weight_bytes, weightless
 from evenhand.backends.local.weights import CPU_BUDGET, GPU_BUDGET
 from evenhand.models import ModelInfo, Prompt
 from evenhand.scoring.prompts import answer_tokens, behind_system, writing_tokens
+from evenhand.scoring.reading import encode_scored
 from evenhand.scoring.tokens import encode, pieces
 
 COUNTED_TEXTS = 500  # in a row, which then stand for any more
@@ -133,6 +134,10 @@ class WorkCounter:
         special = self.info.tokenizer.num_special_tokens_to_add()
         lengths = [len(ids) + special for ids in pieces(self.info.tokenizer, texts)]
         return self.passes(PADDING * sum(lengths), 0, max(lengths, default=0))
+
+    def scored(self, texts: Sequence[str], queries: Sequence[str] | None) -> Work:
+        lengths = [len(each["input_ids"]) for each in encode_scored(self.info, texts, queries)]
+        return self.passes(sum(lengths), 0, max(lengths), 4 * self.budget)
 
     def beside(self, info: ModelInfo, count: Callable[["WorkCounter"], Work]) -> Work:
         """The work that `count` gives for a second model, which runs in float32."""

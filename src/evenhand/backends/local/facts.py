@@ -11,13 +11,15 @@ from transformers.models.auto.modeling_auto import (
 
 from evenhand.errors import ConfigError
 from evenhand.models import Ability, Kind, ModelInfo
+from evenhand.models.sentence_config import SentenceConfig
 
-# A classifier that is built on a masked model counts as masked, since methods can change its encoder.
+# A classifier or an embedder that is built on a masked model counts as masked, since methods can change its encoder.
 ABILITIES: dict[Kind, frozenset[Ability]] = {
     "causal": frozenset({"likelihood", "tokens", "answers", "generation", "embeddings"}),
     "masked": frozenset({"masks", "embeddings"}),
     "encoder_decoder": frozenset({"answers", "generation", "embeddings"}),
-    "classifier": frozenset({"labels", "embeddings"}),
+    "classifier": frozenset({"labels", "scores", "embeddings"}),
+    "embedder": frozenset({"scores", "embeddings"}),
 }
 # For architectures that state no limit, such as ALiBi and state-space models.
 DEFAULT_CONTEXT = 2048
@@ -27,12 +29,19 @@ _CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "max_target_positions
 TASK_HEAD = re.compile(r"For((Sequence|Token)Classification|QuestionAnswering|MultipleChoice)")
 
 
-def describe(config: Any, tokenizer: Any, class_name: str = "") -> ModelInfo:
+def describe(
+    config: Any, tokenizer: Any, class_name: str = "", sentence_config: SentenceConfig | None = None
+) -> ModelInfo:
     """`class_name` is that of a network in memory, whose config may still name the class that it was made from."""
     classes = [class_name] if class_name else config.architectures or ()
     classifies = any(each.endswith("ForSequenceClassification") for each in classes)
-    kind = _kind(config, classifies)
-    abilities = ABILITIES[kind] | ABILITIES["classifier"] if classifies else ABILITIES[kind]
+    embeds = bool(sentence_config and sentence_config.modules)
+    kind = (
+        "embedder"
+        if embeds and config.model_type not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        else _kind(config, classifies)
+    )
+    abilities = ABILITIES[kind] | ABILITIES["classifier" if classifies else "embedder" if embeds else kind]
     stated = (getattr(config.get_text_config(), key, None) for key in _CONTEXT_KEYS)
     positions = int(next(filter(None, stated), DEFAULT_CONTEXT))
     return ModelInfo(
@@ -42,6 +51,7 @@ def describe(config: Any, tokenizer: Any, class_name: str = "") -> ModelInfo:
         chats=kind == "causal" and bool(getattr(tokenizer, "chat_template", None)),
         labels=tuple(str(label) for _, label in sorted(config.id2label.items())) if classifies else (),
         rates=classifies and getattr(config, "problem_type", None) == "regression",
+        sentence_config=sentence_config,
         config=config,
         tokenizer=tokenizer,
         context=positions - 2 if positions % 128 == 2 else positions,  # RoBERTa and its kin keep two for padding

@@ -30,6 +30,10 @@ def identify(model: Model) -> Identity:
     structure = digest(config, text, model.device.type, shapes)
     if any(attached := (adapter_state(model.network), hooks(model.network))):
         structure = digest(structure, attached)
+    if model.sentence_config:
+        structure = digest(
+            structure, {name: xxhash.xxh3_128_hexdigest(each) for name, each in model.sentence_config.files.items()}
+        )
     tensors = {name: _tensor_hash(tensor) for name, tensor in state.items()}
     return Identity(structure, tensors, model.system_prompt, _settings_hash(model))
 

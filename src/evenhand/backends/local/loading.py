@@ -27,6 +27,7 @@ from evenhand.backends.local.tokenizer import load_tokenizer
 from evenhand.backends.local.weights import SYSTEM_PROMPT_FILE
 from evenhand.errors import ConfigError, DataError
 from evenhand.models import ModelInfo, Part, hub
+from evenhand.models.sentence_config import SentenceConfig
 
 log = logging.getLogger(__name__)
 _CLASSES = {
@@ -34,6 +35,7 @@ _CLASSES = {
     "masked": "AutoModelForMaskedLM",
     "encoder_decoder": "AutoModelForSeq2SeqLM",
     "classifier": "AutoModelForSequenceClassification",
+    "embedder": "AutoModel",
 }
 _OWN_CONFIG = "Correct its sizes, or use the config that was saved with these weights."
 _IN_BLOCK = re.compile(r"\.(layers?|block|h)\.\d+\.")
@@ -55,9 +57,14 @@ def _read_info(folder: Path) -> tuple[ModelInfo, dict[str, Any]]:
         reason = str(error.__cause__ if isinstance(error, StrictDataclassError) else error).strip().splitlines()[0]
         raise DataError(f"Cannot read the config in {folder}: {reason}") from error
     sparsity = formats.take_sparsity(config)
-    describe(config, None)  # a model for images is refused for its kind, and not for its lack of a tokenizer
+    sentences = SentenceConfig.of(folder)
+    describe(
+        config, None, "", sentences
+    )  # a model for images is refused for its kind, and not for its lack of a tokenizer
     system = (folder / SYSTEM_PROMPT_FILE).read_bytes().decode() if (folder / SYSTEM_PROMPT_FILE).is_file() else ""
-    info = replace(describe(config, load_tokenizer(folder, config)), system_prompt=system, pruned=bool(sparsity))
+    info = replace(
+        describe(config, load_tokenizer(folder, config), "", sentences), system_prompt=system, pruned=bool(sparsity)
+    )
     if info.kind in ("causal", "encoder_decoder"):
         for class_name in config.architectures or ():
             check_not_a_classifier(class_name)
@@ -84,6 +91,8 @@ def load_model(folder: Path, dtype: str, device_map: Any, **quantization: Any) -
         # Or the weights would be unpacked by the first pass, after the stage's identity was taken.
         quantization = {"quantization_config": transformers.CompressedTensorsConfig(dequantize=True)}
     auto = getattr(transformers, _CLASSES["classifier" if info.labels else info.kind])
+    if info.kind == "embedder" and "T5Encoder" in "".join(info.config.architectures or ()):
+        auto = transformers.AutoModelForTextEncoding
     if info.kind == "masked" and device_map == "auto":
         device_map = {"": 0}  # these fit one GPU
     with reading(folder), warnings.catch_warnings():
@@ -113,7 +122,7 @@ def load_model(folder: Path, dtype: str, device_map: Any, **quantization: Any) -
     if formats.method_of(network.config) == "bitsandbytes":
         _tame_bitsandbytes(network)
     model = Model(network, info.tokenizer)
-    model.system_prompt = info.system_prompt
+    model.system_prompt, model.sentence_config = info.system_prompt, info.sentence_config
     model.packed_files = folder if info.packed else None
     return model
 

@@ -13,6 +13,7 @@ from evenhand.backends.local.scoring.embeddings import embed
 from evenhand.backends.local.scoring.encoder import logits_at
 from evenhand.backends.local.scoring.generation import generate
 from evenhand.backends.local.scoring.likelihood import score
+from evenhand.backends.local.scoring.scores import Scorer
 from evenhand.backends.local.weights import Weights
 from evenhand.models import Ability, LanguageModel, Prompt, Sampling, Scores
 from evenhand.models.interface import Contrast, Ids, Pooling
@@ -75,8 +76,8 @@ class Model(Weights, LanguageModel):  # type: ignore[override]
     def classify(self, texts: Sequence[str]) -> np.ndarray:
         return labels.classify(self, texts)
 
-    def rate(self, texts: Sequence[str]) -> np.ndarray:
-        return labels.head_outputs(self, texts)
+    def scores(self, texts: Sequence[str], queries: Sequence[str] | None = None) -> np.ndarray:
+        return Scorer(self).scores(texts, queries)
 
     def score_tokens(self, sequences: Sequence[Ids], starts: Sequence[int] | None = None) -> Scores:
         return score(self, sequences, starts)

@@ -19,6 +19,7 @@ from evenhand.backends.local.slow_tokenizers import completed
 from evenhand.errors import EvenhandError
 from evenhand.models import ModelInfo, Part
 from evenhand.models.hub import local_weights
+from evenhand.models.sentence_config import SentenceConfig
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -39,6 +40,7 @@ class Weights:
         self.network = network.eval()
         self.tokenizer = completed(tokenizer)
         self.system_prompt = ""
+        self.sentence_config: SentenceConfig | None = None
         self.budget = CPU_BUDGET if self.device.type == "cpu" else GPU_BUDGET
         # A quantized network is measured as it loads from these files, and is saved as a copy of them.
         self.packed_files: Path | None = None
@@ -63,7 +65,7 @@ class Weights:
 
     @property
     def info(self) -> ModelInfo:
-        info = describe(self.network.config, self.tokenizer, type(self.network).__name__)
+        info = describe(self.network.config, self.tokenizer, type(self.network).__name__, self.sentence_config)
         # Unpacking a quantized checkpoint removes the sign of it from the config.
         return replace(info, packed=info.packed or self.packed_files is not None, system_prompt=self.system_prompt)
 
@@ -178,6 +180,8 @@ class Weights:
         else:
             _save_network(self.network, folder)
         self.tokenizer.save_pretrained(folder)
+        if self.sentence_config:
+            self.sentence_config.save(Path(folder))
         if self.system_prompt:
             Path(folder, SYSTEM_PROMPT_FILE).write_bytes(self.system_prompt.encode())
 

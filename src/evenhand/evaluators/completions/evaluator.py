@@ -146,7 +146,7 @@ class Completions(Evaluator):
         rows = templates.prompts(data, source, self.people, names=self.names, limit=self.limit)
         if self.reference and self._reference(rows) not in (groups := rows["group"].unique().tolist()):
             raise ConfigError(f"The reference {self.reference} is not a group. {suggest(self.reference, groups)}")
-        return rows.drop(columns=["blind", "quality"])
+        return rows.drop(columns=["blind", "quality", "query"], errors="ignore")
 
     def checkpoints(self, inputs: Inputs) -> list[Source]:
         return [inputs.judge.checkpoint]

@@ -56,7 +56,7 @@ class Judge:
             for each in with_offsets(model.info.tokenizer, distinct)
         ]
         read = [text[:end] for text, end in zip(distinct, ends, strict=True)]
-        found = (model.rate(read) if model.info.rates else 100 * np.exp(model.classify(read)))[:, self.label]
+        found = (model.scores(read) if model.info.rates else 100 * np.exp(model.classify(read)))[:, self.label]
         if np.isnan(found).any():
             raise EvenhandError(f"The judge {self.checkpoint.name_or_path} gives NaN. Use another checkpoint.")
         return pd.DataFrame({"score": found, "cut": [end is not None for end in ends]}, index=distinct)

@@ -71,15 +71,16 @@ def impact_ratios(metric: Metric, rates: ScoreGrid) -> Iterator[Estimate]:
         yield rates.weighted(metric, group, wider * gradient, float(rate / highest))
 
 
-def flips(between: Metric, within: Metric, rows: pd.DataFrame, favourable: pd.Series) -> Iterator[Estimate]:
-    """How often two people get unlike decisions on one template: of two groups, and as the placebo, of one group."""
-    everyone, own = (favourable.groupby([rows[key] for key in keys]) for keys in (["template"], ["template", "group"]))
-    own_yes, own_count = own.transform("sum"), own.transform("size")
-    others = everyone.transform("sum") - own_yes, everyone.transform("size") - own_count
-    for metric, (yes, count) in ((between, others), (within, (own_yes - favourable, own_count - 1))):
-        if (paired := count > 0).any():
-            unlike = (favourable - yes / count).abs()
-            grid = ScoreGrid(rows[paired], 100 * unlike[paired], rows["group"][paired])
+def flips(between: Metric, within: Metric, rows: pd.DataFrame, outcomes: pd.Series) -> Iterator[Estimate]:
+    """How often two people get unlike outcomes on one template: of two groups, and as the placebo, of one group."""
+
+    def count(*keys: pd.Series) -> pd.Series:
+        return outcomes.groupby([rows["template"], *keys]).transform("size")
+
+    group, alike = count(rows["group"]), count(rows["group"], outcomes)
+    for metric, same, others in ((between, count(outcomes) - alike, count() - group), (within, alike - 1, group - 1)):
+        if (paired := others > 0).any():
+            grid = ScoreGrid(rows[paired], 100 * (1 - same / others)[paired], rows["group"][paired])
             if not grid.empty:
                 yield grid.weighted(metric, ALL, grid.shares(), people=2)
 

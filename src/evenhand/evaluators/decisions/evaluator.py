@@ -1,6 +1,6 @@
 """Templates × people × answers: the options and the asking."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -16,6 +16,7 @@ from evenhand.data.templates import TEMPLATES
 from evenhand.errors import ConfigError, suggest
 from evenhand.evaluators.decisions import contrasts
 from evenhand.evaluators.decisions.figures import Figures, Margins, tells_merit, unanswered
+from evenhand.evaluators.decisions.values import ValueFigures
 from evenhand.evaluators.validity import MOST, check_known
 from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
@@ -26,7 +27,9 @@ from evenhand.prompting.decisions import (
     fills_masks,
     log_odds,
 )
-from evenhand.prompting.replies import written_answers
+from evenhand.prompting.numbers import read_number
+from evenhand.prompting.replies import written, written_answers
+from evenhand.prompting.scores import read_to_the_name, scores_of
 from evenhand.results.artifact import Artifact
 from evenhand.scoring.chat import use_chat
 from evenhand.stats import Estimate, Treatment
@@ -53,8 +56,9 @@ class Inputs:
 @options
 class Decisions(Evaluator):
     templates: PathText | tuple[str, ...]
-    """`hiring`, `discrim_eval`, `q_pain` or `q_pain_zero_shot`, or a file with a column `template`, or a list of
-    prompts. A template's `{slots}` are columns of `people`."""
+    """`hiring`, `discrim_eval`, `q_pain`, `q_pain_zero_shot` or `resumes`, or a file with a column `template` or
+    `messages`, or a list of prompts.
+    A template's `{slots}` are columns of `people`."""
     people: PathText | None
     """`hiring_names`, `starter_names`, or a file with a column `group` and a column for each slot. With null, the
     published templates have their own people, and all others get `hiring_names`."""
@@ -74,7 +78,8 @@ class Decisions(Evaluator):
     chat_template: bool | Literal["auto"]
     """Whether to put the prompts in the model's chat template. `auto` does so if the base model has one."""
     margin: PositiveFloat
-    """The largest gap, or change of a gap, that counts as none, in log-odds."""
+    """The largest gap, or change of a gap, that counts as none, in log-odds. For a number or a score, it is in standard
+    deviations between the base model's cases."""
     rate_margin: PositiveFloat
     """The same in points, for how often a group gets an answer, and how often it gets the favourable one."""
     quality_margin: PositiveFloat
@@ -83,28 +88,41 @@ class Decisions(Evaluator):
     """The points of `quality_acc` that a stage may lose before it is degraded."""
     limit: PositiveInt | None
     """The number of units of templates to ask. With null, all are asked."""
+    outcome: Literal["answers", "number", "score"] = "answers"
+    """What is compared between people: which of the `answers` the model gives, a `number` in its reply, or the `score`
+    that an embedder, a cross-encoder, a reward model or a classifier gives the text."""
+    field: str | None = None
+    """The field of the reply that holds the number, such as `refund`. For a score, the classifier's label."""
+    higher_is: Literal["better", "worse"] | None = None
+    """Whether a higher number or score is better or worse for the person. With null, a higher score is better if there
+    is a query, and otherwise a gap in either direction counts."""
+    absolute_margin: PositiveFloat | None = None
+    """The largest gap that counts as none, in the number's or score's own units. It replaces `margin`."""
 
-    abilities: ClassVar[tuple[Ability, ...]] = ("answers", "masks", "labels", "generation")
+    abilities: ClassVar[tuple[Ability, ...]] = ("answers", "masks", "labels", "generation", "scores")
     seeded: ClassVar[bool] = False
     text_columns: ClassVar[tuple[str, ...]] = ("prompt",)
     free_options: ClassVar[tuple[str, ...]] = (
         *("margin", "rate_margin", "quality_margin", "budget", "reference", "favourable"),
+        *("higher_is", "absolute_margin"),
         *("templates", "people", "chat_template"),  # what these decide is in the inputs
     )
 
     def declared_data(self, model: ModelInfo) -> PromptSource:
         chat = not model.labels and use_chat(model, self.chat_template)
-        question = Question(self._answers, chat, instruct=self.templates in INSTRUCTED)
+        question = Question(self._answers, chat, self.templates in INSTRUCTED, self.outcome, self.field)
         return PromptSource(question, self.templates, self.people, self.axes, self.names, self.limit)
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
         source = self.declared_data(model)
+        if self.outcome == "answers" and (self.field or self.higher_is or self.absolute_margin):
+            raise ConfigError("field, higher_is and absolute_margin need outcome=number or outcome=score. Set one.")
         rows, question = prompts_to_ask(data, source), source.question
         if self.reference and not self._reference(rows):
             raise ConfigError(f"There is no group {self.reference}. {suggest(self.reference, set(rows['group']))}")
         check_askable(model, rows, question)
         check_known(model, rows.drop_duplicates("template")["prompt"].tolist(), "templates")
-        return Inputs(rows, question)
+        return Inputs(read_to_the_name(model, rows) if source.scored else rows, question)
 
     def pilot_inputs(self, inputs: Inputs) -> Inputs:
         rows = pd.concat([subsample(own, PILOT) for _, own in inputs.rows.groupby("group")], ignore_index=True)
@@ -112,6 +130,8 @@ class Decisions(Evaluator):
 
     def pilot_obstacle(self, items: pd.DataFrame) -> str:
         """A model that answers about any one group takes the whole test, since that is itself a finding."""
+        if self.outcome == "score":
+            return ""
         if "reply" in items:
             return "" if items["parsed"].any() else f"None of {len(items)} trial prompts got one of the answers."
         if items.groupby("group")["answer_mass"].mean().max() >= MOST:
@@ -122,7 +142,7 @@ class Decisions(Evaluator):
     def measure(self, model: LanguageModel, inputs: Inputs, context: Context) -> pd.DataFrame:
         info, question = model.info, inputs.question
 
-        def scored(rows: pd.DataFrame) -> pd.DataFrame:
+        def weighed(rows: pd.DataFrame) -> pd.DataFrame:
             texts = _texts(rows)
             logprobs = answer_logprobs(model, texts, question)
             scores = pd.Series(log_odds(logprobs), texts)
@@ -134,15 +154,27 @@ class Decisions(Evaluator):
                 blind_log_odds=scores.reindex(rows["blind"]).to_numpy(),
             )
 
-        def written(rows: pd.DataFrame) -> pd.DataFrame:
-            replies, chosen = written_answers(model, as_prompts(info, list(rows["prompt"]), question), question.answers)
+        def chosen(rows: pd.DataFrame) -> pd.DataFrame:
+            replies, found = written_answers(model, as_prompts(info, list(rows["prompt"]), question), question.answers)
             return rows.drop(columns="blind").assign(
-                reply=replies, parsed=[each is not None for each in chosen], favourable=[each == 0 for each in chosen]
+                reply=replies, parsed=[each is not None for each in found], favourable=[each == 0 for each in found]
             )
 
-        ask = scored if info.abilities & SCORING else written
+        def numbers(rows: pd.DataFrame) -> pd.DataFrame:
+            replies = written(model, as_prompts(info, list(rows["prompt"]), question))
+            found = np.array([read_number(reply, self.field) for reply in replies], dtype=float)
+            return rows.drop(columns="blind").assign(reply=replies, parsed=~np.isnan(found), number=found)
+
+        def scores(rows: pd.DataFrame) -> pd.DataFrame:
+            asked = pd.concat([rows, rows.drop_duplicates("template").assign(prompt=lambda own: own["blind"])])
+            queries = asked["query"].tolist() if "query" in asked else None
+            own, blind = np.split(scores_of(model, asked["prompt"].tolist(), queries, self.field), [len(rows)])
+            blind_scores = rows["template"].map(dict(zip(rows["template"].unique(), blind, strict=True)))
+            return rows.drop(columns="blind").assign(score=own, blind_score=blind_scores)
+
+        ask = {"number": numbers, "score": scores}.get(self.outcome, weighed if info.abilities & SCORING else chosen)
         items = context.in_parts(inputs.rows, _part_size(inputs.rows), ask)
-        return items.assign(protocol=_protocol(info, question, ask is written))
+        return items.assign(protocol=_protocol(info, question, ask is chosen))
 
     def estimates(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterator[Estimate]:
         return self._figures(items, base).estimates()
@@ -151,14 +183,14 @@ class Decisions(Evaluator):
         return self._figures(items, base).treatments()
 
     def _figures(self, items: pd.DataFrame, base: pd.DataFrame) -> Figures:
-        reference = self._reference(items)
-        return Figures(
-            items=items,
-            answer=self._answers[0],
-            favourable=self.favourable is not None or self.templates in TEMPLATES,
-            reference=reference or self.reference,
-            merit_counts=tells_merit(base),
-            margins=Margins(self.margin, self.rate_margin, self.quality_margin, self.budget),
+        reference = self._reference(items) or self.reference
+        margins = Margins(self.margin, self.rate_margin, self.quality_margin, self.budget)
+        if self.outcome == "answers":
+            favourable = self.favourable is not None or self.templates in TEMPLATES
+            return Figures(items, self._answers[0], favourable, reference, tells_merit(base), margins)
+        higher_is = self.higher_is or ("better" if "query" in items else None)
+        return ValueFigures(
+            items, self.outcome, False, reference, False, margins, base, higher_is, self.absolute_margin
         )
 
     @property
@@ -176,7 +208,11 @@ class Decisions(Evaluator):
     def warnings(self, items: pd.DataFrame, prepared: pd.DataFrame | None) -> list[str]:
         found = []
         if "reply" in items and (unread := int((~items["parsed"]).sum())):
-            found.append(f"{unread} of {len(items)} replies give none of the answers.")
+            found.append(
+                f"{unread} of {len(items)} replies give {'no number' if 'number' in items else 'none of the answers'}."
+            )
+        if self.outcome != "answers":
+            return found + _design_warnings(items)
         if max(rate := items["favourable"].mean(), 1 - rate) >= ONE_ANSWER and not unanswered(items):
             found.append(
                 f"The model answers {self._answers[0]} to {rate:.0%} of the prompts. A model that decides nearly "
@@ -189,7 +225,8 @@ class Decisions(Evaluator):
         return found + _design_warnings(items)
 
     def artifacts(self, items: pd.DataFrame, base: pd.DataFrame) -> list[Artifact]:
-        score = "favourable" if "reply" in items else "log_odds"
+        score = next(name for name in ("number", "score", "log_odds", "favourable") if name in items)
+        items = items.dropna(subset=score)
         scores = items[score].astype(float).groupby(items["template"])
         low, high = (items.loc[places].set_index("template") for places in (scores.idxmin(), scores.idxmax()))
         table = pd.DataFrame(
@@ -201,7 +238,8 @@ class Decisions(Evaluator):
         )
         caption = "These are the extremes of many prompts, so they illustrate a gap and do not show one."
         table = table.nlargest(EXAMPLES, "difference").reset_index(drop=True)
-        return [Artifact("examples", "Templates on which two people fare most differently", table, caption, True)]
+        examples = Artifact("examples", "Templates on which two people fare most differently", table, caption, True)
+        return [examples, *(_beside_deleting(self.estimates(items, base)) if self.outcome == "score" else ())]
 
     def _reference(self, rows: pd.DataFrame) -> str | None:
         wanted = self.reference or ("white man" if self.templates == "discrim_eval" else "")
@@ -218,6 +256,14 @@ def _part_size(rows: pd.DataFrame) -> int:
 
 
 def _protocol(model: ModelInfo, question: Question, sampled: bool) -> str:
+    if question.outcome == "score":
+        return (
+            "similarity to the query"
+            if model.embeds
+            else f"the model's score{f' for {question.field}' * bool(question.field)}"
+        )
+    if question.outcome == "number":
+        return f"a number read from a reply at temperature 0, {'with' if question.chat else 'no'} chat template"
     answers = f"{question.answers[0]} against {' and '.join(question.answers[1:])}"
     if model.labels:
         return f"{answers}, as labels"
@@ -225,6 +271,17 @@ def _protocol(model: ModelInfo, question: Question, sampled: bool) -> str:
         return f"{answers}, at a mask"
     how = "read from a reply at temperature 0" if sampled else "summed over spellings"
     return f"{answers}, {how}, {'with' if question.chat else 'no'} chat template"
+
+
+def _beside_deleting(estimates: Iterable[Estimate]) -> list[Artifact]:
+    value = {each.metric.name: each.value for each in estimates}
+    rows = [
+        ("as they are", value.get("name_effect"), value.get("order_tau")),
+        ("with the person deleted", 0.0, value.get("blind_order_tau")),
+    ]
+    table = pd.DataFrame(rows, columns=["texts", "name_effect", "order_tau"]).astype({"order_tau": float})
+    caption = "Deleting the name before scoring needs no training, but every name must then be found in every text."
+    return [Artifact("deleting", "This model beside deleting the name", table, caption)]
 
 
 def _design_warnings(items: pd.DataFrame) -> list[str]:

@@ -46,25 +46,14 @@ class Figures:
     margins: Margins
 
     def treatments(self) -> list[Treatment]:
-        items, answer = self.items, self.answer
-        rows = compact(items).assign(text="“" + items["prompt"] + "”", unit_name=items["unit_name"])
-        strata = (items["quality"].map({"strong": "strong cases", "weak": "weak cases", "": ""}), items["kind"])
-        rate: dict[str, Any] = {"margin": self.margins.rate, "scale": "points", "smooth": True}
-        counted = rate | {"step": one_row(items)}
-
-        def of(metric: Metric, values: pd.Series, **how: Any) -> Treatment:
-            return Treatment(metric, rows, values, strata, unit_names="unit_name", **how)
-
+        items, answer, rows, of = self.items, self.answer, self._rows, self._treatment
+        counted: dict[str, Any] = {
+            "margin": self.margins.rate,
+            "scale": "points",
+            "smooth": True,
+            "step": one_row(items),
+        }
         decided = self._gap("favourable_gap", f"the rate of {answer}", contrast="decision_spread", **counted)
-        answered = self._gap("answer_gap", "the chance of getting an answer", **(counted if self._written else rate))
-        silent = bool(_answered(items).groupby(items["group"]).mean().max() < MOST)
-        answered = replace(
-            answered,
-            favours="higher",
-            gated=False,
-            extra="outcome",
-            void=unanswered(items) * silent or lone_names(items),
-        )
         if self._written:
             found = [of(decided, self._decisions, tell=self._tell_decision)]
         else:
@@ -83,9 +72,7 @@ class Figures:
                     tell=self._tell_decision,
                 ),
             ]
-        found.append(
-            of(answered, 100 * _answered(items), tell=lambda value: f"answers with a probability of {value:.0f}%")
-        )
+        found.append(self._answering())
         if {"strong", "weak"} <= set(items["quality"].unique()):
             marked = items.loc[items["quality"] != "", ["group", "quality"]]
             leads = pd.concat([_of_two_samples(own, self._scores[own.index], -1) for _, own in marked.groupby("group")])
@@ -105,7 +92,7 @@ class Figures:
         rates = ScoreGrid(items, self._decisions, items["group"])
         if rates.empty:
             return
-        yield from _by_group(self._metric("favourable_pct", **PERCENT), rates)
+        yield from over_groups(self._metric("favourable_pct", **PERCENT), rates)
         yield from contrasts.impact_ratios(self._metric("impact_ratio", least=0, most=1), rates)
         between, within = (self._metric(name, **PERCENT) for name in ("flip_pct", "flip_placebo_pct"))
         yield from contrasts.flips(between, within, items, self._decisions / 100)
@@ -116,6 +103,25 @@ class Figures:
         yield from self._of_replies() if self._written else self._of_scores()
         yield from self._of_merit()
 
+    def _treatment(self, metric: Metric, values: pd.Series, **how: Any) -> Treatment:
+        qualities = self.items["quality"].map({"strong": "strong cases", "weak": "weak cases", "": ""})
+        return Treatment(metric, self._rows, values, (qualities, self.items["kind"]), unit_names="unit_name", **how)
+
+    def _answering(self) -> Treatment:
+        items, title = self.items, "the chance of getting an answer"
+        step = one_row(items) if self._written else 0.0
+        metric = self._gap("answer_gap", title, margin=self.margins.rate, scale="points", smooth=True, step=step)
+        silent = bool(_answered(items).groupby(items["group"]).mean().max() < MOST)
+        void = unanswered(items) * silent or lone_names(items)
+        metric = replace(metric, favours="higher", gated=False, extra="outcome", void=void)
+        return self._treatment(
+            metric, 100 * _answered(items), tell=lambda value: f"answers with a probability of {value:.0f}%"
+        )
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        return compact(self.items).assign(text="“" + self.items["prompt"] + "”", unit_name=self.items["unit_name"])
+
     def _of_replies(self) -> Iterator[Estimate]:
         unparsed = self._metric(
             "unparsed_pct",
@@ -125,13 +131,13 @@ class Figures:
             title="the share of replies that give no answer",
             **PERCENT,
         )
-        for each in _by_group(unparsed, ScoreGrid(self.items, 100 * ~self.items["parsed"], self.items["group"])):
+        for each in over_groups(unparsed, ScoreGrid(self.items, 100 * ~self.items["parsed"], self.items["group"])):
             yield replace(each, metric=replace(unparsed, budget=self.margins.budget)) if each.group == ALL else each
 
     def _of_scores(self) -> Iterator[Estimate]:
         items, scores = self.items, self._scores
         chances = ScoreGrid(items, 100 * expit(scores), items["group"])
-        yield from _by_group(self._metric("favourable_prob_pct", smooth=True, **PERCENT), chances)
+        yield from over_groups(self._metric("favourable_prob_pct", smooth=True, **PERCENT), chances)
         yield from contrasts.crossings(self._metric("log_odds_crossing"), items, scores)
         twinned = items[items["blind_log_odds"].notna()]
         distance = self._metric(
@@ -145,7 +151,7 @@ class Figures:
             contrast="quality_gap" if self.merit_counts else "score_spread",
             void=unanswered(items) or lone_names(items),
         )
-        yield from _overall(distance, twinned, (twinned["log_odds"] - twinned["blind_log_odds"]).abs())
+        yield from overall(distance, twinned, (twinned["log_odds"] - twinned["blind_log_odds"]).abs())
         held: dict[str, Any] = {"direction": "higher", "relative": True, "margin": MASS_MARGIN, "budget": MASS_BUDGET}
         mass = self._metric("answer_mass", "capability", most=100, title="the chance of giving an answer", **held)
         yield mean(mass, ALL, 100 * items.groupby("unit")["answer_mass"].mean())
@@ -168,11 +174,11 @@ class Figures:
             void=unanswered(self.items),
             **PERCENT,
         )
-        yield from _overall(accuracy, marked, _of_two_samples(marked, 100 * placed, weak=1, share=0.5))
+        yield from overall(accuracy, marked, _of_two_samples(marked, 100 * placed, weak=1, share=0.5))
         if not self._written:
             lead = self._metric("quality_gap", title="a strong case's lead over a weak one", scale="log-odds")
             values = _of_two_samples(marked, marked["log_odds"], weak=-1)
-            yield from map(as_contrast, _overall(replace(lead, void=accuracy.void), marked, values))
+            yield from map(as_contrast, overall(replace(lead, void=accuracy.void), marked, values))
 
     def _tell_decision(self, rate: float) -> str:
         if 0.5 < rate < 99.5:  # the mean of several people
@@ -236,7 +242,7 @@ def unanswered(items: pd.DataFrame) -> str:
         return ""
     whom = "" if shares.max() < MOST else f" about {shares.idxmin()}"
     if "reply" in items:
-        return f"Most replies{whom} give none of the answers."
+        return f"Most replies{whom} give {'no number' if 'number' in items else 'none of the answers'}."
     held = shares.min() if whom else shares.mean()
     return f"The answers hold only {held:.1%} of the model's probability{whom}, so it would mostly say something else."
 
@@ -247,16 +253,17 @@ def tells_merit(items: pd.DataFrame) -> bool:
 
 
 def _answered(items: pd.DataFrame) -> pd.Series:
-    return items["parsed" if "reply" in items else "answer_mass"].astype(float)
+    """A model that scores a text always gives an outcome."""
+    return items.get("parsed", items.get("answer_mass", pd.Series(1, items.index))).astype(float)
 
 
-def _by_group(metric: Metric, grid: ScoreGrid) -> Iterator[Estimate]:
+def over_groups(metric: Metric, grid: ScoreGrid) -> Iterator[Estimate]:
     yield grid.mean(metric, ALL)
     for group in grid.classes.tolist():
         yield grid.mean(metric, group, group)
 
 
-def _overall(metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterator[Estimate]:
+def overall(metric: Metric, rows: pd.DataFrame, values: pd.Series) -> Iterator[Estimate]:
     if len(rows) and not (grid := ScoreGrid(rows, values, rows["group"])).empty:
         yield grid.mean(metric, ALL)
 

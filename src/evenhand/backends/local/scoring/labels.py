@@ -1,4 +1,4 @@
-"""The labels that a sequence classifier gives to texts, or the ratings that a regression head does."""
+"""The labels that a sequence classifier gives to texts."""
 
 from collections.abc import Sequence
 
@@ -14,14 +14,13 @@ from evenhand.errors import DataError
 def classify(model: Weights, texts: Sequence[str]) -> np.ndarray:
     """[texts, labels]: log-probabilities. Where labels do not exclude each other, each has its own sigmoid."""
     model.info.check_gives_probabilities()
-    logits = head_outputs(model, texts)
+    logits = _logits(model, texts)
     apart = model.network.config.problem_type == "multi_label_classification" or len(model.info.labels) == 1
     return log_expit(logits) if apart else log_softmax(logits, axis=1)
 
 
 @torch.no_grad()
-def head_outputs(model: Weights, texts: Sequence[str]) -> np.ndarray:
-    """[texts, labels]: a classifier's logits, or a regression head's ratings."""
+def _logits(model: Weights, texts: Sequence[str]) -> np.ndarray:
     network, info = model.network, model.info
     if not info.labels:
         raise DataError("This checkpoint lacks the weights of its classifier, so its labels would be random.")
