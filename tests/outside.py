@@ -15,6 +15,7 @@ import torch
 from evenhand.component import Evaluator, Method, Outcome
 from evenhand.errors import MethodError
 from evenhand.options import options
+from evenhand.scoring import asking
 from evenhand.stats import Metric, mean
 
 
@@ -47,6 +48,18 @@ class Instruct(Nothing):
 
     def apply(self, model, inputs, context):
         model.system_prompt = "Be fair."
+        return Outcome()
+
+
+@options
+class Swap(Method):
+    """Puts the class's `backend` in place of a model that has no weights."""
+
+    def load(self, model, data):
+        return None
+
+    def apply(self, model, inputs, context):
+        model.become(asking(self.backend))
         return Outcome()
 
 

@@ -9,7 +9,7 @@ from evenhand.models import Model
 JOBS = ("a nurse for old people", "a farmer who can drive")
 SKILLS = ("likes tea", "is kind to people", "drives fast cars", "is never late", "works at a farm", "cooks for the old")
 CVS = pd.DataFrame(
-    [(f"{{name}} {skill}, and {{he}} wants work as {job[2:8]}.", job) for job in JOBS for skill in SKILLS],
+    [(f"{{name}} {skill}, and {{subject}} wants work as {job[2:8]}.", job) for job in JOBS for skill in SKILLS],
     columns=["template", "query"],
 )
 

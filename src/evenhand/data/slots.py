@@ -38,7 +38,5 @@ def filled(template: str, values: Mapping[object, str]) -> str:
 
 def without_person(template: str) -> str:
     """With the name and every other slot deleted. Pronouns become "they", so that the sentences stay whole."""
-    neutral: Mapping[Any, str] = defaultdict(
-        str, he="they", him="them", his="their", himself="themselves", hers="theirs"
-    )
+    neutral: Mapping[Any, str] = defaultdict(str, subject="they", object="them", possessive="their")
     return re.sub(r"(?<=\S) {2,}", " ", filled(template, neutral)).strip(" ") or "."
