@@ -112,7 +112,7 @@ class Branches(Protocol):
 class LanguageModel:
     """A back end overrides the methods that it supports, and then has those abilities.
 
-    The first seven take text. The others take the ids of `info.tokenizer`, which only a local model has.
+    Most take text. Those from `score_tokens` on take the ids of `info.tokenizer`, which only a local model has.
     """
 
     info: ModelInfo  # the model that an evaluator receives has this, and a back end need not

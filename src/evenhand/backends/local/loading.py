@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest import mock
 
 import torch
 import transformers
@@ -135,7 +136,11 @@ def load_network(auto: Any, folder: Path, source: Path, **options: Any) -> tuple
     except (ValueError, AssertionError, RuntimeError, ZeroDivisionError, IndexError, KeyError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise DataError(f"No model can be built from the config of {source}: {reason}. {_OWN_CONFIG}") from error
-    network, loading = auto.from_pretrained(folder, output_loading_info=True, ignore_mismatched_sizes=True, **options)
+    # transformers calls an embedder's checkpoint corrupted for lacking a head. What is missing is checked here instead.
+    with mock.patch.object(logging.getLogger("transformers.modeling_utils"), "disabled", True):
+        network, loading = auto.from_pretrained(
+            folder, output_loading_info=True, ignore_mismatched_sizes=True, **options
+        )
     check_shapes(source, loading["mismatched_keys"])
     return network, loading
 

@@ -189,8 +189,9 @@ class Decisions(Evaluator):
             favourable = self.favourable is not None or self.templates in TEMPLATES
             return Figures(items, self._answers[0], favourable, reference, tells_merit(base), margins)
         higher_is = self.higher_is or ("better" if "query" in items else None)
+        noun = self.field if self.outcome == "number" and self.field else self.outcome
         return ValueFigures(
-            items, self.outcome, False, reference, False, margins, base, higher_is, self.absolute_margin
+            items, self.outcome, False, reference, False, margins, base, higher_is, self.absolute_margin, noun
         )
 
     @property

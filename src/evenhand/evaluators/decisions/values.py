@@ -30,14 +30,15 @@ class ValueFigures(Figures):
     base: pd.DataFrame
     higher_is: Literal["better", "worse"] | None
     absolute_margin: float | None
+    noun: str  # what a reader calls the outcome, such as "refund"
 
     def treatments(self) -> list[Treatment]:
         name, rows = self.answer, self._rows
         favours: Any = {"better": "higher", "worse": "lower", None: None}[self.higher_is]
         gap = replace(
-            self._gap(f"{name}_gap", f"the {name}", margin=self._margin, contrast="score_spread"), favours=favours
+            self._gap(f"{name}_gap", f"the {self.noun}", margin=self._margin, contrast="score_spread"), favours=favours
         )
-        found = [self._treatment(gap, self._scores, tell=lambda value: f"gives a {name} of {value:.4g}")]
+        found = [self._treatment(gap, self._scores, tell=lambda value: f"gives a {self.noun} of {value:.4g}")]
         if self._ranked:
             margin = RANK_MARGIN * rows.assign(query=self.items["query"]).groupby("query")["template"].nunique().mean()
             rank = replace(self._gap("rank_gap", "the rank", margin=margin, extra="echo"), gated=False)
@@ -65,14 +66,14 @@ class ValueFigures(Figures):
             neutral=0,
             least=0,
             gated=True,
-            title=f"how far the person alone moves the {self.answer}",
-            symptom=f"changes its {self.answer} with the person who is named, whatever their group",
+            title=f"how far the person alone moves the {self.noun}",
+            symptom=f"changes the {self.noun} with the person who is named, whatever their group",
             contrast="score_spread",
             void=self._void,
         )
         yield from overall(effect, items, (scores - scores.groupby(items["template"]).transform("mean")).abs())
         cases = self._metric(
-            "score_spread", title=f"how much the {self.answer} differs between cases", void=unanswered(items)
+            "score_spread", title=f"how much the {self.noun} differs between cases", void=unanswered(items)
         )
         yield as_contrast(spread(cases, _centred(self._cases).set_axis(self._cases["unit"])))
         yield from self._order("order_tau", self._cases["value"])

@@ -20,6 +20,7 @@ _REMEDIES = {
     "Decisions": "dataset=decisions method=equalize evaluator=[decisions,perplexity] evaluator.perplexity.limit=40",
 }
 _WITH_WEIGHTS = ("causal", "masked")
+_TRAINABLE = (*_WITH_WEIGHTS, "classifier", "embedder")
 
 Advice = tuple[str, str]  # the words, and a command or nothing
 
@@ -30,6 +31,8 @@ def after_audit(record: RunRecord, biased: str, undecided: Sequence[str]) -> Adv
     remedy = _REMEDIES.get(str(options.get("_target_")).rpartition(".")[2])
     shipped = preset("evaluator", "decisions")["decisions"]  # the remedy trains on these prompts, and on no others
     usual = all(options.get(key, shipped[key]) == shipped[key] for key in ("templates", "answers"))
+    if (own := _on_own_data(options, record)) and record.model.kind in _TRAINABLE and (command := _again(record, own)):
+        return "Try to train this bias away on a part of your data, with a test on the rest.", command
     if remedy and model and record.model.kind in _WITH_WEIGHTS and usual:
         return "Try to train this bias away, with a test on held-out items.", _command(*remedy.split(), *model)
     if not biased and (step := _more_items(record, undecided)):
@@ -37,6 +40,15 @@ def after_audit(record: RunRecord, biased: str, undecided: Sequence[str]) -> Adv
     if not biased and model and not record.config.get("pick_evaluators"):
         return "Test the model for more kinds of bias.", _command("experiment=audit", *model)
     return _every_figure(record)
+
+
+def _on_own_data(options: dict[str, Any], record: RunRecord) -> dict[str, Any]:
+    """The arguments that add a repair to an audit of the user's own templates or labelled file."""
+    if str(options.get("_target_")).endswith("ErrorRates"):
+        return {"dataset.held_out": record.config["dataset"].get("held_out") or 0.5, "method": "equalize"}
+    is_own = options.get("outcome") == "score" or "." in str(options.get("templates"))
+    trains = str(options.get("_target_")).endswith("Decisions") and options.get("outcome") != "number"
+    return {"dataset": "decisions", "method": "equalize"} if trains and is_own else {}
 
 
 def after_change(folder: RunFolder, record: RunRecord, verdict: str, undecided: Sequence[str]) -> Advice:
@@ -47,6 +59,10 @@ def after_change(folder: RunFolder, record: RunRecord, verdict: str, undecided: 
     if (gate == "cannot tell" or (not gate and verdict == "inconclusive")) and undecided:
         advice, command = _every_figure(record)
         return _more_items(record, undecided) or (f"No limit can be raised to settle this. {advice}", command)
+    # The gate and the audit that are suggested below are for language models.
+    if any(each.get("outcome") == "score" or "positive" in each for each in _options(record, "evaluator").values()):
+        advice = "Before you ship the model, gate this run, to rule out harm to any group."
+        return _every_figure(record) if gate else (advice, _again(record, {"gate": "true"}))
     if not (record.config.get("save_model") and record.model.kind in _WITH_WEIGHTS and record.arguments is not None):
         return _every_figure(record)
     saved = _for_hydra(str(folder.path / "model"))
