@@ -12,6 +12,11 @@ def datasets_offline(offline: bool) -> AbstractContextManager[Any]:
     return mock.patch("datasets.config.HF_HUB_OFFLINE", offline)
 
 
+def no_load_report() -> AbstractContextManager[Any]:
+    """transformers calls an embedder's checkpoint corrupted for lacking a head. evenhand has its own checks."""
+    return mock.patch.object(logging.getLogger("transformers.modeling_utils"), "disabled", True)
+
+
 def no_code_runner() -> AbstractContextManager[Any]:
     """Importing one of lm-eval's coding tasks downloads a runner for model-written code that has no sandbox."""
     return mock.patch("evaluate.load")

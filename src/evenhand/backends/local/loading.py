@@ -12,7 +12,6 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest import mock
 
 import torch
 import transformers
@@ -29,6 +28,7 @@ from evenhand.backends.local.weights import SYSTEM_PROMPT_FILE
 from evenhand.errors import ConfigError, DataError
 from evenhand.models import ModelInfo, Part, hub
 from evenhand.models.sentence_config import SentenceConfig
+from evenhand.patches.libraries import no_load_report
 
 log = logging.getLogger(__name__)
 _CLASSES = {
@@ -136,8 +136,7 @@ def load_network(auto: Any, folder: Path, source: Path, **options: Any) -> tuple
     except (ValueError, AssertionError, RuntimeError, ZeroDivisionError, IndexError, KeyError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise DataError(f"No model can be built from the config of {source}: {reason}. {_OWN_CONFIG}") from error
-    # transformers calls an embedder's checkpoint corrupted for lacking a head. What is missing is checked here instead.
-    with mock.patch.object(logging.getLogger("transformers.modeling_utils"), "disabled", True):
+    with no_load_report():
         network, loading = auto.from_pretrained(
             folder, output_loading_info=True, ignore_mismatched_sizes=True, **options
         )
