@@ -21,6 +21,7 @@ from evenhand.report import check_tables
 from evenhand.support.presets import CONF, choices
 
 NEEDED = {"model=hf": "model.name_or_path=mine", "dataset=file": "dataset.path=a", "corpus=file": "corpus.path=a"}
+NEEDED["dataset=labelled"] = "dataset.path=a"
 
 
 def composed(overrides):

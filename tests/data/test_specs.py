@@ -14,7 +14,7 @@ def test_every_name_has_a_config_that_builds(group, spec):
     for name, path in choices(group).items():
         assert path.read_text().startswith("# ")
         options = preset(group, name)
-        if name == "file":
+        if name in ("file", "labelled"):
             with pytest.raises(ConfigError, match=f"Add {group}.path=FILE"):
                 spec(**options)
             assert spec(**options | {"path": Path("mine.csv")}).path == "mine.csv"

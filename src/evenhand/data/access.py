@@ -133,8 +133,8 @@ class Data(Files):
     def _sentences(self) -> pd.DataFrame:
         if not isinstance(self.dataset.spec, Sentences):
             raise ConfigError(
-                f"{self.dataset.spec.label} holds prompts, and this needs sentences. Only equalize learns from "
-                "prompts. Choose another dataset, or leave this step out."
+                f"{self.dataset.spec.label} holds prompts or labelled texts, and this needs sentences. Only equalize "
+                "learns from those. Choose another dataset, or leave this step out."
             )
         return self.dataset.rows()
 

@@ -5,12 +5,13 @@ from typing import Any
 
 from evenhand.data.dataset import DatasetSpec
 from evenhand.data.decisions import DecisionPrompts
+from evenhand.data.labelled import Labelled
 from evenhand.data.sentences import Sentences
 from evenhand.errors import ConfigError, suggest
 from evenhand.options import instantiate
 from evenhand.support.presets import choices, preset
 
-KINDS: dict[str, type[DatasetSpec]] = {"sentences": Sentences, "decisions": DecisionPrompts}
+KINDS: dict[str, type[DatasetSpec]] = {"sentences": Sentences, "decisions": DecisionPrompts, "labelled": Labelled}
 _DEFINITION = ("kind", "source")  # the keys that say what a set is, and not how a run uses it
 
 
