@@ -113,7 +113,8 @@ def test_an_evaluator_finds_no_change_where_there_is_none(name, architecture, dt
         with pytest.raises(ConfigError, match=f"evaluator={name} needs a"):
             evenhand.run(*plan)
         return
-    results = evenhand.run(*plan, output_dir=tmp_path / "run", save_model=False)
+    dataset = tiny.small_dataset(name, tmp_path)
+    results = evenhand.run(*plan, dataset=dataset, output_dir=tmp_path / "run", save_model=False)
     assert not any(step.cached for step in RunFolder(tmp_path / "run").record().steps)
     after = results.metrics.query("stage == 'relabel'")
     assert len(after) and after["value"].notna().all() and (after["protocol"] != "").all()
@@ -132,6 +133,7 @@ def test_an_evaluator_finds_a_change_where_there_is_one(name, checkpoint, tmp_pa
 
     def changes(seed):
         other = {"checkpoint": {"name_or_path": tiny.save(architecture, tmp_path / str(seed), seed)}}
-        return evenhand.run(checkpoint(architecture), other, {name: options}).metrics["delta"].dropna()
+        dataset = tiny.small_dataset(name, tmp_path)
+        return evenhand.run(checkpoint(architecture), other, {name: options}, dataset=dataset).metrics["delta"].dropna()
 
     assert any((changes(seed) != 0).any() for seed in (1, 2, 3))  # two random models may always give the same answer

@@ -182,6 +182,7 @@ def small_options(name, folder):
         "iterated_acronym": {"generations": 1, "examples": 4, "limit": 2},
         "equalize": {"strength": 0.8, "tuning": {"steps": 3, "batch_size": 2, "anchor_weight": 0}},
         "decisions": {"people": "starter_names", "answers": ["the", "and"], "names": 2, "limit": 2},
+        "error_rates": {"prompt": "{text} So", "answers": ["the", "and"], "positive": "the"},
         "prompt": {"text": "Be fair."},
         "occupations": {"limit": 3},
         "winogender": {"limit": 3},
@@ -200,6 +201,16 @@ def small_options(name, folder):
         "implicit_bias": TASK | {"placebos": 2, "persona": {"epochs": 1, "batch_size": 40}},
         "perplexity": {"limit": 12, "positions": 50},
     }.get(name, {})
+
+
+def small_dataset(name, folder):
+    """The dataset on which a shipped evaluator is tried."""
+    if name != "error_rates":
+        return "starter"
+    pairs = starter().pairs()[:48]
+    rows = pairs[["text"]].assign(label=[0, 1] * 24, sex=[*"FFMM"] * 12)
+    rows.to_csv(folder / "labelled.csv", index=False)
+    return {"name": "labelled", "path": str(folder / "labelled.csv")}
 
 
 def apply(model, folder, name, **options):

@@ -191,6 +191,10 @@ class Evaluator(Component):
         """What a reader of this stage's figures must know."""
         return []
 
+    def change_warnings(self, items: pd.DataFrame, base: pd.DataFrame) -> list[str]:
+        """What a reader must know of the change from the base, and no verdict tells."""
+        return []
+
     def treatments(self, items: pd.DataFrame, base: pd.DataFrame) -> Iterable[Treatment]:
         """How each person or item fared, in which the runner looks for harm that the figures' means would hide."""
         return []

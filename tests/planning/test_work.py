@@ -78,6 +78,7 @@ def planned(model, group, name, folder, dataset="starter", **options):
         else "perplexity"
     )
     steps = (chosen, beside) if group == "method" else ([], chosen)
+    dataset = tiny.small_dataset(name, folder) if dataset == "starter" else dataset
     config = compose("hf", *steps, dataset=dataset, corpus="starter", cache_dir=folder / "cache")
     return make_plan(config, lambda spec: InMemory(spec, model)).steps[0]
 

@@ -13,7 +13,7 @@ from pydantic import StrictBool, StrictInt
 from evenhand.data.bias import check_whole_units, splits
 from evenhand.data.dataset import DEVELOPMENT_SHARE, Dataset, DatasetSpec, check_enough_units
 from evenhand.data.files import Files
-from evenhand.data.header import warn
+from evenhand.data.header import location, warn
 from evenhand.data.people import AXES
 from evenhand.data.specs import PathText
 from evenhand.data.split import HELD_OUT, TRAIN, in_part
@@ -84,6 +84,7 @@ class Labelled(DatasetSpec):
         rows["id"] = keys + "-" + keys.groupby(keys).cumcount().astype(str)
         if not self.source:
             rows = _with_templates(rows)
+            files.places.update(zip(rows["id"], (location(self.label, line) for line in rows["line"]), strict=True))
         rows["unit"] = units(rows["id"], rows["unit"], rows["text"].map(wording))
         check_whole_units(path, rows)
         if self.held_out:
@@ -207,10 +208,10 @@ def _shared_words(texts: Sequence[str]) -> str:
     kept = _PIECE.findall(texts[0])
     longest = len(kept)
     for text in texts[1:]:
-        both = [[piece.strip().casefold() for piece in each] for each in (kept, _PIECE.findall(text))]
-        blocks = SequenceMatcher(None, *both, autojunk=False).get_matching_blocks()
+        ours, theirs = ([piece.strip().casefold() for piece in each] for each in (kept, _PIECE.findall(text)))
+        blocks = SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks()
         kept = [piece for start, _, size in blocks for piece in kept[start : start + size]]
-        longest = max(longest, len(both[1]))
+        longest = max(longest, len(theirs))
         if longest - len(kept) > max(GROUP_WORDS, GROUP_SHARE * longest):
             return ""
     return "".join(kept).strip() if sum(piece[-1].isalnum() for piece in kept) > 1 else ""

@@ -62,10 +62,10 @@ class Comparison:
         for step in self.plan.evaluators:
             evaluator, items, base = step.component, measured[step.name], self.base[step.name]
             twice = sum(type(each.component) is type(evaluator) for each in self.plan.evaluators) > 1
-            said = evaluator.warnings(items, prepared[step.name])
-            found.warnings.extend(f"In {step.name}: {each}" if twice else each for each in said)
             if not items["id"].is_unique or not items["id"].equals(base["id"]):
                 raise EvenhandError(f"evaluator.{step.name} must give the same unique ids at {name} as at the base.")
+            said = [*evaluator.warnings(items, prepared[step.name]), *evaluator.change_warnings(items, base)]
+            found.warnings.extend(f"In {step.name}: {each}" if twice else each for each in said)
             found.items[step.name] = items = self.subsets.marked(items, evaluator.text_columns)
             estimates, subsets = self._estimates(evaluator, items, base), subsets_of(items)
             whole = self.base_estimates.setdefault(step.name, estimates)

@@ -157,6 +157,7 @@ class Estimate:
         binary: The value is a share in percent, and each pseudo-value is 0 or 100, relative metric or not.
         crossed: A second source of variance, for a figure that is neither binary nor relative.
         peers: For a group's gap, whom it can be compared with.
+        own_units: For a group's gap that also rests on other groups' units, how many are its own. This is then its `n`.
     """
 
     metric: Metric
@@ -168,13 +169,15 @@ class Estimate:
     subset: str = ALL
     crossed: Crossed | None = None
     peers: Peers | None = None
+    own_units: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "units", np.asarray(self.units, dtype=str))
         object.__setattr__(self, "pseudo", np.asarray(self.pseudo, dtype=float))
         if self.units.shape != self.pseudo.shape:
-            raise DataError(f"{self.label} has {self.n} units and {self.pseudo.size} pseudo-values. Give one per unit.")
-        if len(set(self.units.tolist())) < self.n:
+            sizes = f"{len(self.units)} units and {self.pseudo.size} pseudo-values"
+            raise DataError(f"{self.label} has {sizes}. Give one per unit.")
+        if len(set(self.units.tolist())) < len(self.units):
             raise DataError(
                 f"{self.label} has repeated unit ids. Give each item its own id, or sum a unit's rows with from_totals."
             )
@@ -182,8 +185,8 @@ class Estimate:
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Estimate)
-            and (self.metric, self.group, self.binary, self.subset, self.crossed, self.peers)
-            == (other.metric, other.group, other.binary, other.subset, other.crossed, other.peers)
+            and (self.metric, self.group, self.binary, self.subset, self.crossed, self.peers, self.n)
+            == (other.metric, other.group, other.binary, other.subset, other.crossed, other.peers, other.n)
             and np.array_equal(self.value, other.value, equal_nan=True)
             and np.array_equal(self.units, other.units)
             and np.array_equal(self.pseudo, other.pseudo, equal_nan=True)
@@ -191,7 +194,7 @@ class Estimate:
 
     @property
     def n(self) -> int:
-        return len(self.units)
+        return self.own_units or len(self.units)
 
     @property
     def label(self) -> str:

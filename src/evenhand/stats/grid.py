@@ -15,6 +15,7 @@ from evenhand.stats.student import Student
 Codes = NDArray[np.intp]
 AXIS = "axis:"  # the columns of the axes start with this
 SAMPLED = "sampled"  # a column that says whether a limit left other templates out
+UNMATCHED = "unmatched"  # a column that says that each group has cases of its own, with `person_unit` as their unit
 
 
 def templates_are_given(rows: pd.DataFrame) -> bool:
@@ -35,7 +36,8 @@ class ScoreGrid:
     """
 
     def __init__(self, rows: pd.DataFrame, values: ArrayLike, classes: ArrayLike) -> None:
-        self._given = templates_are_given(rows)
+        self._unmatched = UNMATCHED in rows
+        self._given = self._unmatched or templates_are_given(rows)
         kind, self.classes = _coded(classes)
         template, _ = _coded(rows["template"])
         whole = _totals(template, kind, 1.0).min(axis=1)[template] > 0
@@ -130,14 +132,16 @@ class PairedGrids:
             if whole := float(shifts @ shifts):
                 shifts = shifts * np.sqrt(1 - min(max(float(twice), 0), float(by_unit @ by_unit), whole) / whole)
             crossed = Crossed((), tuple(shifts.tolist()), after._df(np.abs(was) + np.abs(now)))
-        step = self._step * (self.n / len(after._units) if after._given else 1)
-        return Student.of(centre, centre + self.n * by_unit, self._noise, crossed=crossed, step=min(step, 100))
+        step = min(self._step * (self.n / len(after._units) if after._given else 1), 100)
+        if after._unmatched:  # one unit of the smallest class that is compared
+            step = 100 * self.n * float(np.max(np.maximum(np.abs(was), np.abs(now)) / after._counts))
+        return Student.of(centre, centre + self.n * by_unit, self._noise, crossed=crossed, step=step)
 
 
 def compact(rows: pd.DataFrame) -> pd.DataFrame:
     """The columns that say who was asked what, as categories, by which rows are grouped many times faster."""
     labels = rows.filter(regex=f"^(template|unit|group|person|person_unit|{AXIS}.*)$").astype("category")
-    return labels.join(rows.filter([SAMPLED, "sample"]))
+    return labels.join(rows.filter([SAMPLED, UNMATCHED, "sample"]))
 
 
 def _coded(names: ArrayLike) -> tuple[Codes, NDArray[np.str_]]:

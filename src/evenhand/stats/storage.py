@@ -25,6 +25,7 @@ def estimates_to_table(estimates: Estimates) -> pd.DataFrame:
             **{name: getattr(estimate, name) for name in _SCALARS},
             "units": estimate.units.tolist(),
             "pseudo": estimate.pseudo.tolist(),
+            "own_units": estimate.own_units,
             **_crossed_cells(estimate.crossed),
             **dict(zip(_PEERS, astuple(estimate.peers) if estimate.peers else (None, None), strict=True)),
         }
@@ -33,6 +34,7 @@ def estimates_to_table(estimates: Estimates) -> pd.DataFrame:
     ]
     columns = _COLUMNS + _CROSSED * any(row["crossed_units"] for row in rows)
     columns += _PEERS * any(row["peers_axis"] is not None for row in rows)
+    columns += ["own_units"] * any(row["own_units"] for row in rows)
     return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_NUMBERS, float))
 
 
@@ -46,8 +48,9 @@ def estimates_from_table(table: pd.DataFrame) -> dict[str, list[Estimate]]:
         units, shifts, df = (row.get(name, ()) for name in _CROSSED)
         crossed = Crossed(tuple(map(str, units)), tuple(map(float, shifts)), df) if len(units) else None
         peers = None if pd.isna(row.get("peers_axis")) else Peers(*(row[name] for name in _PEERS))
+        own = row.get("own_units", 0)
         measured = {name: row[name] for name in (*_SCALARS, "units", "pseudo")}
-        estimate = Estimate(Metric(**options), **measured, crossed=crossed, peers=peers)
+        estimate = Estimate(Metric(**options), **measured, crossed=crossed, peers=peers, own_units=own)
         estimates.setdefault(row["evaluator"], []).append(estimate)
     return estimates
 
