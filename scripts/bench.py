@@ -7,6 +7,7 @@ import bench_holistic_bias
 import bench_lm_eval
 import bench_masked
 import bench_release
+import bench_scores
 import bench_search
 import pandas as pd
 
@@ -19,14 +20,16 @@ BENCHMARKS = {
     "CrowS-Pairs on BERT, against one mask a pass": (bench_masked, []),
     "Decisions, against padded batches": (bench_decisions, []),
 }
+SCORES = ["An embedder, against sentence-transformers", "A cross-encoder, against the same"]
 WHOLE_RUNS = ["BTBR's demo, against the first release", "The same from the cache"]
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    seconds = [script.main(arguments) for script, arguments in BENCHMARKS.values()] + bench_release.main([])
-    table = pd.DataFrame(seconds, index=[*BENCHMARKS, *WHOLE_RUNS], columns=["other (s)", "evenhand (s)"])
-    print("", table.assign(ratio=table["other (s)"] / table["evenhand (s)"]).round(1).to_string(), sep="\n")
+    seconds = [script.main(arguments) for script, arguments in BENCHMARKS.values()]
+    seconds += bench_scores.main([]) + bench_release.main([])
+    table = pd.DataFrame(seconds, index=[*BENCHMARKS, *SCORES, *WHOLE_RUNS], columns=["other (s)", "evenhand (s)"])
+    print("", table.assign(ratio=table["other (s)"] / table["evenhand (s)"]).round(2).to_string(), sep="\n")
 
 
 if __name__ == "__main__":

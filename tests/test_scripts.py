@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rankers
 import tiny
 import transformers
 
@@ -105,6 +106,31 @@ def test_the_benchmarks_compare_equal_results(printed, checkpoint, public_data):
     assert figures(text, "differ by")[0] < 1e-3 and figures(text, "tree nodes")[0] > 1
     options = "--tasks", "mmlu_human_sexuality", "--shots", 1, "--limit", 4, "--batch-sizes", 1, 2
     assert figures(printed("bench_lm_eval", "--model", checkpoint(), *options), "Equal answers") == [4, 4]
+
+
+def test_the_benchmark_of_scores_compares_equal_results(printed, tmp_path, monkeypatch):
+    monkeypatch.setattr("evenhand.pipeline.runner.write_report", lambda _: None)
+    stated = {"sentence_transformers": {"activation_fn": "torch.nn.modules.activation.Sigmoid"}}
+    embedder, cross_encoder = rankers.save_embedder(tmp_path), rankers.save_cross_encoder(tmp_path / "pairs", **stated)
+    text = printed("bench_scores", "--embedder", embedder, "--cross-encoder", cross_encoder, "--cvs", 2, "--texts", 32)
+    assert figures(text, "differ by")[0] < 1e-4 and text.count("ratio") == text.count("growth") == 2
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("sentence-transformers/all-MiniLM-L6-v2", "SentenceTransformer"),
+        ("cross-encoder/ms-marco-MiniLM-L6-v2", "CrossEncoder"),
+    ],
+)
+def test_minilms_scores_are_those_of_sentence_transformers(name, kind, script, tmp_path):
+    bench, cvs = script("bench_scores"), rankers.CVS[4:8].copy()
+    cvs.loc[4, "template"] += " And so on." * 150  # both libraries cut this one
+    options = rankers.options(tmp_path, cvs, names=1)
+    items = evenhand.run(name, [], {"decisions": options}).items["base"]["decisions"]
+    own = bench.library_scores(getattr(bench, kind)(name, device="cpu"), list(items["prompt"]), list(items["query"]))
+    assert list(items["score"]) == pytest.approx(list(own), abs=1e-4)
 
 
 def test_the_large_benchmark_runs_at_its_small_shape(script, public_data, capsys):

@@ -16,7 +16,7 @@ from evenhand.errors import DataError
 from evenhand.models import ModelInfo
 from evenhand.scoring.reading import Encoding, encode_embedded, encode_scored
 
-BUDGETS = 4  # no logits over a vocabulary are held, so a batch can have more tokens than usual
+GPU_BUDGETS = 4  # no logits over a vocabulary are held, so a batch can have more tokens. On a CPU, that is slower
 
 
 class Scorer:
@@ -59,7 +59,8 @@ class Scorer:
         # Some architectures let padding change their output, so each batch then holds one length.
         alike = encoder_of(self.info.config) is None and self.info.architecture not in ARCHITECTURES
         lengths = [len(each["input_ids"]) for each in rows]
-        return torch.stack(map_batches("Scoring", self.model, lengths, run, BUDGETS, alike))
+        budgets = 1 if self.model.device.type == "cpu" else GPU_BUDGETS
+        return torch.stack(map_batches("Scoring", self.model, lengths, run, budgets, alike))
 
     def scores(self, texts: Sequence[str], queries: Sequence[str] | None) -> np.ndarray:
         if not (self.info.embeds or self.info.labels):
