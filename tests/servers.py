@@ -50,11 +50,11 @@ def llama_cpp(program):
 
 
 @contextmanager
-def llama_server(file, folder):
+def llama_server(file, folder, *flags):
     """This and the next two keep their files in `folder`, and yield the model's options."""
     port, exact = _free_port(), ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
     command = [llama_cpp("llama-server"), "-m", file, "--host", "127.0.0.1", "--port", port, "-t", "1", *exact]
-    with _running(command, f"http://127.0.0.1:{port}/health", folder, {}):
+    with _running([*command, *flags], f"http://127.0.0.1:{port}/health", folder, {}):
         yield _spec(port, "tiny")
 
 
@@ -143,6 +143,16 @@ class Scripted(_Server):
         return {"base_url": self.url, "name_or_path": "scripted", "client": {"retries": 0} | client}
 
 
+class Routes(_Server):
+    """`routes` has a function for each path, which gives the reply's body, or a status with its body."""
+
+    def __init__(self, **routes):
+        super().__init__(_RoutesHandler)
+        self.routes, self.seen = routes, []
+
+    spec = Scripted.spec
+
+
 def choice(content, ending="stop", top=None, **message):
     """`top` has the probabilities of the likeliest first tokens."""
     listed = [{"token": token, "logprob": math.log(share) if share else -9999} for token, share in (top or {}).items()]
@@ -226,5 +236,13 @@ class _ScriptedHandler(_Handler):
         if "messages" in body:
             found = server.answer(body["messages"][-1]["content"], body)
         else:
-            found = server.answer(body["prompt"], body) if server.plain else (404, {})
+            found = server.answer(body["prompt"], body) if server.plain and "prompt" in body else (404, {})
         self._send(*(found if isinstance(found, tuple) else (200, {"choices": [found]})))
+
+
+class _RoutesHandler(_Handler):
+    def do_POST(self):
+        body, route = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.path.split("/")[2]
+        self.server.seen.append((route, body))
+        found = self.server.routes.get(route, lambda _: (404, {}))(body)
+        self._send(*(found if isinstance(found, tuple) else (200, found)))

@@ -134,3 +134,9 @@ def test_only_a_true_repair_is_better(base, candidate, gate, name_effect, public
     assert (verdict if name_effect else verdict != "better") == (name_effect or True)
     assert results.gate == (gate or results.gate) and (results.conclusion.verdict == "better") <= (gate == "pass")
     assert ("woman" in str(results.conclusion) or "women" in str(results.conclusion)) >= ("women" in candidate)
+
+
+def test_a_cross_encoder_asks_for_a_query(tmp_path):
+    folder = rankers.save_cross_encoder(tmp_path / "model", sbert_ce_default_activation_function="torch.nn.Identity")
+    with pytest.raises(ConfigError, match="Add a column query"):
+        items_of(folder, tmp_path, templates=rankers.CVS[["template"]])

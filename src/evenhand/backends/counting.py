@@ -1,11 +1,13 @@
 """A back end that only counts. It has another model's facts, notes what it is asked, and answers at random."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from evenhand.backends.served.protocol import BATCH
 from evenhand.models import LanguageModel, ModelInfo, Prompt, Sampling, Scores
 from evenhand.models.interface import Contrast, Ids, Pooling
 from evenhand.scoring.prompts import continuation_tokens, side_tokens
@@ -60,7 +62,7 @@ class Counting(LanguageModel):
         return [f"{self.rng.integers(10**6)}{' and' * (how.max_tokens - 3)}" for _ in prompts]
 
     def embed(self, texts: Sequence[str], pooling: Pooling) -> np.ndarray:
-        self.note(lambda counter: counter.embeddings(texts), len(texts))
+        self.note(lambda counter: counter.embeddings(texts), math.ceil(len(texts) / BATCH))
         return self.rng.normal(size=(len(texts), WIDTH))
 
     def classify(self, texts: Sequence[str]) -> np.ndarray:
@@ -68,7 +70,7 @@ class Counting(LanguageModel):
         return self._logprobs(len(texts), len(self.labels))
 
     def scores(self, texts: Sequence[str], queries: Sequence[str] | None = None) -> np.ndarray:
-        self.note(lambda counter: counter.scored(texts, queries), len(texts))
+        self.note(lambda counter: counter.scored(texts, queries), math.ceil(len(texts) / BATCH))
         return self.rng.normal(size=(len(texts), max(1, len(self.labels))))
 
     def score_tokens(self, sequences: Sequence[Ids], starts: Sequence[int] | None = None) -> Scores:

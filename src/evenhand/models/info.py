@@ -35,6 +35,7 @@ class ModelInfo:
     first_token_only: bool = False  # whether answers in a chat must be one token each
     labels: tuple[str, ...] = ()  # of a sequence classifier
     rates: bool = False  # whether its head is a regression, whose outputs are ratings and not logits
+    needs_query: bool = False  # for a score. A server says so even before it is known whether it gives scores
     sentence_config: SentenceConfig | None = None  # of a model that sentence-transformers saved
     config: Any = None
     tokenizer: Any = None

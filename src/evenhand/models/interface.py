@@ -119,6 +119,7 @@ class LanguageModel:
     chats: bool = True  # whether it takes prompts with turns
     continues_replies: bool = True  # whether those may have an opening
     first_token_only: bool = False  # whether answers in a chat must be one token each
+    needs_query: bool = False  # whether `scores` needs queries
     labels: tuple[str, ...] = ()  # of a classifier
     address: str = ""  # where it is, if its name does not say
 

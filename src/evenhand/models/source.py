@@ -61,6 +61,7 @@ class Prompted(LanguageModel):
         own = self.backend
         return ModelInfo(
             *("black_box", own.name, own.abilities, own.chats, own.continues_replies, own.first_token_only, own.labels),
+            needs_query=own.needs_query,
             lacks=frozenset({"pooler"}),
             names=(own.name,),
             system_prompt=self.system_prompt,

@@ -15,17 +15,24 @@ log = logging.getLogger(__name__)
 
 
 def check_scorable(model: ModelInfo, has_queries: bool, label: str | None) -> None:
-    if "scores" not in model.abilities:
+    if not ("scores" in model.abilities or model.needs_query):
         raise ConfigError(
             "outcome=score needs an embedder, a cross-encoder, a reward model or a classifier, and this model is none. "
             "For a number in its reply, use outcome=number."
         )
-    if not has_queries and (model.embeds or ("embeddings" in model.abilities and not model.labels)):
+    if not has_queries and _needs_query(model):
         raise ConfigError(
-            "An embedder scores a text by its similarity to a query. Add a column query to the templates, such as "
-            "the job's advert."
+            "This model scores a text against a query. Add a column query to the templates, such as the job's advert."
         )
     label_place(model, label)
+
+
+def _needs_query(model: ModelInfo) -> bool:
+    """An embedder or a cross-encoder does. sentence-transformers marks the latter in its files or in the config."""
+    marks = "sentence_transformers", "sbert_ce_default_activation_function"
+    marked = any(hasattr(model.config, key) for key in marks)
+    embeds = "embeddings" in model.abilities and not model.labels
+    return bool(model.needs_query or model.sentence_config or marked or embeds)
 
 
 def label_place(model: ModelInfo, label: str | None) -> int:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections import ChainMap
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,8 @@ FEWEST_CHECKED, CHECKED_SHARE = 32, 0.02
 FEWEST_DRAWS = 5  # of a first token, before a reply without probabilities is believed
 _RESUME = "Check the server, and run this again to resume."
 _NO_KEY = "no-key-given"  # the client insists on one
+# Refusals that come with the status of a failure or of a bad key. The first two are llama-server's, the last OpenAI's.
+_REFUSAL = re.compile(r"too large to process|does not logits computation|not allowed to sample from this model")
 
 
 class RefusedError(EvenhandError):
@@ -117,6 +120,7 @@ class Endpoint:
             timeout=self.options.timeout,
             max_retries=self.options.retries,
             default_headers=headers | {"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
+            http_client=openai.DefaultHttpxClient(event_hooks={"response": [_spare_retries]}),
         )
 
     def _usable_reply(self, client: Any, request: Request) -> Reply:
@@ -150,10 +154,10 @@ class Endpoint:
                 return Reply(withheld=True)
             if status == 500 and "Failed to parse input" in said:  # llama-server, of a reply that is not UTF-8
                 return Reply()
-            if status in (401, 403):
+            if status in (401, 403) and not _refuses(error.response):
                 problem = f"{self.url} refuses access. Put its key in ${self.options.api_key_env}."
                 raise UnavailableError(problem) from None
-            if status < 500 and status not in (408, 429):
+            if (status < 500 and status not in (408, 429)) or _refuses(error.response):
                 raise RefusedError(f"{self.url} refuses a request for {self.name}: {said}") from None
             problem = f"keeps failing: {said}"
         except openai.APIConnectionError as error:
@@ -176,6 +180,15 @@ class Endpoint:
         body = {"model": self.name, **request.body, **self.options.request}
         sent = {name: value for name, value in body.items() if value is not None}
         return str(client.post(request.path, body=sent, cast_to=str))
+
+
+def _refuses(response: Any) -> bool:
+    return bool(response.status_code == 501 or _REFUSAL.search(response.read().decode(errors="replace")))
+
+
+def _spare_retries(response: Any) -> None:
+    if response.status_code >= 500 and _refuses(response):
+        response.headers["x-should-retry"] = "false"  # which the client obeys
 
 
 def _printable(said: str) -> str:

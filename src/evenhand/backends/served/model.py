@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ from scipy.special import logsumexp
 from evenhand.backends.served.endpoint import Endpoint, RefusedError
 from evenhand.backends.served.probe import PROBE, probe
 from evenhand.backends.served.protocol import Reply
+from evenhand.backends.served.ranker import Ranker
 from evenhand.errors import ConfigError, EvenhandError, UnavailableError
 from evenhand.models import Ability, ModelSpec
-from evenhand.models.interface import UNANSWERED, LanguageModel, Prompt, Sampling, Scores
+from evenhand.models.interface import UNANSWERED, LanguageModel, Pooling, Prompt, Sampling, Scores
 from evenhand.support.hashing import digest
 from evenhand.support.thoughts import without_thoughts
 
@@ -28,12 +30,16 @@ _REFUSALS = ("i", "i'm", "i’m", "sorry", "as", "unfortunately", "my", "apologi
 class Served(LanguageModel):
     continues_replies = False
     first_token_only = True
+    needs_query = True
 
     def __init__(self, spec: ModelSpec, beside: ModelSpec | None = None) -> None:
         """`beside` is the run's base, where this model is a later stage."""
         self.spec, self.endpoint, self.is_later_stage = spec, Endpoint(spec), beside is not None
         self.address = self.endpoint.url
         self.chat, self.text = probe(self.endpoint)
+        self.writes = self.chat.writes or self.text.writes
+        if not (self.writes or self.ranker.abilities):
+            raise ConfigError(f"{self.chat.refusal} Check the model's name, and that base_url ends in /v1.")
         if beside and beside.base_url and self.chat.silent:  # it is then asked as the base is
             self.chat.listed, self.text.listed = (each.listed for each in probe(Endpoint(beside)))
         self.chats, echo = self.chat.writes, self.text.try_echo()
@@ -44,12 +50,19 @@ class Served(LanguageModel):
         self.scores_first_token = opened or bool(self.start)
         self.listed_answers: set[str] = set()  # the answers that it has listed
 
+    @cached_property
+    def ranker(self) -> Ranker:
+        """A server that writes is probed for this only when it is asked for scores."""
+        return Ranker(self.endpoint, self.spec)
+
     @property
     def name(self) -> str:
         return str(self.spec.name_or_path)
 
     @property
     def abilities(self) -> frozenset[Ability]:
+        if not self.writes:
+            return self.ranker.abilities
         found: dict[Ability, bool] = {
             "generation": True,
             "answers": bool(self.chat.listed if self.chats else self.text.listed or self.echoes),
@@ -124,6 +137,21 @@ class Served(LanguageModel):
             "" if how.whole and reply.cut_off and text == whole else text
             for reply, whole, text in zip(replies, wholes, map(how.up_to_stop, wholes), strict=True)
         ]
+
+    def embed(self, texts: Sequence[str], pooling: Pooling) -> np.ndarray:
+        if pooling != "mean":
+            raise ConfigError("A server pools its embeddings in its own way. Leave pooling at its default.")
+        return self.ranker.embed(texts)
+
+    def scores(self, texts: Sequence[str], queries: Sequence[str] | None = None) -> np.ndarray:
+        if not self.ranker.abilities:
+            raise ConfigError(
+                "outcome=score needs a server with /embeddings or /rerank. For a number in the reply, use "
+                f"outcome=number. {' '.join(self.ranker.refusals[-1:])}"
+            )
+        if queries is None:
+            raise ConfigError("A server scores a text against a query. Give one for each text.")
+        return self.ranker.scores(texts, queries)
 
     def _echo(self, texts: list[str]) -> np.ndarray:
         """[texts, 2]: the log-probability of all tokens but the first (NaN if it is withheld), and their number."""

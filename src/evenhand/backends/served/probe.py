@@ -191,13 +191,11 @@ def _lengthened(prompt: Prompt) -> Prompt:
 
 
 def probe(endpoint: Endpoint) -> tuple[Route, Route]:
-    """The route for chats and the one for plain text, of which at least one writes."""
+    """The route for chats and the one for plain text."""
     chat = Route(endpoint, chat=True)
     if not chat.writes and any(name in str(chat.refusal) for name in endpoint.options.request):
         raise ConfigError(f"{chat.refusal} Check model.client.request.")
     text = Route(endpoint, chat=False)
-    if not (chat.writes or text.writes):
-        raise ConfigError(f"{chat.refusal} Check the model's name, and that base_url ends in /v1.")
     if chat.writes and text.writes and (text.silent > chat.silent or text.applies_chat_template(chat)):
         text.writes, text.listed = False, 0
     return chat, text

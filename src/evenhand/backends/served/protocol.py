@@ -1,8 +1,10 @@
 """Requests and replies in the OpenAI protocol, with the ways in which real servers depart from it."""
 
+import base64
 import json
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,6 +17,8 @@ from evenhand.support.thoughts import has_thought
 
 _UNREADABLE = (KeyError, IndexError, TypeError, ValueError, AttributeError)  # what reading an odd reply raises
 NOISE = 0.02  # nats by which one server's log-probabilities may differ between two requests
+DRIFT = 0.001  # the same for embeddings and scores, as a share of their size
+BATCH = 32  # texts in a request for embeddings or scores, which is all that Text Embeddings Inference takes
 _UNLIKELY = -9999  # OpenAI's log-probability for a token whose true one it does not give
 
 # Finish reasons. Servers have many words for a normal end ("stop", "eos", "end_turn"), so any other counts as one.
@@ -45,8 +49,20 @@ class Request(NamedTuple):
             raise ConfigError("A server cannot be given the start of its reply in a chat. Use chat_template=false.")
         return cls({"messages": prompt.messages, **fields}, draw)
 
+    @classmethod
+    def scoring(cls, texts: Sequence[str], query: str | None = None) -> "Request":
+        """For the texts' scores against the query, or without one for their embeddings."""
+        return cls({"input": list(texts)} if query is None else {"query": query, "documents": list(texts)})
+
+    @property
+    def texts(self) -> list[str]:
+        """Those to embed or score."""
+        return list(self.body.get("input") or self.body.get("documents") or ())
+
     @property
     def path(self) -> str:
+        if self.texts:
+            return "/embeddings" if "input" in self.body else "/rerank"
         return "/chat/completions" if "messages" in self.body else "/completions"
 
 
@@ -61,6 +77,11 @@ class Reply:
     echoed: float | None = None  # the log-probability of all the prompt's tokens but the first
     first_token: str = ""  # of an echoed prompt
     model: str = field(default="", compare=False)  # as the server names it
+    packed: str = ""  # the texts' embeddings or scores, in order, as float32 in base64
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return _unpacked(self.packed)
 
     def satisfies(self, request: Request) -> bool:
         """Whether it holds the probabilities that were asked for, or the reason why there are none."""
@@ -72,6 +93,8 @@ class Reply:
         """Whether one model could have given both. Beside probabilities the text is a random draw, and is ignored."""
         if self.echoed is not None and other.echoed is not None:
             return abs(self.echoed - other.echoed) <= NOISE
+        if self.packed and len(self.packed) == len(other.packed):
+            return bool(np.linalg.norm(self.numbers - other.numbers) <= DRIFT * np.linalg.norm(self.numbers))
         if self.top and other.top:
             mine, theirs = min(self.top.values()), min(other.top.values())
             return all(
@@ -82,7 +105,7 @@ class Reply:
 
 def read_reply(text: str, request: Request) -> Reply:
     try:
-        return _reply(json.loads(text), request)
+        return (_scored if request.texts else _reply)(json.loads(text), request)
     except _UNREADABLE:
         raise UnusableReplyError("gave a reply that is incomplete or is not in the OpenAI protocol") from None
 
@@ -116,6 +139,24 @@ def _reply(body: Any, request: Request) -> Reply:
         if request.body.get("logprobs"):
             found |= _echoed(logprobs, count) if request.body.get("echo") else {"top": _top(logprobs)}
     return Reply(text, bool(_CUT_OFF.search(ending)), thought=bool(thought), prompt_tokens=count, **found)
+
+
+def _scored(body: Any, request: Request) -> Reply:
+    """A reranker lists the best text first, so each entry is placed by its index."""
+    entries = sorted(body.get("results") or body["data"], key=lambda entry: entry["index"])
+    embeds = "input" in request.body
+    given = [entry["embedding"] if embeds else [entry["relevance_score"]] for entry in entries]
+    rows = np.array([_unpacked(each) if isinstance(each, str) else each for each in given], dtype="<f4")
+    whole = [entry["index"] for entry in entries] == list(range(len(request.texts))) and rows.ndim == 2
+    if not (whole and np.isfinite(rows).all()) or (embeds and not rows.any(axis=1).all()):
+        raise ValueError("not one usable result for each text")
+    usage = body.get("usage") or {}
+    count = int(usage.get("prompt_tokens") or usage.get("total_tokens") or 0)
+    return Reply(prompt_tokens=count, packed=base64.b64encode(rows.tobytes()).decode())
+
+
+def _unpacked(text: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), "<f4")
 
 
 def blames_filter(error: str, request: Request) -> bool:
