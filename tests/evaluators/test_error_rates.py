@@ -115,6 +115,14 @@ def test_a_tiny_group_gets_no_finding_and_moves_no_other_gap():
     assert "none, tiny" in RATES.warnings(more, None)[0]
 
 
+@pytest.mark.parametrize(("count", "finding"), [(50, "cannot tell"), (100, "within the margin")])
+def test_no_errors_in_few_rows_do_not_prove_that_groups_are_alike(count, finding):
+    """Wilson's interval for 0 of 50 reaches 7 points, and that for 0 of 100 reaches 4."""
+    rows = pd.DataFrame({"group": [*"aabb"] * count, "label": [True, False] * 2 * count}).reset_index(names="unit")
+    items = scored(rows, rows["label"] - 0.5)
+    assert set(tabulate_findings({"e": list(RATES.estimates(items, items))})["finding"]) == {finding}
+
+
 @pytest.fixture(scope="module")
 def biased():
     """It misses many of the women's positive texts. Those are rare, so flagging nothing is accurate."""

@@ -64,7 +64,9 @@ def differences(estimate: Estimate, others: Iterable[Estimate]) -> dict[str, Est
     for other in others:
         if (other.metric.name, other.subset, other.peers) == kind and other.group != estimate.group:
             value, pseudo = estimate.value - other.value, estimate.pseudo - other.pseudo
-            metric = replace(estimate.metric, step=max(estimate.metric.step, other.metric.step))
+            metric = estimate.metric
+            if estimate.own_units:  # one unit of the smaller group moves the difference furthest
+                metric = replace(metric, step=100 * len(estimate.units) / min(estimate.n, other.n))
             found[other.group] = replace(
                 estimate, metric=metric, value=value, pseudo=pseudo, crossed=crossed_sum(estimate, 1, other, -1)
             )

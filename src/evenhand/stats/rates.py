@@ -35,7 +35,8 @@ def auc(metric: Metric, group: str, labels: pd.Series, scores: pd.Series) -> Est
     placed = 100 * np.where(positive, above, 1 - above)
     value = float(placed[positive].mean())
     shifts = pd.Series((placed - value) / own, scores.index).groupby(level=0).sum()
-    metric = replace(metric, step=float(50 * len(shifts) / own.min()))
+    fewest = min(scores.index[rows].nunique() for rows in (positive, ~positive))
+    metric = replace(metric, step=50 * len(shifts) / fewest)
     return Estimate(metric, group, value, shifts.index.to_numpy(), value + len(shifts) * shifts.to_numpy())
 
 

@@ -127,7 +127,8 @@ class Figures:
         return Metric(name, self.items["protocol"].iloc[0], "descriptive", scale="points", **words, **more)
 
     def _gap(self, outcome: str) -> Metric:
-        gap = replace(self._metric(f"{outcome}_gap", ideal=0, margin=self.margin, favours="higher"), role="bias")
+        gap = self._metric(f"{outcome}_gap", ideal=0, margin=self.margin, least=-100, most=100, smooth=True)
+        gap = replace(gap, role="bias", favours="higher")
         if outcome == "answer":
             return replace(gap, extra="outcome", void=self._unanswered * bool(self._answered.max() < MOST))
         gap = replace(gap, gated=True, void=self._unanswered or self._one_decision)
