@@ -207,7 +207,8 @@ def test_a_classifier_decides_as_in_transformers(labels, kind, tmp_path):
     assert {each.n for each in stored.estimates("base")["error_rates"] if each.metric.name == "tpr_gap"} == {2}
 
 
-@pytest.mark.parametrize("weighs", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("weighs", [False, True])
 def test_a_served_model_that_will_not_answer_for_one_group_is_found_out(weighs, tmp_path, caplog):
     def answer(prompt, body):
         word = "Sorry" if "Shesecret" in prompt else "Yes" if "ill" in prompt else "No"
