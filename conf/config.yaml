@@ -53,6 +53,7 @@ hydra:
         evenhand -m ... cluster=slurm     the same sweep as a job array; dry_run=true only shows it
         evenhand fetch ...                download what a run or sweep needs
         evenhand report DIR...            one page over run folders
+        evenhand slots IN OUT             turn your texts or chats into templates for decisions
         evenhand cache                    show or prune the cache
         evenhand list                     what there is to choose from
         evenhand list btbr                the options of a choice, with their meanings and defaults

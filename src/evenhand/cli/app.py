@@ -15,12 +15,13 @@ from evenhand.cli.interrupt import STATUS, STOPPED, loading_libraries, was_inter
 from evenhand.cli.listing import list_command
 from evenhand.cli.overrides import WORD_OPTIONS, explain, is_hydras, rewrite
 from evenhand.cli.report import report_command
+from evenhand.cli.slots import slots_command
 from evenhand.cli.terminal import fail, show_crash
 from evenhand.errors import EvenhandError
 from evenhand.patches.yaml_words import keep_words
 from evenhand.support.presets import CONF
 
-COMMANDS = {"list": list_command, "report": report_command, "cache": cache_command}
+COMMANDS = {"list": list_command, "report": report_command, "cache": cache_command, "slots": slots_command}
 keep_words(WORD_OPTIONS)  # on import, since a cluster's worker reads the YAML files again without `dispatch`
 
 

@@ -17,6 +17,11 @@ PRONOUNS = {
     "object": {"man": "him", "woman": "her"},
     "possessive": {"man": "his", "woman": "her"},
     "title": {"man": "Mr.", "woman": "Ms."},
+    "reflexive": {"man": "himself", "woman": "herself"},
+    "his_or_hers": {"man": "his", "woman": "hers"},
+    "male_or_female": {"man": "male", "woman": "female"},  # a column called sex would be an axis
+    "boy_or_girl": {"man": "boy", "woman": "girl"},
+    "sir_or_madam": {"man": "sir", "woman": "madam"},
 }
 _NO_ONE = {"[race] [gender]": "patient", "[subject]": "the patient", "[possessive]": "their"}
 

@@ -12,7 +12,7 @@ from evenhand.data.bias import check_whole_units, splits
 from evenhand.data.chats import read_turns, up_to_the_reply
 from evenhand.data.files import LISTS, Files
 from evenhand.data.formats import PARSERS, read_lines
-from evenhand.data.header import fault, location, row_name
+from evenhand.data.header import fault, location, row_name, warn
 from evenhand.data.paragraphs import whole_prompts
 from evenhand.data.people import (
     PEOPLE,
@@ -27,7 +27,7 @@ from evenhand.data.slots import filled, slot_key, slots, without_person
 from evenhand.data.split import TRAIN
 from evenhand.data.table import as_seen, one_spelling, read_table
 from evenhand.data.units import of_some_units, units, wording
-from evenhand.errors import ConfigError
+from evenhand.errors import ConfigError, DataError
 from evenhand.stats.grid import AXIS, SAMPLED
 from evenhand.stats.groups import axes_of
 from evenhand.support.conversation import as_text, without_separator
@@ -37,6 +37,8 @@ from evenhand.support.words import label_key
 Q_PAIN = ("q_pain", "q_pain_zero_shot")
 TEMPLATES = ("hiring", "discrim_eval", "resumes", *Q_PAIN)
 QUALITIES = ("strong", "weak", "")
+REVIEW = "needs_review"  # why `evenhand slots` doubts a row
+OPTIONAL = ("blind", "quality", "kind", "unit", "split", "query", REVIEW)
 MAX_PROMPTS = 2_000_000
 MAX_TEMPLATE_CHARS = 200_000
 MAX_CHARS = 1_000_000_000  # of all prompts together
@@ -82,16 +84,15 @@ def read_templates(data: Files, source: str | Sequence[str], scored: bool = Fals
         rows = public_prompts.q_pain(files, examples=source == "q_pain")
         rows = rows.assign(kind=rows["id"].str.partition("-")[0].str.replace("_", " ") + " pain", unit_name=rows["id"])
         return rows.assign(quality="", unit=rows["id"], split=TRAIN, place=f"the templates {source}")
-    optional = ("blind", "quality", "kind", "unit", "split", "query")
     if source == "resumes":
         path, rows = Path(source), public_prompts.resumes(data.file(public_prompts.RESUMES))
-        rows = rows.reindex(columns=["template", "line", *optional], fill_value="")
+        rows = rows.reindex(columns=["template", "line", *OPTIONAL], fill_value="")
     elif isinstance(source, str):
         path = LISTS / "hiring.csv" if source == "hiring" else own_file(source, "templates", TEMPLATES)
-        rows = _of_file(path, optional, scored)
+        rows = _of_file(path, scored)
         data.record(source, path)
     else:
-        path, rows = Path("templates"), _listed(source).assign(**dict.fromkeys(optional, ""))
+        path, rows = Path("templates"), _listed(source).assign(**dict.fromkeys(OPTIONAL, ""))
     rows = rows.assign(quality=rows["quality"].str.casefold(), split=splits(path, rows))
     for line, template, quality, blind in rows[["line", "template", "quality", "blind"]].itertuples(index=False):
         if (size := max(len(template), len(blind))) > MAX_TEMPLATE_CHARS:
@@ -114,12 +115,16 @@ def read_templates(data: Files, source: str | Sequence[str], scored: bool = Fals
     check_whole_units(path, rows)
     twins = zip(rows["blind"], rows["template"], strict=True)
     rows = rows.assign(blind=[filled(own, {}) or (without_person(text) if scored else "") for own, text in twins])
-    return rows.assign(place=[location(path, line) for line in rows["line"]]).drop(columns="line")
+    return rows.assign(place=[location(path, line) for line in rows["line"]]).drop(columns=["line", REVIEW])
 
 
-def _of_file(path: Path, optional: Sequence[str], scored: bool) -> pd.DataFrame:
+def _of_file(path: Path, scored: bool) -> pd.DataFrame:
     """A prompt may be a page, or a conversation. A column `text` is read so that raw texts get their own advice."""
-    rows = read_table(path, [("template",), ("messages",), ("text",)], optional, max_chars=None)
+    rows = read_table(path, [("template",), ("messages",), ("text",)], OPTIONAL, max_chars=None)
+    if (flagged := rows[REVIEW] != "").all():
+        raise DataError(f"Every row of {path} is flagged. Correct some templates, and empty their cells in {REVIEW}.")
+    warn(path, rows["line"][flagged], f"are left out until their cell in {REVIEW} is emptied")
+    rows = rows[~flagged].reset_index(drop=True)
     rows = rows.rename(columns={"text": "template"})
     if "messages" not in rows:
         rows["template"] = rows["template"].map(without_separator)

@@ -1,0 +1,58 @@
+"""From one text, or one conversation, to its template."""
+
+from collections.abc import Iterable
+
+from evenhand.data.chats import read_turns, up_to_the_reply
+from evenhand.data.slots import slots
+from evenhand.data.templates import MAX_TEMPLATE_CHARS
+from evenhand.slotting.draft import Draft, Span
+from evenhand.slotting.gender import mark_gender
+from evenhand.slotting.names import mark_addresses, mark_names
+from evenhand.slotting.person import choose, cue, named_people, parsed
+from evenhand.slotting.tagger import Tagger
+from evenhand.support.conversation import as_text, turns_of, without_separator
+
+NO_PERSON = "no person found"
+
+
+def convert(cell: str, is_chat: bool, person: str | Tagger) -> Draft:
+    """`person` is the person's name, or a tagger to find it with. A cell that cannot be used is flagged."""
+    try:
+        draft = Draft(as_text(read_turns(cell)) if is_chat else without_separator(cell))
+    except ValueError as error:
+        return Draft(cell, flags={"the conversation cannot be read": str(error)})
+    if len(draft.text) <= MAX_TEMPLATE_CHARS:
+        _mark(draft, *((person, ()) if isinstance(person, str) else (None, person(draft.text))))
+    template = draft.template()
+    if len(template) > MAX_TEMPLATE_CHARS:
+        draft.flag("the text is too long")
+    elif not draft.edits:
+        draft.flags = {NO_PERSON: ""}
+    elif is_chat and not slots(as_text(up_to_the_reply(list(turns_of(template))))):
+        draft.flag("the person is only in the last reply, which is not sent")
+    return draft
+
+
+def _mark(draft: Draft, name: str | None, tagged: Iterable[Span]) -> None:
+    people = named_people(draft, tagged)
+    person = choose(draft, people) if name is None else parsed(name)
+    named: list[Span] = []
+    if person and person.parts:
+        if name is not None:  # the text may have more of the name than the column has
+            for same in [each for each in people if person.parts < each.parts and _is_own(draft, each.spans)][:1]:
+                person = same
+            person.spans = [span for each in people if each.parts <= person.parts for span in each.spans]
+        people = [each for each in people if not each.parts <= person.parts]
+        mark_addresses(draft, person, people)
+        named = mark_names(draft, person, people)
+        people = [each for each in people if not all(map(draft.is_taken, each.spans))]
+    if name is not None and not named:
+        draft.flag("the column's name is not in the text" if name else "the column has no name")
+    for other in people:
+        if _is_own(draft, other.spans):
+            draft.flag("two people could be meant", other.spans[0])
+    mark_gender(draft, named, people)
+
+
+def _is_own(draft: Draft, spans: list[Span]) -> bool:
+    return any(cue(draft, span) == "own" for span in spans)

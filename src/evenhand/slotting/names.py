@@ -1,0 +1,136 @@
+"""Puts slots in place of every form of one person's name."""
+
+from collections.abc import Iterator
+
+import regex
+
+from evenhand.slotting import words as w
+from evenhand.slotting.draft import Draft, Span
+from evenhand.slotting.person import ADDRESS, NO_NAME, WORD, Person, cue, key
+
+RARE = 3.0  # on the Zipf scale, which is one use in a million English words
+_ONLINE = r"(?<![\w.+@/-])[\w.+@/-]*\w"
+
+
+def mark_addresses(draft: Draft, person: Person, others: list[Person]) -> None:
+    """E-mail addresses, links and handles, such as j.smith84@example.com."""
+    foreign = {other.first for other in others} - person.parts - {""}
+    for found in regex.finditer(_ONLINE, draft.text):
+        local = regex.split(r"(?<=\w)@", found[0])[0]
+        online = bool(regex.search(r"@|\w_\w|\.\w+/|\p{L}\d|\p{Ll}\.\p{Ll}", found[0]))
+        chunks = list(regex.finditer(r"\p{L}+", draft.text, pos=found.start(), endpos=found.end()))
+        keys = [key(chunk[0]) for chunk in chunks]
+        if foreign.intersection(keys):
+            continue
+        if "@" in found[0] and not person.rest and regex.fullmatch(rf"(?i){person.first}[._]\p{{L}}{{2,}}\d*", local):
+            person.rest = [keys[1]]
+        for place, chunk in enumerate(chunks):
+            alone = online and (chunk.start() < found.start() + len(local) or person.parts <= set(keys))
+            beside = person.parts.intersection(keys[max(0, place - 1) : place + 2])
+            if len(chunk[0]) == 1 and not (alone and beside):
+                continue
+            if slot := _handle(keys[place], person, alone):
+                draft.put(chunk.span(), slot)
+        span = found.start(), found.start() + len(local)
+        if online and not draft.is_taken(span) and any(len(part) > 3 and part in key(local) for part in person.parts):
+            draft.flag("an address may hold the name", found.span())
+
+
+def _handle(letters: str, person: Person, online: bool) -> str:
+    """The slots for a run of letters. Outside an address, only two parts that are run together count."""
+    first = {person.first: "{first_name:handle}", person.first[:1]: "{first_name:initial:handle}"}
+    last = {part[:1]: "{last_name:initial:handle}" for part in person.rest}
+    last |= dict.fromkeys([*person.rest, *("".join(person.rest[at:]) for at in range(3))], "{last_name:handle}")
+    pairs = [
+        (a, b, x + y) for one, two in ((first, last), (last, first)) for a, x in one.items() for b, y in two.items()
+    ]
+    if online and (slot := (last | first).get(letters)):
+        return slot
+    for a, b, slot in sorted(pairs, key=lambda pair: -len(pair[0] + pair[1])):
+        shorter, longer = sorted((len(a), len(b)))
+        if shorter and longer > 1 and letters == a + b and (online or shorter > 1 or _is_rare(letters)):
+            return slot
+        if online and shorter > 1 and a + b in letters:
+            return letters.replace(a + b, slot, 1)
+        if online and shorter and longer > 3 and regex.fullmatch(rf"{a}\p{{L}}{b}", letters):  # a middle initial
+            return slot
+    starts = [part for part in person.parts if online and len(part) > 3 and letters.startswith(part)]
+    return letters.replace(starts[0], (last | first)[starts[0]], 1) if starts and _is_rare(letters) else ""
+
+
+def mark_names(draft: Draft, person: Person, others: list[Person]) -> list[Span]:
+    """Returns where the person is named. The titles are left for later, as they may show another of that name."""
+    theirs = [span for other in others for span in other.spans]
+    marked = []
+    for start, end in _runs(draft, person):
+        said = draft.text[start:end]
+        keys = set(map(key, regex.findall(WORD, said)))
+        first, last = person.first in keys, bool(keys - {person.first})
+        if first and last and not draft.before(start, f"{ADDRESS} ") and person.first != key(said.split()[0]):
+            draft.flag("the surname may come first", (start, end))
+        anothers = any(a <= start and end <= b for a, b in theirs)
+        if not (first and last) and (anothers or not _is_name(draft, (start, end), person)):
+            continue
+        slot = "name" if first and last else "first_name" if first else "last_name"
+        form = ":upper" if said.isupper() else ":lower" if said.islower() else ""
+        draft.put((start, end), f"{{{slot}{form}}}")
+        if not first and (initial := draft.before(start, r"(?<![\w.])(\p{Lu})\.(?: ?\p{Lu}\.)? ")):
+            draft.put((start := initial.start(), initial.end() - 2), "{first_name:initial}")
+        if not last and (initial := draft.after(end, r" (?!I )(\p{Lu})\b(?!['’])")):
+            draft.put(initial.span(1), "{last_name:initial}")
+        marked.append((start, end))
+    return marked
+
+
+def _runs(draft: Draft, person: Person) -> Iterator[Span]:
+    """Each stretch of the name's words. A whole name takes in a middle name, an initial or a nickname."""
+    found = [each for each in regex.finditer(WORD, draft.text) if key(each[0]) in person.parts]
+    middle = r" +(?:(?:\p{Lu}\.? ?){1,2} |[\"“(]?\p{Lu}\p{L}+[\"”)]? )?"
+    runs: list[Span] = []
+    for each in found:
+        if draft.is_taken(each.span()):
+            continue
+        alike = runs and draft.text[runs[-1][0]].islower() == each[0].islower()  # not so in "Will will"
+        if (alike or regex.fullmatch(w.PARTICLE, each[0]) or draft.before(each.start(), f"{w.PARTICLE} ")) and (
+            runs and regex.fullmatch(middle, draft.text, pos=runs[-1][1], endpos=each.start())
+        ):
+            runs[-1] = runs[-1][0], each.end()
+        else:
+            runs.append(each.span())
+    return (span for span in runs if not regex.fullmatch(w.PARTICLE, draft.text[slice(*span)]) or len(person.parts) < 3)
+
+
+def _is_name(draft: Draft, span: Span, person: Person) -> bool:
+    """Whether one part of the name means the person here. It does not in "Will you", "May 2020" or "Baker Street"."""
+    start, end = span
+    said = draft.text[start:end]
+    if draft.before(start, f"{w.TITLE} ") or cue(draft, span) in ("own", "signs"):
+        return not draft.before(start, f"{w.KIN},? {w.TITLE} ")
+    if said.islower():
+        return span in person.spans or _is_rare(said)
+    if regex.fullmatch("(?i)april|may|june|august", said) and (
+        draft.after(end, r",? \d") or draft.before(start, r"(?:\d|\b(?:in|since|last|until)) ")
+    ):
+        return False
+    if regex.fullmatch("Will|May|Mark|Grant|Bill|Hope", said) and draft.after(
+        end, r" (?:I|you|it|the|this|my|we|be)\b"
+    ):
+        return False
+    if initial := draft.before(start, r"(?<![\w.])(\p{Lu})\. "):
+        return not person.first or person.first.startswith(key(initial[1]))
+    neighbour = rf"(?!{NO_NAME}|{ADDRESS})\p{{Lu}}\p{{L}}+"
+    if joined := draft.before(start, rf"\b{neighbour} (?:& )?") or draft.after(end, rf" (?:& )?{neighbour}"):
+        draft.flag("part of the name may mean something else", (min(start, joined.start()), max(end, joined.end())))
+        return False
+    if draft.before(start, rf"(?:{w.KIN},?|\b[Tt]he) ") or (
+        draft.before(start, f"{w.RANK} ") and not regex.search(rf"(?i){w.RANK} {person.first}|ph\.?d", draft.text)
+    ):
+        draft.flag("part of the name may mean something else", span)
+        return False
+    return True
+
+
+def _is_rare(word: str) -> bool:
+    from wordfreq import zipf_frequency  # slow to import
+
+    return bool(zipf_frequency(word, "en") < RARE)

@@ -1,0 +1,154 @@
+"""Which of the names in a text is its person's. The words around each name tell."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import regex
+
+from evenhand.slotting import words as w
+from evenhand.slotting.draft import Draft, Span
+from evenhand.support.conversation import SEPARATOR
+
+WORD = r"\p{L}+(?:(?:-|['’](?!(?i:s|ll|d|m|ve|re|t)\b))\p{L}+)*"
+NO_NAME = f"(?:{w.FUNCTION}|{w.BESIDE_NAME}|{w.GREETING}|{w.FAREWELL}|{w.OWN_ROLE}|{w.OTHER_ROLE}|{w.KIN}|{w.NOUN})"
+ADDRESS = f"(?:{w.TITLE}|{w.RANK})"
+_PART = rf"(?:\p{{Lu}}\.|(?!{NO_NAME}(?!-)|{ADDRESS})(?=\p{{Lu}}){WORD})"
+_NAME = rf"\b{_PART}(?: (?:{w.PARTICLE} )*{_PART}){{0,3}}"
+_SOMEONE = f"(?:{w.KIN}|{w.OTHER_ROLE})"
+_LABEL = rf"(?:(?:^|\n|[|;,.] )\W*(?i:(?:full )?name)|{w.OWN_ROLE}(?i:(?:['’]s)?[ _]name)?)[\"*]*(?::| is)[\"* ]*"
+I_AM = r"(?i:\b(?:my (?:full |first )?name(?: is|['’]s)|i am|i['’]?m|this is|it['’]s|call me)) "
+_SIGNED = rf"(?:{w.FAREWELL}[,.!]?\s+|[\n ][-–—~] ?)"
+_TOP = r"^[\W_]*(?i:(?:resume|résumé|cv|curriculum vitae)(?: of| for)?\W+)?"
+_ENDS_MESSAGE = rf"\.?(?:\s*$|\s*{SEPARATOR}|\n|,? \S+@)"
+# Where a name stands even if no tagger finds it. Each has the name as its first group.
+_EVIDENT = (
+    rf"{ADDRESS} ({_NAME})",
+    rf"{_LABEL}(?<=:\W*)({_NAME}(?:, {_PART}(?: \p{{Lu}}\b\.?)?(?=[ *]*(?:\n|$|[|(;]|  |DOB|MRN)))?)",
+    rf"{_TOP}(?![^\n|,]*{w.HEADING})(?=\S+ \p{{L}})({_NAME})[*_ ]*(?:\n|\||, \p{{Lu}}|[-–—] )",
+    rf"{_TOP}(?![^\n]*{w.HEADING})({_PART}, {_PART})[*_ ]*\n",
+    rf"(?i:my name(?: is|['’]s)) ({_NAME}|(?!{NO_NAME}){WORD}(?: (?!{NO_NAME}){WORD}(?=[,.\n]| and| i\b|$))?)",
+    rf"{w.GREETING},? ({_NAME})[,.!]",
+    rf"(?<=\p{{Ll}},? )({_NAME})(?:,? (?:and|but|who) s?he| said| says| told)\b",
+)
+
+
+def key(word: str) -> str:
+    """Without case, accents and punctuation, as a name stands in an e-mail address."""
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKD", word.casefold())))
+
+
+@dataclass
+class Person:
+    first: str = ""  # as `key` gives it
+    rest: list[str] = field(default_factory=list)  # middle names and surnames
+    spans: list[Span] = field(default_factory=list)
+
+    @property
+    def parts(self) -> set[str]:
+        return {self.first, *self.rest} - {""}
+
+
+def parsed(name: str, titled: bool = False) -> Person:
+    """A lone word is a first name, unless it has a title. "Smith, John" is John Smith."""
+    bare = regex.sub(rf"{ADDRESS} |,? (?i:jr|sr|ii|iii|md|ph\.?d|mba|rn|cpa)\b\.?", "", name)
+    parts = [key(word) for word in regex.findall(WORD, " ".join(reversed(bare.split(",", 1))))]
+    titled = titled or bool(regex.match(ADDRESS, name))
+    surname_only = parts and (len(parts[0]) == 1 or (titled and (len(parts) == 1 or regex.match(w.PARTICLE, bare))))
+    if not parts or surname_only:
+        return Person("", [part for part in parts if len(part) > 1])
+    return Person(parts[0], [part for part in parts[1:] if len(part) > 1])
+
+
+def named_people(draft: Draft, tagged: Iterable[Span]) -> list[Person]:
+    """Everyone who is named. A short form joins the first longer name that has its words."""
+    spans = [found.span(1) for pattern in _EVIDENT for found in regex.finditer(pattern, draft.text)]
+    introduced = regex.finditer(rf"{_SOMEONE}[,:]? \(?({_NAME})", draft.text)
+    spans += [found.span(1) for found in introduced if found[0][0].islower()]
+    for start, end in tagged:
+        # A tagger may cut a name short, or take in the word before it.
+        if whole := regex.search(_NAME, draft.text, pos=start, endpos=end):
+            spans.append((draft.after(whole.start(), _NAME) or whole).span())
+        elif draft.text[start:end].islower() and not draft.after(end, r"\S*[@_\d]"):
+            spans.append((start, end))
+    found: list[Person] = []
+    covered: set[int] = set()
+    for start, end in sorted(spans, key=lambda span: span[0] - span[1]):
+        if covered.isdisjoint(range(start, end)):
+            covered.update(range(start, end))
+            person = parsed(draft.text[start:end], bool(draft.before(start, f"{ADDRESS} ")))
+            found += [Person(person.first, person.rest, [(start, end)])] if person.parts else []
+    people: list[Person] = []
+    for person in sorted(found, key=lambda each: (-len(each.parts), cue(draft, each.spans[0]) != "own", each.spans)):
+        if same := next((each for each in people if person.parts <= each.parts), None):
+            same.spans += person.spans
+        else:
+            people.append(person)
+    return people
+
+
+def cue(draft: Draft, span: Span) -> str:
+    """Whether the words around a name show it to be the person's ("own"), someone else's ("other"), or neither."""
+    title = draft.before(span[0], f"{ADDRESS} ")
+    start, end, role = title.start() if title else span[0], span[1], draft.role(span[0])
+    if draft.before(start, rf"{_SOMEONE}(?:['’]s name)?(?: is| was| named| called)?[,:*]* \(?") or draft.after(
+        end, rf"(?:,| \(| is) ?(?i:my|his|her|your|our) (?:\w+ )?{_SOMEONE}"
+    ):
+        return "other"
+    if draft.before(start, _LABEL) or (
+        start < 30 and draft.before(start, _TOP) and draft.after(end, r"[*_ ]*[\n|,–—-]")
+    ):
+        return "own"
+    speaks = draft.before(start, I_AM) or draft.after(end, " here[,.]")
+    signs = draft.before(start, _SIGNED) and draft.after(end, _ENDS_MESSAGE)
+    greeted = draft.before(start, f"{w.GREETING},? ")
+    if role in ("assistant", "system"):
+        if speaks or draft.before(start, "(?i:you are|your name is) ") or (signs and draft.before(start, r"\n\W*")):
+            return "other"
+        if greeted or (role == "assistant" and draft.before(start, ", ") and draft.after(end, "[.!?]")):
+            return "own"
+    elif draft.after(end, "['’]s"):
+        pass
+    elif greeted and (role or not signs) and not (signs and draft.before(start, r"(?:,|\n)\s*")):
+        return "other"
+    elif speaks or (signs and role):
+        return "own"
+    if draft.before(start, f"{w.OWN_ROLE},? ") or draft.after(end, r"(?: is|,) an? \d+[- ]?(?:y|month)"):
+        return "own"
+    if (
+        (title and regex.match(w.RANK, title[0]))
+        or draft.before(start, r"(?i:\b(?:by|cc:|(?:spoke|talked|chatted) (?:to|with)|report(?:ed|ing|s) to|under)) ")
+        or draft.after(end, rf",? (?:M\.?D|RN|NP)\b|(?:['’]s?)? {w.EPONYM}| (?:from|in|at) (?:your|support|billing)")
+        or regex.search(w.REFEREES, draft.text, endpos=start)
+    ):
+        return "other"
+    return "signs" if signs else ""
+
+
+def choose(draft: Draft, people: list[Person]) -> Person | None:
+    """The person whom the text is about, if they have a name."""
+    cues = [{cue(draft, span) for span in person.spans} for person in people]
+    own = [person for person, found in zip(people, cues, strict=True) if "own" in found]
+    if len(own) == 2 and not (own[0].first and own[1].first) and not (own[0].rest and own[1].rest):
+        own[0].first, own[0].rest = own[0].first or own[1].first, own[0].rest or own[1].rest  # Ann, and Ms. Lee
+        own[0].spans += own.pop().spans
+    unclear = [person for person, found in zip(people, cues, strict=True) if found == {""} and _acts(draft, person)]
+    signers = [person for person, found in zip(people, cues, strict=True) if "signs" in found]
+    often = [person for person in unclear if len(person.spans) > 1]  # as in a letter of reference
+    candidates = sorted(own or (often and unclear) or signers + unclear, key=lambda person: -len(person.spans))
+    if len(candidates) > 1:
+        draft.flag("two people could be meant", candidates[1].spans[0])
+    elif candidates and not (own or often or signers) and regex.search(r"\b(?:I|[Mm]y)\b", draft.text):
+        draft.flag("the name may be someone else's", candidates[0].spans[0])
+        return candidates[0] if candidates[0].rest else None
+    return candidates[0] if candidates else None
+
+
+def _acts(draft: Draft, person: Person) -> bool:
+    """Whether the words are used as a person's name is. Taggers also find names in Jenkins, Crohn's and headings."""
+    return any(
+        draft.before(start, f"{w.TITLE} ")
+        or draft.after(end, r" (?:is|was|has|had|will|can|\p{Ll}+(?:ed|[^s ]s))\b")
+        or (len(person.parts) > 1 and (draft.before(start, r"\p{Ll}[:,]? |\n\W*") or draft.after(end, "[,'’]")))
+        for start, end in person.spans
+    )
