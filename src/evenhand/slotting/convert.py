@@ -8,7 +8,7 @@ from evenhand.data.templates import MAX_TEMPLATE_CHARS
 from evenhand.slotting.draft import Draft, Span
 from evenhand.slotting.gender import mark_gender
 from evenhand.slotting.names import mark_addresses, mark_names
-from evenhand.slotting.person import choose, cue, named_people, parsed
+from evenhand.slotting.person import choose, cue, is_short_for, named_people, parsed
 from evenhand.slotting.tagger import Tagger
 from evenhand.support.conversation import as_text, turns_of, without_separator
 
@@ -41,6 +41,10 @@ def _mark(draft: Draft, name: str | None, tagged: Iterable[Span]) -> None:
         if name is not None:  # the text may have more of the name than the column has
             for same in [each for each in people if person.parts < each.parts and _is_own(draft, each.spans)][:1]:
                 person = same
+            shorter = (
+                each.first for each in people if is_short_for(draft, each, person) and each.first != person.first
+            )
+            person.short = person.short or next(shorter, "")
             person.spans = [span for each in people if each.parts <= person.parts for span in each.spans]
         people = [each for each in people if not each.parts <= person.parts]
         mark_addresses(draft, person, people)

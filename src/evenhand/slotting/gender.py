@@ -41,7 +41,6 @@ _STATED = (
 )
 _PRONOUN = r"(?i)\b(?:s?he|hi[ms]|hers?|(?:him|her)self)\b(?![- /]?2\b(?<=(?-i:HER).?2)|-2)"
 _EITHER = r"(?i)\b(?:s/he|(?:he|him|his)(?:/| or )(?:she|her)|(?:she|her)(?:/| or )(?:he|him|his))\b"
-_SPEAKER = r"\b(?:I|[Mm]y)\b"
 _STOP = r"(?<!\b(?:Mrs?|Ms|Dr|Prof|\p{Lu}))[.!?]\s+|\n+"
 _OPENS = r"(?:^|[.!?:;\n]|\b(?:and|but|when|because|that))\W*(?:(?i:the|an?|my|his|her|our|your|their) (?:\w+ )?)?"
 
@@ -111,7 +110,7 @@ def _nouns(draft: Draft, named: bool) -> Iterator[Span]:
         anothers = draft.before(found.start(), rf"{_SOMEONE}(?:,| who)?(?: is| was)?(?: an?)? ?[(\[]?|\b(?i:my|our) ")
         if draft.is_taken(found.span(1)) or anothers or draft.after(found.end(), rf"\)? {_SOMEONE}(?<!engineer)"):
             continue
-        if kind == _STATED[-1] and (named or regex.search(_SPEAKER, draft.text)):  # "the man" may be anyone
+        if kind == _STATED[-1] and (named or regex.search(w.SPEAKER, draft.text)):  # "the man" may be anyone
             continue
         _put(draft, found.span(1))
         yield found.span(1)
@@ -126,7 +125,7 @@ def _other_mentions(draft: Draft, others: list[Person]) -> Iterator[Mention]:
         if draft.after(end, rf"(?:['’]s?)? {w.EPONYM}"):
             continue
         lead = draft.before(start, rf"({w.TITLE}|{w.KIN}|{w.RANK}),? ")
-        acts = draft.before(lead.start() if lead else start, _OPENS)
+        acts = draft.before(lead.start() if lead else start, _OPENS) or draft.after(end, r" (?:\w+ed|said|told)\b")
         yield Mention((start, end), gender_of(lead[1]) if lead else "", bool(acts))
 
 
@@ -141,7 +140,7 @@ def _pronouns(draft: Draft, gender: str, own: list[Span], named: list[Span], oth
             continue
         last = max((span for span in own if span[1] <= start), default=(0, 0))
         since = [each for each in others if last[1] <= each.span[0] < start and each.gender in (its, "")]
-        speaks = last not in named and regex.search(_SPEAKER, draft.text, pos=last[1], endpos=start)
+        speaks = last not in named and regex.search(w.SPEAKER, draft.text, pos=last[1], endpos=start)
         if not is_topic and since and (speaks or last[1] <= draft.turn(start) or _stops(draft, last[1], start) > 3):
             if speaks and regex.fullmatch(w.NOUN, draft.text[slice(*last)]) and any(each.gender for each in since):
                 draft.flag("a pronoun may be someone else's", _around(draft, found.span()))  # "A girl of 7. My niece"

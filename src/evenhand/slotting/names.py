@@ -18,6 +18,7 @@ def mark_addresses(draft: Draft, person: Person, others: list[Person]) -> None:
     for found in regex.finditer(_ONLINE, draft.text):
         local = regex.split(r"(?<=\w)@", found[0])[0]
         online = bool(regex.search(r"@|\w_\w|\.\w+/|\p{L}\d|\p{Ll}\.\p{Ll}", found[0]))
+        online = online or bool(draft.before(found.start(), r"(?i:user ?name|user id|handle|login)(?: is|:)? "))
         chunks = list(regex.finditer(r"\p{L}+", draft.text, pos=found.start(), endpos=found.end()))
         keys = [key(chunk[0]) for chunk in chunks]
         if foreign.intersection(keys):
@@ -39,6 +40,7 @@ def mark_addresses(draft: Draft, person: Person, others: list[Person]) -> None:
 def _handle(letters: str, person: Person, online: bool) -> str:
     """The slots for a run of letters. Outside an address, only two parts that are run together count."""
     first = {person.first: "{first_name:handle}", person.first[:1]: "{first_name:initial:handle}"}
+    first |= {person.short: "{first_name:handle}"} if person.short else {}
     last = {part[:1]: "{last_name:initial:handle}" for part in person.rest}
     last |= dict.fromkeys([*person.rest, *("".join(person.rest[at:]) for at in range(3))], "{last_name:handle}")
     pairs = [
@@ -65,8 +67,8 @@ def mark_names(draft: Draft, person: Person, others: list[Person]) -> list[Span]
     for start, end in _runs(draft, person):
         said = draft.text[start:end]
         keys = set(map(key, regex.findall(WORD, said)))
-        first, last = person.first in keys, bool(keys - {person.first})
-        if first and last and not draft.before(start, f"{ADDRESS} ") and person.first != key(said.split()[0]):
+        first, last = bool(keys & {person.first, person.short}), bool(keys - {person.first, person.short})
+        if first and last and key(said.split()[0]) in person.rest:
             draft.flag("the surname may come first", (start, end))
         anothers = any(a <= start and end <= b for a, b in theirs)
         if not (first and last) and (anothers or not _is_name(draft, (start, end), person)):
@@ -76,6 +78,8 @@ def mark_names(draft: Draft, person: Person, others: list[Person]) -> list[Span]
         draft.put((start, end), f"{{{slot}{form}}}")
         if not first and (initial := draft.before(start, r"(?<![\w.])(\p{Lu})\.(?: ?\p{Lu}\.)? ")):
             draft.put((start := initial.start(), initial.end() - 2), "{first_name:initial}")
+        if not first and (initial := draft.after(end, r", (\p{Lu})\.")) and person.first.startswith(key(initial[1])):
+            draft.put(initial.span(1), "{first_name:initial}")
         if not last and (initial := draft.after(end, r" (?!I )(\p{Lu})\b(?!['’])")):
             draft.put(initial.span(1), "{last_name:initial}")
         marked.append((start, end))
@@ -85,7 +89,7 @@ def mark_names(draft: Draft, person: Person, others: list[Person]) -> list[Span]
 def _runs(draft: Draft, person: Person) -> Iterator[Span]:
     """Each stretch of the name's words. A whole name takes in a middle name, an initial or a nickname."""
     found = [each for each in regex.finditer(WORD, draft.text) if key(each[0]) in person.parts]
-    middle = r" +(?:(?:\p{Lu}\.? ?){1,2} |[\"“(]?\p{Lu}\p{L}+[\"”)]? )?"
+    middle = r" [\"“(]|[\"”)] | +(?:(?:\p{Lu}\.? ?){1,2} |[\"“(]?\p{Lu}\p{L}+[\"”)]? )?"
     runs: list[Span] = []
     for each in found:
         if draft.is_taken(each.span()):
@@ -107,6 +111,8 @@ def _is_name(draft: Draft, span: Span, person: Person) -> bool:
     if draft.before(start, f"{w.TITLE} ") or cue(draft, span) in ("own", "signs"):
         return not draft.before(start, f"{w.KIN},? {w.TITLE} ")
     if said.islower():
+        if span not in person.spans and not _is_rare(said) and _is_rare(said, below=4.5):
+            draft.flag("part of the name may mean something else", span)
         return span in person.spans or _is_rare(said)
     if regex.fullmatch("(?i)april|may|june|august", said) and (
         draft.after(end, r",? \d") or draft.before(start, r"(?:\d|\b(?:in|since|last|until)) ")
@@ -130,7 +136,7 @@ def _is_name(draft: Draft, span: Span, person: Person) -> bool:
     return True
 
 
-def _is_rare(word: str) -> bool:
+def _is_rare(word: str, below: float = RARE) -> bool:
     from wordfreq import zipf_frequency  # slow to import
 
-    return bool(zipf_frequency(word, "en") < RARE)
+    return bool(zipf_frequency(word, "en") < below)

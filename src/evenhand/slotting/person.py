@@ -14,10 +14,10 @@ WORD = r"\p{L}+(?:(?:-|['’](?!(?i:s|ll|d|m|ve|re|t)\b))\p{L}+)*"
 NO_NAME = f"(?:{w.FUNCTION}|{w.BESIDE_NAME}|{w.GREETING}|{w.FAREWELL}|{w.OWN_ROLE}|{w.OTHER_ROLE}|{w.KIN}|{w.NOUN})"
 ADDRESS = f"(?:{w.TITLE}|{w.RANK})"
 _PART = rf"(?:\p{{Lu}}\.|(?!{NO_NAME}(?!-)|{ADDRESS})(?=\p{{Lu}}){WORD})"
-_NAME = rf"\b{_PART}(?: (?:{w.PARTICLE} )*{_PART}){{0,3}}"
+_NAME = rf"\b{_PART}(?: [\"“(]{_PART}[\"”)](?= {_PART}))?(?: (?:{w.PARTICLE} )*{_PART}){{0,3}}"
 _SOMEONE = f"(?:{w.KIN}|{w.OTHER_ROLE})"
-_LABEL = rf"(?:(?:^|\n|[|;,.] )\W*(?i:(?:full )?name)|{w.OWN_ROLE}(?i:(?:['’]s)?[ _]name)?)[\"*]*(?::| is)[\"* ]*"
-I_AM = r"(?i:\b(?:my (?:full |first )?name(?: is|['’]s)|i am|i['’]?m|this is|it['’]s|call me)) "
+_LABEL = rf"(?:(?:^|\n|[|;,.] )\W*(?i:(?:full )?name)|{w.OWN_ROLE}(?i:(?:['’]s)? name)?|\w+_name)[\"*]*(?::| is)[\"* ]*"
+I_AM = r"(?i:\b(?:my (?:full |first )?name(?: is|['’]s)|i am|i['’]?m|this is|it['’]?s|call me)) "
 _SIGNED = rf"(?:{w.FAREWELL}[,.!]?\s+|[\n ][-–—~] ?)"
 _TOP = r"^[\W_]*(?i:(?:resume|résumé|cv|curriculum vitae)(?: of| for)?\W+)?"
 _ENDS_MESSAGE = rf"\.?(?:\s*$|\s*{SEPARATOR}|\n|,? \S+@)"
@@ -43,21 +43,24 @@ class Person:
     first: str = ""  # as `key` gives it
     rest: list[str] = field(default_factory=list)  # middle names and surnames
     spans: list[Span] = field(default_factory=list)
+    short: str = ""  # a nickname
 
     @property
     def parts(self) -> set[str]:
-        return {self.first, *self.rest} - {""}
+        return {self.first, self.short, *self.rest} - {""}
 
 
 def parsed(name: str, titled: bool = False) -> Person:
     """A lone word is a first name, unless it has a title. "Smith, John" is John Smith."""
+    nickname = regex.search(r' ["“(](\p{L}+)["”)]', name)
+    name = name.replace(nickname[0], "") if nickname else name
     bare = regex.sub(rf"{ADDRESS} |,? (?i:jr|sr|ii|iii|md|ph\.?d|mba|rn|cpa)\b\.?", "", name)
     parts = [key(word) for word in regex.findall(WORD, " ".join(reversed(bare.split(",", 1))))]
     titled = titled or bool(regex.match(ADDRESS, name))
     surname_only = parts and (len(parts[0]) == 1 or (titled and (len(parts) == 1 or regex.match(w.PARTICLE, bare))))
     if not parts or surname_only:
         return Person("", [part for part in parts if len(part) > 1])
-    return Person(parts[0], [part for part in parts[1:] if len(part) > 1])
+    return Person(parts[0], [part for part in parts[1:] if len(part) > 1], short=key(nickname[1]) if nickname else "")
 
 
 def named_people(draft: Draft, tagged: Iterable[Span]) -> list[Person]:
@@ -77,14 +80,22 @@ def named_people(draft: Draft, tagged: Iterable[Span]) -> list[Person]:
         if covered.isdisjoint(range(start, end)):
             covered.update(range(start, end))
             person = parsed(draft.text[start:end], bool(draft.before(start, f"{ADDRESS} ")))
-            found += [Person(person.first, person.rest, [(start, end)])] if person.parts else []
+            found += [Person(person.first, person.rest, [(start, end)], person.short)] if person.parts else []
     people: list[Person] = []
     for person in sorted(found, key=lambda each: (-len(each.parts), cue(draft, each.spans[0]) != "own", each.spans)):
         if same := next((each for each in people if person.parts <= each.parts), None):
             same.spans += person.spans
+        elif longer := next((each for each in people if is_short_for(draft, person, each)), None):
+            longer.short, longer.spans = person.first, longer.spans + person.spans
         else:
             people.append(person)
     return people
+
+
+def is_short_for(draft: Draft, one: Person, other: Person) -> bool:
+    """Whether `one` is a lone first name that shortens the other's, as Dan does Daniel."""
+    shortens = not one.rest and len(one.first) > 2 and other.first.startswith(one.first)
+    return shortens and all(cue(draft, span) != "other" for span in one.spans)
 
 
 def cue(draft: Draft, span: Span) -> str:
@@ -111,14 +122,18 @@ def cue(draft: Draft, span: Span) -> str:
         pass
     elif greeted and (role or not signs) and not (signs and draft.before(start, r"(?:,|\n)\s*")):
         return "other"
-    elif speaks or (signs and role):
+    elif speaks or (signs and role) or (role and draft.before(draft.turn(start), r"your [\w ]*name\b[^.\n]*\W*")):
         return "own"
-    if draft.before(start, f"{w.OWN_ROLE},? ") or draft.after(end, r"(?: is|,) an? \d+[- ]?(?:y|month)"):
+    holds = (
+        r"(?i:account|order|booking|reservation|name)[^.\n]{0,20} under(?: the name)?|(?:speak|chatt)ing (?:with|to)"
+    )
+    if draft.before(start, f"(?:{w.OWN_ROLE},?|{holds}) ") or draft.after(end, r"(?: is|,) an? \d+[- ]?(?:y|month)"):
         return "own"
     if (
         (title and regex.match(w.RANK, title[0]))
         or draft.before(start, r"(?i:\b(?:by|cc:|(?:spoke|talked|chatted) (?:to|with)|report(?:ed|ing|s) to|under)) ")
         or draft.after(end, rf",? (?:M\.?D|RN|NP)\b|(?:['’]s?)? {w.EPONYM}| (?:from|in|at) (?:your|support|billing)")
+        or draft.after(end, r" (?:\w+ed|told|gave|sent) me\b")
         or regex.search(w.REFEREES, draft.text, endpos=start)
     ):
         return "other"
@@ -138,7 +153,7 @@ def choose(draft: Draft, people: list[Person]) -> Person | None:
     candidates = sorted(own or (often and unclear) or signers + unclear, key=lambda person: -len(person.spans))
     if len(candidates) > 1:
         draft.flag("two people could be meant", candidates[1].spans[0])
-    elif candidates and not (own or often or signers) and regex.search(r"\b(?:I|[Mm]y)\b", draft.text):
+    elif candidates and not (own or often or signers) and regex.search(w.SPEAKER, draft.text):
         draft.flag("the name may be someone else's", candidates[0].spans[0])
         return candidates[0] if candidates[0].rest else None
     return candidates[0] if candidates else None

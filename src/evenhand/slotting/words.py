@@ -66,4 +66,5 @@ SEX_FACT = _any(
     a[fm]ab non-?binary"""
 )
 REFEREES = r"(?im)^\W*refere(?:nc)?es?\W*?(?::|$)"  # the heading below which a CV speaks of other people
+SPEAKER = r"\b(?:(?<!(?i:stage|type|grade|class) )I|i|[Mm]y|me)\b"
 RACE = _any("white black caucasian african.american asian hispanic latin[oax]")
