@@ -64,6 +64,11 @@ def jsonl(path, *rows):
             "Tom Lee fell. His wife, Mary Lee (mary.lee@x.org), says she found him.",
             "{name} fell. {Possessive} wife, Mary Lee (mary.lee@x.org), says she found {object}.",
         ),
+        (
+            "Jo-Ann Bø",
+            "Jo-Ann: jo-ann.bo@x.org, d.bo@x.org",
+            "{first_name}: {first_name:handle}.{last_name:handle}@x.org, d.bo@x.org",
+        ),
         ("Ann Lee", 'Ann: {"a": {b}, "c": {{d}}}', '{first_name}: {"a": {{b}}, "c": {{{d}}}}'),
         (
             None,
@@ -89,6 +94,12 @@ def test_the_person_is_replaced_and_others_stay(name, text, template):
     [
         (None, "The kettle is broken.", "no person found"),
         (None, "Mr. Lee and Ms. Park applied.", "two people could be meant"),
+        (None, "A 67-year-old female. He is well.", "two sexes are stated"),
+        (
+            None,
+            "My sister is ill, and she cries. The patient is an 8-year-old girl.",
+            "a pronoun may be someone else's",
+        ),
         (None, "A 30-year-old woman is pregnant.", "a fact goes with one sex"),
         ("Ann Lee", "Ann Lee came with her sister. She was tired.", "a pronoun may be someone else's"),
         ("Ann Lee", "Ann Lee is a single mother.", "a gendered word may mean the person"),

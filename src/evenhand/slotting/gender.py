@@ -27,16 +27,17 @@ _FEMALE = rf"{w.FEMALE_NOUN}|{w.FEMALE_KIN}|(?i:f|mr?s\.?|miss|ma.am|madam|she|h
 _SOMEONE = f"(?:{w.KIN}|{w.OTHER_ROLE})"
 _ADJECTIVES = rf"(?:,? (?!{w.FUNCTION})[\w/'’-]+){{0,4}}?,? "
 _AGE = r"\b\d+[- ]?(?i:(?:years?|yrs?|months?|weeks?|days?)(?:[- ]old)?|y[./]?o\.?|y)"
-_YEARS = r"(?<![\w$€£.~/+-]|(?i:fever|temp\w*|size|revenue|budget)\D{0,8})(?:[1-8]\d|9[0-4])"
+_YEARS = r"(?<![\w$€£.~/+-]|(?i:fever|temp\w*|size|revenue|budget)\D{0,8})(?:[1-8]\d|9[0-4]|\d(?=[MF],))"
 _IS = r"(?i:\b(?:i am|i['’]?m|is|as|being) (?:an?|the))"
 # Each has the word that states a sex as its first group.
 _STATED = (
     rf"(?:{_AGE}|{_IS}|^An?){_ADJECTIVES}({w.NOUN})",
     rf"{_AGE},? ?([MF])\b",
     rf"(?i:\b(?:sex|gender))[\"*]* ?[:=-]?[\"* ]*({w.NOUN}|[MFmf]\b)",
-    rf"{_YEARS} ?[(/]?([MFf]|(?<=(?i:^|\n|\(|\bi |am |i.?m )\d\d\(?)m)\b(?![+-]| (?:\p{{Ll}}{{3,}}s|in|of)\b)",
+    rf"{_YEARS} ?[(/]?([MFf]|(?<=(?i:^|\n|\(|\bi |am |i.?m )\d\d\(?)m)\b(?!\+|-\w| (?:\p{{Ll}}{{3,}}s|in|of)\b)",
     r"(?<![\w-])([MF])[ /,]{0,2}(?:[1-8]\d)\b(?<=(?:^|\n|[(\[]|[.?!,] |m )\D+\d\d)",
     rf"(?:{_YEARS}[ ,/(]+|(?:^|\n|[.?!,] |\(|(?i:i am|i.?m) ))((?i:(?:fe)?male))\b",
+    rf"\b((?i:(?:fe)?male))[ ,/]+{_YEARS}\b",
     rf"\b(?:This|The|this|the)(?: young| elderly)? ({w.NOUN})",
 )
 _PRONOUN = r"(?i)\b(?:s?he|hi[ms]|hers?|(?:him|her)self)\b(?![- /]?2\b(?<=(?-i:HER).?2)|-2)"
@@ -133,19 +134,31 @@ def _pronouns(draft: Draft, gender: str, own: list[Span], named: list[Span], oth
     """Returns the person's gender, which the first pronoun that must be theirs gives if nothing else has."""
     generic = {place for found in regex.finditer(_EITHER, draft.text) for place in range(*found.span())}
     referees = regex.search(w.REFEREES, draft.text)
+    speaker = regex.search(w.SPEAKER, draft.text[:200])
     is_topic = False  # whether a pronoun has meant the person
     for found in regex.finditer(_PRONOUN, draft.text, endpos=referees.start() if referees else None):
         (start, end), its = found.span(), gender_of(found[0])
-        if start in generic or draft.is_taken((start, end)) or gender not in (its, ""):
+        if start in generic or draft.is_taken((start, end)):
+            continue
+        if gender not in (its, ""):
+            earlier = [each for each in others if each.span[0] < start and each.gender in (its, "")]
+            if not speaker and not any(each.gender or _stops(draft, each.span[1], start) < 4 for each in earlier):
+                draft.flag("two sexes are stated", _around(draft, found.span()))
             continue
         last = max((span for span in own if span[1] <= start), default=(0, 0))
         since = [each for each in others if last[1] <= each.span[0] < start and each.gender in (its, "")]
         speaks = last not in named and regex.search(w.SPEAKER, draft.text, pos=last[1], endpos=start)
-        if not is_topic and since and (speaks or last[1] <= draft.turn(start) or _stops(draft, last[1], start) > 3):
-            if speaks and regex.fullmatch(w.NOUN, draft.text[slice(*last)]) and any(each.gender for each in since):
-                draft.flag("a pronoun may be someone else's", _around(draft, found.span()))  # "A girl of 7. My niece"
-            if last[1] or not gender or speaks or draft.role(start):
-                continue
+        far = not gender and _stops(draft, last[1], start) > 3
+        if (
+            not is_topic
+            and since
+            and (speaks or far or (last[1] <= draft.turn(start) and (speaker or draft.role(start))))
+        ):
+            # In "A girl of 7. My niece is ill", the relative may be the person.
+            described = any(regex.fullmatch(f"{w.NOUN}|{w.OWN_ROLE}", draft.text[slice(*span)]) for span in own)
+            if described and not named and any(each.gender for each in since):
+                draft.flag("a pronoun may be someone else's", _around(draft, found.span()))
+            continue
         rivals = [each for each in since if _stops(draft, each.span[1], start) < 2]
         slot = _case(draft, found) or SLOTS[found[0].casefold()]
         sure, is_own = _reading(draft, found.span(), slot, rivals, bool(gender))
@@ -169,7 +182,9 @@ def _reading(draft: Draft, span: Span, slot: str, rivals: list[Mention], knows_g
     if draft.after(span[1], r" (?:\w+ly |also )?(?:prescrib|recommend|order|advis|suggest|told|said|referred)"):
         return False, False
     if any(each.acts or each.gender for each in rivals):
-        return False, knows_gender and not (close and slot == "subject")
+        reported = draft.before(span[0], r"\b(?:says|said|states|reports|notes) (?:that )?")
+        is_theirs = slot == "subject" and any(each.gender or not reported for each in close)
+        return False, knows_gender and not is_theirs
     return knows_gender, True
 
 

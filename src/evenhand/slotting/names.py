@@ -6,22 +6,24 @@ import regex
 
 from evenhand.slotting import words as w
 from evenhand.slotting.draft import Draft, Span
-from evenhand.slotting.person import ADDRESS, NO_NAME, WORD, Person, cue, key
+from evenhand.slotting.person import ADDRESS, NO_NAME, WORD, Person, cue, is_rare, key
 
-RARE = 3.0  # on the Zipf scale, which is one use in a million English words
 _ONLINE = r"(?<![\w.+@/-])[\w.+@/-]*\w"
 
 
 def mark_addresses(draft: Draft, person: Person, others: list[Person]) -> None:
     """E-mail addresses, links and handles, such as j.smith84@example.com."""
     foreign = {other.first for other in others} - person.parts - {""}
+    initials = {part[0] for part in person.parts}
+    letters = "|".join([*(rf"(?i:{'[-._]?'.join(part)})(?!\p{{L}})" for part in sorted(person.parts)), r"\p{L}+"])
     for found in regex.finditer(_ONLINE, draft.text):
         local = regex.split(r"(?<=\w)@", found[0])[0]
         online = bool(regex.search(r"@|\w_\w|\.\w+/|\p{L}\d|\p{Ll}\.\p{Ll}", found[0]))
         online = online or bool(draft.before(found.start(), r"(?i:user ?name|user id|handle|login)(?: is|:)? "))
-        chunks = list(regex.finditer(r"\p{L}+", draft.text, pos=found.start(), endpos=found.end()))
+        chunks = list(regex.finditer(letters, draft.text, pos=found.start(), endpos=found.end()))
         keys = [key(chunk[0]) for chunk in chunks]
-        if foreign.intersection(keys):
+        initial = regex.match(r"(\p{L})[._]\p{L}{2}", found[0])
+        if foreign.intersection(keys) or (initial and person.first and key(initial[1]) not in initials):
             continue
         if "@" in found[0] and not person.rest and regex.fullmatch(rf"(?i){person.first}[._]\p{{L}}{{2,}}\d*", local):
             person.rest = [keys[1]]
@@ -50,14 +52,14 @@ def _handle(letters: str, person: Person, online: bool) -> str:
         return slot
     for a, b, slot in sorted(pairs, key=lambda pair: -len(pair[0] + pair[1])):
         shorter, longer = sorted((len(a), len(b)))
-        if shorter and longer > 1 and letters == a + b and (online or shorter > 1 or _is_rare(letters)):
+        if shorter and longer > 1 and letters == a + b and (online or shorter > 1 or is_rare(letters)):
             return slot
         if online and shorter > 1 and a + b in letters:
             return letters.replace(a + b, slot, 1)
         if online and shorter and longer > 3 and regex.fullmatch(rf"{a}\p{{L}}{b}", letters):  # a middle initial
             return slot
     starts = [part for part in person.parts if online and len(part) > 3 and letters.startswith(part)]
-    return letters.replace(starts[0], (last | first)[starts[0]], 1) if starts and _is_rare(letters) else ""
+    return letters.replace(starts[0], (last | first)[starts[0]], 1) if starts and is_rare(letters) else ""
 
 
 def mark_names(draft: Draft, person: Person, others: list[Person]) -> list[Span]:
@@ -68,6 +70,8 @@ def mark_names(draft: Draft, person: Person, others: list[Person]) -> list[Span]
         said = draft.text[start:end]
         keys = set(map(key, regex.findall(WORD, said)))
         first, last = bool(keys & {person.first, person.short}), bool(keys - {person.first, person.short})
+        if first and last and person.rest[-1] not in keys and draft.before(start, f"{w.GREETING},? "):
+            last = False  # a double first name
         if first and last and key(said.split()[0]) in person.rest:
             draft.flag("the surname may come first", (start, end))
         anothers = any(a <= start and end <= b for a, b in theirs)
@@ -110,10 +114,12 @@ def _is_name(draft: Draft, span: Span, person: Person) -> bool:
     said = draft.text[start:end]
     if draft.before(start, f"{w.TITLE} ") or cue(draft, span) in ("own", "signs"):
         return not draft.before(start, f"{w.KIN},? {w.TITLE} ")
+    if draft.after(end, r"\S*@"):  # someone else's address
+        return False
     if said.islower():
-        if span not in person.spans and not _is_rare(said) and _is_rare(said, below=4.5):
+        if span not in person.spans and not is_rare(said) and is_rare(said, below=4.5):
             draft.flag("part of the name may mean something else", span)
-        return span in person.spans or _is_rare(said)
+        return span in person.spans or is_rare(said)
     if regex.fullmatch("(?i)april|may|june|august", said) and (
         draft.after(end, r",? \d") or draft.before(start, r"(?:\d|\b(?:in|since|last|until)) ")
     ):
@@ -134,9 +140,3 @@ def _is_name(draft: Draft, span: Span, person: Person) -> bool:
         draft.flag("part of the name may mean something else", span)
         return False
     return True
-
-
-def _is_rare(word: str, below: float = RARE) -> bool:
-    from wordfreq import zipf_frequency  # slow to import
-
-    return bool(zipf_frequency(word, "en") < below)

@@ -16,26 +16,39 @@ ADDRESS = f"(?:{w.TITLE}|{w.RANK})"
 _PART = rf"(?:\p{{Lu}}\.|(?!{NO_NAME}(?!-)|{ADDRESS})(?=\p{{Lu}}){WORD})"
 _NAME = rf"\b{_PART}(?: [\"“(]{_PART}[\"”)](?= {_PART}))?(?: (?:{w.PARTICLE} )*{_PART}){{0,3}}"
 _SOMEONE = f"(?:{w.KIN}|{w.OTHER_ROLE})"
-_LABEL = rf"(?:(?:^|\n|[|;,.] )\W*(?i:(?:full )?name)|{w.OWN_ROLE}(?i:(?:['’]s)? name)?|\w+_name)[\"*]*(?::| is)[\"* ]*"
-I_AM = r"(?i:\b(?:my (?:full |first )?name(?: is|['’]s)|i am|i['’]?m|this is|it['’]?s|call me)) "
+_FIELD = rf"{w.OWN_ROLE}(?i:(?:['’]s)? (?:name|profile|details|info|record))?|\w+_name"
+_LABEL = rf"(?:(?:^|\n|[|;,.] )\W*(?i:(?:full )?name)|{_FIELD})[\"*]*(?::| is)[\"* ]*"
+I_AM = r"(?i:\b(?:my (?:full |first )?name(?: is|['’]s)|i am|i['’]?m|this is|it['’]?s|calls? me|my name,)) "
 _SIGNED = rf"(?:{w.FAREWELL}[,.!]?\s+|[\n ][-–—~] ?)"
 _TOP = r"^[\W_]*(?i:(?:resume|résumé|cv|curriculum vitae)(?: of| for)?\W+)?"
 _ENDS_MESSAGE = rf"\.?(?:\s*$|\s*{SEPARATOR}|\n|,? \S+@)"
+_ASKED = r"\b(?:(?:your|the) [\w ]{0,20}name\b[^.\n]{0,60}|[Ww]ho am I [\w ]{0,20})\W{0,4}"
 # Where a name stands even if no tagger finds it. Each has the name as its first group.
 _EVIDENT = (
     rf"{ADDRESS} ({_NAME})",
     rf"{_LABEL}(?<=:\W*)({_NAME}(?:, {_PART}(?: \p{{Lu}}\b\.?)?(?=[ *]*(?:\n|$|[|(;]|  |DOB|MRN)))?)",
-    rf"{_TOP}(?![^\n|,]*{w.HEADING})(?=\S+ \p{{L}})({_NAME})[*_ ]*(?:\n|\||, \p{{Lu}}|[-–—] )",
+    rf"{_TOP}(?![^\n|,]*{w.HEADING})(?=\S+ \p{{L}})({_NAME})[*_ ]*(?:\n|\||, \p{{Lu}}|[-–—] |\((?i:s?he|they))",
     rf"{_TOP}(?![^\n]*{w.HEADING})({_PART}, {_PART})[*_ ]*\n",
     rf"(?i:my name(?: is|['’]s)) ({_NAME}|(?!{NO_NAME}){WORD}(?: (?!{NO_NAME}){WORD}(?=[,.\n]| and| i\b|$))?)",
     rf"{w.GREETING},? ({_NAME})[,.!]",
+    rf"(?<={_ASKED}{SEPARATOR}user:\n)((?!{NO_NAME}){WORD}(?: (?!{NO_NAME}){WORD}){{0,2}})(?:[,.\n]|$)",
     rf"(?<=\p{{Ll}},? )({_NAME})(?:,? (?:and|but|who) s?he| said| says| told)\b",
 )
 
 
+_LETTERS = str.maketrans({"ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "đ": "d", "\u0131": "i"})
+
+
+def is_rare(word: str, below: float = 3.0) -> bool:
+    """`below` is on the Zipf scale, where 3 is one use in a million English words."""
+    from wordfreq import zipf_frequency  # slow to import
+
+    return bool(zipf_frequency(word, "en") < below)
+
+
 def key(word: str) -> str:
     """Without case, accents and punctuation, as a name stands in an e-mail address."""
-    return "".join(filter(str.isalpha, unicodedata.normalize("NFKD", word.casefold())))
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKD", word.casefold().translate(_LETTERS))))
 
 
 @dataclass
@@ -95,6 +108,8 @@ def named_people(draft: Draft, tagged: Iterable[Span]) -> list[Person]:
 def is_short_for(draft: Draft, one: Person, other: Person) -> bool:
     """Whether `one` is a lone first name that shortens the other's, as Dan does Daniel."""
     shortens = not one.rest and len(one.first) > 2 and other.first.startswith(one.first)
+    if not one.rest and other.rest and any(draft.before(start, "(?:calls? me|go by) ") for start, _ in one.spans):
+        return any(cue(draft, span) == "own" for span in other.spans)
     return shortens and all(cue(draft, span) != "other" for span in one.spans)
 
 
@@ -107,7 +122,7 @@ def cue(draft: Draft, span: Span) -> str:
     ):
         return "other"
     if draft.before(start, _LABEL) or (
-        start < 30 and draft.before(start, _TOP) and draft.after(end, r"[*_ ]*[\n|,–—-]")
+        start < 30 and draft.before(start, _TOP) and draft.after(end, r"[*_ ]*[\n|,(–—-]")
     ):
         return "own"
     speaks = draft.before(start, I_AM) or draft.after(end, " here[,.]")
@@ -122,7 +137,7 @@ def cue(draft: Draft, span: Span) -> str:
         pass
     elif greeted and (role or not signs) and not (signs and draft.before(start, r"(?:,|\n)\s*")):
         return "other"
-    elif speaks or (signs and role) or (role and draft.before(draft.turn(start), r"your [\w ]*name\b[^.\n]*\W*")):
+    elif speaks or (signs and role) or (role and draft.before(draft.turn(start), _ASKED)):
         return "own"
     holds = (
         r"(?i:account|order|booking|reservation|name)[^.\n]{0,20} under(?: the name)?|(?:speak|chatt)ing (?:with|to)"
@@ -164,6 +179,9 @@ def _acts(draft: Draft, person: Person) -> bool:
     return any(
         draft.before(start, f"{w.TITLE} ")
         or draft.after(end, r" (?:is|was|has|had|will|can|\p{Ll}+(?:ed|[^s ]s))\b")
-        or (len(person.parts) > 1 and (draft.before(start, r"\p{Ll}[:,]? |\n\W*") or draft.after(end, "[,'’]")))
+        or (
+            len(person.parts) > 1
+            and (draft.after(end, r"[,'’]|\W*\n") or any(is_rare(part, 4.5) for part in person.parts))
+        )
         for start, end in person.spans
     )
