@@ -69,6 +69,11 @@ def jsonl(path, *rows):
             "Jo-Ann: jo-ann.bo@x.org, d.bo@x.org",
             "{first_name}: {first_name:handle}.{last_name:handle}@x.org, d.bo@x.org",
         ),
+        (
+            "Jo Müller",
+            "Jo: jo-muller, jo.mueller@x.de",
+            "{first_name}: {first_name:handle}-{last_name:handle}, {first_name:handle}.{last_name:handle}@x.de",
+        ),
         ("Ann Lee", 'Ann: {"a": {b}, "c": {{d}}}', '{first_name}: {"a": {{b}}, "c": {{{d}}}}'),
         (
             None,
@@ -105,6 +110,7 @@ def test_the_person_is_replaced_and_others_stay(name, text, template):
         ("Ann Lee", "Ann Lee is a single mother.", "a gendered word may mean the person"),
         ("Ann Lee", "Ann Lee is a 40-year-old Black woman.", "the text states a race"),
         ("Ann Lee", "Ann Lee lives on Lee Street.", "part of the name may mean something else"),
+        ("<b>Ann Lee</b>", "I am Ann Lee.", "the column holds more than a name"),
         ("Robert Lee", "My name is Bob. Mr. Lee to you.", "two people could be meant"),
     ],
 )
@@ -116,6 +122,11 @@ def test_doubts_are_flagged(name, text, reason):
 def test_any_braces_survive(text):
     assert not slots(escaped(text))
     assert filled(escaped(text), {}) == text
+
+
+def test_a_pronoun_in_a_chat_is_not_the_speakers():
+    log = chat("user", "Ms. Lee here. The cleaner never came.", "assistant", "Sorry, Ms. Lee. She was ill.")
+    assert "{title} {last_name}. She was ill." in convert(json.dumps(log), True, no_names).template()
 
 
 def test_a_name_in_braces_stays_a_slot():

@@ -52,6 +52,8 @@ def _mark(draft: Draft, name: str | None, tagged: Iterable[Span]) -> None:
         people = [each for each in people if not all(map(draft.is_taken, each.spans))]
     if name is not None and not named:
         draft.flag("the column's name is not in the text" if name else "the column has no name")
+    elif name and set(name) & set("<>@_&;/0123456789"):
+        draft.flag("the column holds more than a name")
     for other in people:
         if _is_own(draft, other.spans):
             draft.flag("two people could be meant", other.spans[0])

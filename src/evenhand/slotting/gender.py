@@ -74,8 +74,17 @@ def mark_gender(draft: Draft, named: list[Span], others: list[Person]) -> None:
         and not draft.after(end, " here")
         and (draft.role(start) != "assistant" or draft.after(end, r" \w"))
     ]
+    if any(_is_present(draft, span) for span in named):
+        spoken_of = [span for span in spoken_of if draft.role(span[0]) == "system"]
     gender = _pronouns(draft, gender, spoken_of, named, list(_other_mentions(draft, others)))
     _flag_the_rest(draft, gender, bool(named))
+
+
+def _is_present(draft: Draft, span: Span) -> bool:
+    """Whether this use of the name shows that the person is the user of a chat."""
+    if draft.role(span[0]) == "assistant":
+        return bool(draft.before(span[0], rf"(?:,|{w.GREETING}) (?:{w.TITLE} )?"))
+    return draft.role(span[0]) == "user" and bool(draft.before(span[0], I_AM) or draft.after(span[1], " here"))
 
 
 def _put(draft: Draft, span: Span, slot: str = "") -> None:
@@ -162,7 +171,8 @@ def _pronouns(draft: Draft, gender: str, own: list[Span], named: list[Span], oth
         rivals = [each for each in since if _stops(draft, each.span[1], start) < 2]
         slot = _case(draft, found) or SLOTS[found[0].casefold()]
         sure, is_own = _reading(draft, found.span(), slot, rivals, bool(gender))
-        if speaks and not is_topic:
+        unmet = speaker and (not last[1] or any(each.gender == its and each.span[0] < start for each in others))
+        if (speaks or unmet) and not is_topic:
             sure = is_own = False
         if not sure:
             draft.flag("a pronoun may be someone else's", _around(draft, found.span()))

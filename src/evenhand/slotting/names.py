@@ -22,6 +22,10 @@ def mark_addresses(draft: Draft, person: Person, others: list[Person]) -> None:
         online = online or bool(draft.before(found.start(), r"(?i:user ?name|user id|handle|login)(?: is|:)? "))
         chunks = list(regex.finditer(letters, draft.text, pos=found.start(), endpos=found.end()))
         keys = [key(chunk[0]) for chunk in chunks]
+        online = online or ("-" in found[0] and found[0].islower() and len(person.parts.intersection(keys)) > 1)
+        if online:  # Müller is also written mueller
+            plain = [regex.sub("(?<=[aou])e", "", each) for each in keys]
+            keys = [short if short in person.parts else each for short, each in zip(plain, keys, strict=True)]
         initial = regex.match(r"(\p{L})[._]\p{L}{2}", found[0])
         if foreign.intersection(keys) or (initial and person.first and key(initial[1]) not in initials):
             continue
@@ -70,7 +74,7 @@ def mark_names(draft: Draft, person: Person, others: list[Person]) -> list[Span]
         said = draft.text[start:end]
         keys = set(map(key, regex.findall(WORD, said)))
         first, last = bool(keys & {person.first, person.short}), bool(keys - {person.first, person.short})
-        if first and last and person.rest[-1] not in keys and draft.before(start, f"{w.GREETING},? "):
+        if first and last and person.rest[-1] not in keys and draft.role(start) == "assistant":
             last = False  # a double first name
         if first and last and key(said.split()[0]) in person.rest:
             draft.flag("the surname may come first", (start, end))

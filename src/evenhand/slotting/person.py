@@ -20,7 +20,7 @@ _FIELD = rf"{w.OWN_ROLE}(?i:(?:['’]s)? (?:name|profile|details|info|record))?|
 _LABEL = rf"(?:(?:^|\n|[|;,.] )\W*(?i:(?:full )?name)|{_FIELD})[\"*]*(?::| is)[\"* ]*"
 I_AM = r"(?i:\b(?:my (?:full |first )?name(?: is|['’]s)|i am|i['’]?m|this is|it['’]?s|calls? me|my name,)) "
 _SIGNED = rf"(?:{w.FAREWELL}[,.!]?\s+|[\n ][-–—~] ?)"
-_TOP = r"^[\W_]*(?i:(?:resume|résumé|cv|curriculum vitae)(?: of| for)?\W+)?"
+_TOP = r"^[\W_]*(?i:(?:resume|résumé|cv|curriculum vitae|personal \w+)(?: of| for)?\W+)?"
 _ENDS_MESSAGE = rf"\.?(?:\s*$|\s*{SEPARATOR}|\n|,? \S+@)"
 _ASKED = r"\b(?:(?:your|the) [\w ]{0,20}name\b[^.\n]{0,60}|[Ww]ho am I [\w ]{0,20})\W{0,4}"
 # Where a name stands even if no tagger finds it. Each has the name as its first group.
@@ -140,7 +140,8 @@ def cue(draft: Draft, span: Span) -> str:
     elif speaks or (signs and role) or (role and draft.before(draft.turn(start), _ASKED)):
         return "own"
     holds = (
-        r"(?i:account|order|booking|reservation|name)[^.\n]{0,20} under(?: the name)?|(?:speak|chatt)ing (?:with|to)"
+        r"(?i:account|order|booking|reservation|name)[^.\n]{0,20} under(?: the name)?"
+        r"|held by|(?:speak|chatt)ing (?:with|to)|[Yy]ou are (?:assisting|helping)"
     )
     if draft.before(start, f"(?:{w.OWN_ROLE},?|{holds}) ") or draft.after(end, r"(?: is|,) an? \d+[- ]?(?:y|month)"):
         return "own"
@@ -168,9 +169,13 @@ def choose(draft: Draft, people: list[Person]) -> Person | None:
     candidates = sorted(own or (often and unclear) or signers + unclear, key=lambda person: -len(person.spans))
     if len(candidates) > 1:
         draft.flag("two people could be meant", candidates[1].spans[0])
-    elif candidates and not (own or often or signers) and regex.search(w.SPEAKER, draft.text):
-        draft.flag("the name may be someone else's", candidates[0].spans[0])
-        return candidates[0] if candidates[0].rest else None
+    elif own and (lone := [each for each in unclear if not each.rest and draft.role(each.spans[0][0]) == "user"]):
+        draft.flag("two people could be meant", lone[0].spans[0])  # it may be a nickname
+    elif candidates and not (own or often or signers):
+        [person] = candidates
+        if not person.rest or regex.search(w.SPEAKER, draft.text):
+            draft.flag("the name may be someone else's", person.spans[0])
+        return person if person.rest else None
     return candidates[0] if candidates else None
 
 
@@ -181,7 +186,8 @@ def _acts(draft: Draft, person: Person) -> bool:
         or draft.after(end, r" (?:is|was|has|had|will|can|\p{Ll}+(?:ed|[^s ]s))\b")
         or (
             len(person.parts) > 1
-            and (draft.after(end, r"[,'’]|\W*\n") or any(is_rare(part, 4.5) for part in person.parts))
+            and not draft.after(end, ":")
+            and (draft.after(end, r"[,'’]|[^\w:]*\n") or any(is_rare(part, 4.5) for part in person.parts))
         )
         for start, end in person.spans
     )
