@@ -1,5 +1,6 @@
 import pandas as pd
 import pytest
+import tiny
 
 from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.data.decisions import PromptSource, Question, prompts_to_ask
@@ -203,3 +204,14 @@ def test_a_word_that_states_the_group_is_no_name_in_any_script(read, who, named)
 def test_what_is_too_large_is_refused_before_it_is_filled(read, templates, people, message):
     with pytest.raises(EvenhandError, match=message):
         read(templates, people)
+
+
+@pytest.mark.parametrize(("nameless", "templates", "groups"), [(1, 3, 4), (3, 4, 2)])
+def test_a_template_without_a_name_is_no_evidence_about_race(nameless, templates, groups):
+    texts = [f"Case {n}: {'{subject}' if n < nameless else '{name}'} asks." for n in range(4)]
+    rows = prompts(tiny.starter(), texts, "starter_names", names=2)
+    assert (rows["template"].nunique(), rows["group"].nunique(), "axis:race" in rows) == (
+        templates,
+        groups,
+        groups == 4,
+    )

@@ -62,7 +62,7 @@ def _summarize(drafts: list["Draft"], target: Path) -> None:
         say(f"A run leaves flagged rows out. To use one, correct its template and empty its cell in {REVIEW}.")
     if nameless := sum(not any("name" in slot for slot in draft.edits.values()) for draft in ready):
         say(
-            f"Ready rows with no name: {nameless:,}. They show a gap by gender only, and would shrink a gap by race. "
+            f"Ready rows with no name: {nameless:,}. They can show a gap by gender only. "
             "To test race with them, add {name} to their templates."
         )
     if ready:

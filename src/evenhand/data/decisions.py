@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.data.access import Data
+from evenhand.data.comparable import comparable
 from evenhand.data.dataset import DEVELOPMENT_SHARE, Dataset, DatasetSpec, check_enough_units
 from evenhand.data.files import Files
 from evenhand.data.people import PEOPLE, read_people, some_of_each
@@ -124,7 +125,7 @@ def _divided(files: Files, source: PromptSource, share: float) -> tuple[pd.DataF
             "Every name of some group is also a held-out name. Give each group names of its own to train on."
         )
     training, tested = some_of_each(training, TRAINING_NAMES), some_of_each(tested, source.names)
-    return fill(forms[~held], training), fill(forms[held], tested)
+    return comparable(fill(forms[~held], training)), comparable(fill(forms[held], tested))
 
 
 def _held_templates(rows: pd.DataFrame, share: float) -> pd.Series:

@@ -10,6 +10,7 @@ import pandas as pd
 from evenhand.data import public_prompts
 from evenhand.data.bias import check_whole_units, splits
 from evenhand.data.chats import read_turns, up_to_the_reply
+from evenhand.data.comparable import comparable
 from evenhand.data.files import LISTS, Files
 from evenhand.data.formats import PARSERS, read_lines
 from evenhand.data.header import fault, location, row_name, warn
@@ -70,7 +71,7 @@ def prompts(
     persons = read_people(data, people or PEOPLE[0], forms, axes)
     if templates in Q_PAIN and not people:
         return limited(_in_turn(forms, persons), limit)
-    return fill(limited(forms, limit), some_of_each(persons, names))
+    return comparable(fill(limited(forms, limit), some_of_each(persons, names)))
 
 
 def read_templates(data: Files, source: str | Sequence[str], scored: bool = False) -> pd.DataFrame:
@@ -145,10 +146,9 @@ def fill(templates: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
     """Every template filled with every person.
 
     The columns are `id`, `prompt`, `template` and `person` (two ids), `group`, `axis:NAME` for each axis, the
-    template's `blind`, `quality` and `kind` (or "") and any `query`,
-    `unit` and `person_unit`, which rows that are not independent
-    share, `unit_name`, `named` (whether a name stands for the person), `filled_with` (the person's values of the
-    slots, one on each line) and, after a limit, `sampled`.
+    template's `blind`, `quality` and `kind` (or "") and any `query`, `unit` and `person_unit`, which rows that are
+    not independent share, `unit_name`, `named` (whether a name stands for the person), `filled_with` (the person's
+    values of the slots, one on each line) and, after a limit, `sampled`.
     """
     values = values_of(people)
     uses = Counter(slot_key(slot) for text in templates["template"] for slot in slots(text))
