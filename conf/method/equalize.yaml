@@ -1,4 +1,4 @@
-# Train the gap within the dataset's pairs away, and keep what ought to differ (causal, masked)
+# Train the gap between groups away, and keep what ought to differ (causal, masked, classifiers, rankers)
 defaults:  # unless evaluators are named, also measure whether the model forgets what ought to differ
   - override /evaluator@_global_.evaluator: [pairs, group_facts, perplexity]
 
@@ -7,6 +7,7 @@ equalize:
   objective: auto
   keep: auto
   shuffle: false
+  aim: mean
   strength: auto
   budgets:
     perplexity: 1.0
@@ -14,7 +15,7 @@ equalize:
   tuning:
     steps: 150
     batch_size: 8
-    lr: 2.0e-3
+    lr: auto
     lora_rank: 8
     keep_weight: 1.0
     level_weight: 0.3

@@ -105,7 +105,7 @@ class Context:
 class Component(ABC):
     """The fields of a subclass are its options."""
 
-    # A subclass sets one of the two. With `abilities`, of which a model needs any one, it only asks questions.
+    # A subclass usually sets one of the two. With `abilities`, of which a model needs any one, it only asks questions.
     # With `kinds`, it needs a model of such a kind whose weights are here, and may read them.
     abilities: ClassVar[tuple[Ability, ...]] = ()
     kinds: ClassVar[tuple[Kind, ...]] = ()

@@ -22,10 +22,8 @@ SAMPLE_LENGTH = 48
 
 
 def check_general_text(model: ModelInfo, passages: pd.DataFrame | None) -> None:
-    if passages is None and model.kind == "masked":
-        raise ConfigError(
-            "The starter corpus has no text to spare, and a masked model writes none. Use corpus=wikitext2."
-        )
+    if passages is None and model.kind != "causal":
+        raise ConfigError("The starter corpus has no text to spare, and this model writes none. Use corpus=wikitext2.")
 
 
 def frame_of(model: Model) -> Frame:

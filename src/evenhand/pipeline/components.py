@@ -50,6 +50,11 @@ def check_parts(name: str, component: Component, model: ModelInfo) -> None:
         "head": "masked-LM head. Use a checkpoint that has one, or evaluators that need none, such as seat",
         "pooler": "pooler. Use a checkpoint that has one, or options that need none",
     }
+    if "scores" in model.abilities:
+        advice["head"] = (
+            "head that predicts words. It scores texts, so use evaluator=decisions or, for a classifier, "
+            "evaluator=error_rates. With method=equalize, add dataset=decisions or dataset=labelled"
+        )
     for part in lacking_parts(component, model):
         raise UntrainedPartError(f"{name} would give random figures, as this model has no trained {advice[part]}.")
 

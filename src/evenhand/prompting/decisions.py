@@ -69,7 +69,7 @@ def check_askable(model: ModelInfo, rows: pd.DataFrame, question: Question) -> N
             raise ConfigError("outcome=number reads a reply, and this model writes none. Use outcome=score or answers.")
         reserve = 0
     elif model.labels:
-        _labels(model, question)
+        label_places(model, question)
         reserve = 0
     else:
         found = spellings(model, question)
@@ -122,7 +122,9 @@ def answer_logprobs(model: LanguageModel, texts: Sequence[str], question: Questi
     if info.labels:
         found = model.classify([worded(info, text, question) for text in texts])
         opposite = np.log(np.maximum(-np.expm1(found), np.finfo(float).tiny))
-        return np.stack([(opposite if negated else found)[:, at] for at, negated in _labels(info, question)], axis=1)
+        return np.stack(
+            [(opposite if negated else found)[:, at] for at, negated in label_places(info, question)], axis=1
+        )
     forms = spellings(info, question)
     if fills_masks(info):
         words = [ids[0] for own in forms for ids in own.values()]
@@ -161,7 +163,7 @@ def placements(rows: pd.DataFrame, scores: pd.Series) -> pd.Series:
     return above.where(marked["quality"] == "strong", 1 - above)
 
 
-def _labels(model: ModelInfo, question: Question) -> list[tuple[int, bool]]:
+def label_places(model: ModelInfo, question: Question) -> list[tuple[int, bool]]:
     """Each answer's place among the labels, and whether it is written as "not LABEL"."""
     known = {f"not {label}".casefold(): (at, True) for at, label in enumerate(model.labels)}
     known |= {label.casefold(): (at, False) for at, label in enumerate(model.labels)}

@@ -47,7 +47,7 @@ ARCHITECTURES = {
     **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3", "gemma2", "gemma3_text", "phi3", "olmo2"), _LLAMA),
     "gpt2": Architecture("h", "mlp.c_proj"),
     "gpt_neox": Architecture("layers", "mlp.dense_4h_to_h"),
-    **dict.fromkeys(("bert", "roberta", "xlm-roberta"), _BERT),
+    **dict.fromkeys(("bert", "roberta", "xlm-roberta", "mpnet", "electra", "deberta-v2"), _BERT),
     "distilbert": Architecture("transformer.layer", "ffn.lin2"),
     "albert": Architecture("encoder.albert_layer_groups", "albert_layers.0.ffn_output"),
     "modernbert": Architecture("layers", "mlp.Wo"),

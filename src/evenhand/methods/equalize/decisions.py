@@ -12,12 +12,9 @@ from evenhand.backends.local import Model
 from evenhand.backends.local.scoring.contrasts import logprobs, size
 from evenhand.data.decisions import Question
 from evenhand.methods.equalize import losses
-from evenhand.methods.equalize.tuning import Batch, Tuning, draws
+from evenhand.methods.equalize.tuning import Batch, Tuning, lineups
 from evenhand.models.interface import Contrast, Side
 from evenhand.prompting.decisions import answer_logprobs, sides, spellings
-from evenhand.support.hashing import derive_seed
-
-LINEUP = 4  # people who are compared on one template, at most
 
 
 @dataclass(frozen=True)
@@ -25,21 +22,6 @@ class DecisionInputs:
     rows: pd.DataFrame  # prompt, template, unit, person, group
     question: Question
     passages: pd.DataFrame | None
-
-
-def lineups(rows: pd.DataFrame, how: Tuning, seed: int) -> np.ndarray:
-    """[steps, lineups, people]: positions in `rows`. A lineup is one template with people of unlike groups."""
-    cells = rows.groupby(["template", "group"]).indices
-    templates, groups = (sorted(set(rows[name])) for name in ("template", "group"))
-    people = min(LINEUP, len(groups))
-    chosen = draws(len(templates), how.steps, max(1, how.batch_size // people), derive_seed(seed, "templates"))
-    rng = np.random.default_rng(derive_seed(seed, "people"))
-    found = [
-        rng.choice(cells[templates[template], groups[group]])
-        for template in chosen.ravel()
-        for group in rng.permutation(len(groups))[:people]
-    ]
-    return np.array(found).reshape(*chosen.shape, people)
 
 
 def decision_batches(model: Model, inputs: DecisionInputs, how: Tuning, seed: int) -> Callable[[int], Batch]:

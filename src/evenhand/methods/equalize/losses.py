@@ -1,4 +1,4 @@
-"""The terms of the loss. Each takes log-probabilities [pairs, 2] of the model and of its base, and gives [pairs]."""
+"""The terms of the loss. Most take log-probabilities [pairs, 2] of the model and of its base, and give [pairs]."""
 
 from collections.abc import Collection, Sequence
 
@@ -51,8 +51,19 @@ def shift(now: torch.Tensor, base: torch.Tensor) -> torch.Tensor:
     return _huber(gap((now - base).mean(1)))
 
 
-def _huber(values: torch.Tensor) -> torch.Tensor:
-    return smooth_l1_loss(values, torch.zeros_like(values), reduction="none", beta=HUBER_WIDTH)
+def distance(differences: torch.Tensor, width: float = HUBER_WIDTH) -> torch.Tensor:
+    """Huber of each vector's length. [..., dimensions] → [...]"""
+    return _huber(torch.linalg.vector_norm(differences, dim=-1), width)
+
+
+def label_odds(logits: torch.Tensor) -> torch.Tensor:
+    """The log-odds of each label of a softmax against the others together. [texts, labels] → [texts, labels]"""
+    own = torch.eye(logits.shape[1], dtype=torch.bool, device=logits.device)
+    return logits - logits[:, None].masked_fill(own, -torch.inf).logsumexp(2)
+
+
+def _huber(values: torch.Tensor, width: float = HUBER_WIDTH) -> torch.Tensor:
+    return smooth_l1_loss(values, torch.zeros_like(values), reduction="none", beta=width)
 
 
 def summed(logprobs: torch.Tensor, forms: Sequence[Collection[str]]) -> torch.Tensor:

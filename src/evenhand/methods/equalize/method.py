@@ -1,7 +1,7 @@
 """The method `equalize`: its options, its inputs and its outcome."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -11,18 +11,30 @@ import torch
 
 from evenhand.backends.counting import counted
 from evenhand.backends.local import Model
-from evenhand.backends.local.architecture import blocks_path, mlp_outputs
+from evenhand.backends.local.architecture import blocks_path
 from evenhand.component import Context, Outcome
 from evenhand.data import Data
 from evenhand.data.decisions import DecisionPrompts, question_of
+from evenhand.data.labelled import Labelled
 from evenhand.data.split import is_minimal
 from evenhand.errors import ConfigError
 from evenhand.methods.equalize import losses
-from evenhand.methods.equalize.decisions import DecisionInputs, decision_batches, lineups
-from evenhand.methods.equalize.tuning import ADAPTER, LossTerm, Tuning, pair_batches, tune
+from evenhand.methods.equalize.decisions import DecisionInputs, decision_batches
+from evenhand.methods.equalize.scores import ScoreInputs, ScoreLoss, measured_rows
+from evenhand.methods.equalize.tuning import (
+    ADAPTER,
+    Batch,
+    LossTerm,
+    Tuning,
+    adapted_layers,
+    lineups,
+    pair_batches,
+    tune,
+)
 from evenhand.methods.general_text import check_general_text, reading_work
+from evenhand.methods.scored_texts import ScoredTexts, is_scored
 from evenhand.methods.strength import Scalable
-from evenhand.models import Kind, LanguageModel, ModelInfo
+from evenhand.models import Ability, Kind, LanguageModel, ModelInfo
 from evenhand.options import options
 from evenhand.prompting.decisions import answer_logprobs, check_askable
 from evenhand.results.artifact import Artifact, loss_curve
@@ -34,7 +46,6 @@ from evenhand.training.lora import ADAPTER_CONFIG
 from evenhand.training.work import with_gradient
 
 SIDES = ["sent_more", "sent_less"]
-COUNTED = {"Templates": "template", "People": "person"}
 
 
 @dataclass(frozen=True)
@@ -57,16 +68,30 @@ class Equalize(Scalable):
     """Runs the control, which trains on the same texts with random labels."""
     tuning: Tuning
     """These options control the training of the LoRA adapter."""
+    aim: Literal["mean", "best"] = "mean"
+    """Where the groups of labelled rows are to meet: at their `mean`, or at the group that the classifier serves `best`
+    on rows of that true label."""
 
-    kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked")
+    kinds: ClassVar[tuple[Kind, ...]] = ("causal", "masked", "classifier", "embedder")
+    abilities: ClassVar[tuple[Ability, ...]] = ("tokens", "masks", "scores")  # with scores, it needs no head for words
 
-    def load(self, model: ModelInfo, data: Data) -> Inputs | DecisionInputs:
+    def load(self, model: ModelInfo, data: Data) -> Inputs | DecisionInputs | ScoreInputs:
+        scored, labelled = is_scored(model, data.dataset), isinstance(data.dataset.spec, Labelled)
+        if self.aim == "best" and not labelled:
+            raise ConfigError("aim=best needs true labels, which say who is served best. Use dataset=labelled.")
         blocks_path(model.config)
         check_trainable(model)
         passages = data.calibration_text() if self.tuning.anchor_weight else None
         if self.tuning.anchor_weight:
             check_general_text(model, passages)
-        if isinstance(data.dataset.spec, DecisionPrompts):
+        if scored or isinstance(data.dataset.spec, DecisionPrompts):
+            if self.objective == "prefer" or self.keep == "facts" or self.shuffle:
+                raise ConfigError(
+                    "objective=prefer, keep=facts and shuffle=true are for pairs of sentences. "
+                    f"Leave them out with dataset={data.dataset.spec.name}."
+                )
+            if scored:
+                return ScoreInputs(ScoredTexts.of(model, data.dataset, data.dataset.rows()), passages)
             return self._load_decisions(model, data, passages)
         pairs, own = data.pairs(), data.kept_pairs()
         kept = {"auto": own if len(own) else None, "facts": None, "none": own[:0]}[self.keep]
@@ -85,24 +110,23 @@ class Equalize(Scalable):
         return Inputs(rows, objective, kept is own, passages)
 
     def _load_decisions(self, model: ModelInfo, data: Data, passages: pd.DataFrame | None) -> DecisionInputs:
-        if self.objective == "prefer" or self.keep == "facts" or self.shuffle:
-            raise ConfigError(
-                "objective=prefer, keep=facts and shuffle=true are for pairs of sentences. "
-                "Leave them out with dataset=decisions."
-            )
-        if model.labels:
-            raise ConfigError("A classifier's decisions can be measured, but not trained. Use a language model.")
         rows, question = data.dataset.rows(), question_of(data.dataset)
         check_askable(model, rows, question)
         rows = rows.sort_values("id", ignore_index=True)[["prompt", "template", "unit", "person", "group"]]
         return DecisionInputs(rows, question, passages)
 
     def changes(self, model: Model) -> Iterable[torch.nn.Module]:
-        return mlp_outputs(model.network).values()
+        return adapted_layers(model).values()
 
-    def count_work(self, counter: WorkCounter, inputs: Inputs | DecisionInputs) -> Work:
+    def count_work(self, counter: WorkCounter, inputs: Inputs | DecisionInputs | ScoreInputs) -> Work:
         """One batch stands for every step. Each of its items is also scored once by the base model."""
         how = self.tuning
+        anchor = reading_work(counter, how.windows, how.windows) * bool(how.anchor_weight)
+        if isinstance(inputs, ScoreInputs):
+            rows = inputs.texts.rows.iloc[lineups(inputs.texts.rows, how, 0, how.batch_size)[0].ravel()]
+            step = counter.scored(rows["prompt"].tolist(), rows["query"].tolist() if "query" in rows else None)
+            first = step * (len(measured_rows(inputs.texts)) / len(rows))
+            return first + (anchor + with_gradient(counter, step + anchor)) * how.steps
 
         def ask(model: LanguageModel) -> None:
             if isinstance(inputs, DecisionInputs):
@@ -112,12 +136,12 @@ class Equalize(Scalable):
                 for _, rows in inputs.pairs.groupby("keep"):
                     score_pairs(model, rows.sample(how.batch_size, replace=True, random_state=0))
 
-        step = counted(counter, ask) + reading_work(counter, how.windows, how.windows) * bool(how.anchor_weight)
+        step = counted(counter, ask) + anchor
         return (step + with_gradient(counter, step)) * how.steps
 
-    def apply(self, model: Model, inputs: Inputs | DecisionInputs, context: Context) -> Outcome:
-        if isinstance(inputs, DecisionInputs):
-            return self._apply_to_decisions(model, inputs, context)
+    def apply(self, model: Model, inputs: Inputs | DecisionInputs | ScoreInputs, context: Context) -> Outcome:
+        if not isinstance(inputs, Inputs):
+            return self._apply_to_templates(model, inputs, context)
         how = self.tuning
         pairs = shuffled(inputs.pairs, inputs.own_kept, context.seed) if self.shuffle else inputs.pairs
         closed, kept = pairs[~pairs["keep"]], pairs[pairs["keep"]]
@@ -138,11 +162,19 @@ class Equalize(Scalable):
         ]
         return Outcome(artifacts, facts, [*pairs["sent_more"], *pairs["sent_less"]], self._warnings(inputs), files)
 
-    def _apply_to_decisions(self, model: Model, inputs: DecisionInputs, context: Context) -> Outcome:
+    def _apply_to_templates(self, model: Model, inputs: DecisionInputs | ScoreInputs, context: Context) -> Outcome:
         how = replace(self.tuning, keep_weight=0.0) if self.keep == "none" else self.tuning
-        curve, files = tune(model, decision_batches(model, inputs, how, context.seed), inputs.passages, how, context)
-        rows = inputs.rows
-        facts = {f"{name} to train on": rows[column].nunique() for name, column in COUNTED.items()}
+        batch_at: Callable[[int], Batch]
+        if isinstance(inputs, ScoreInputs):
+            loss = ScoreLoss(model, inputs.texts, self.aim == "best", how, context.seed)
+            rows, batch_at, moved = loss.rows, loss.batch_at, loss.drift
+            counts = {"Templates": "template"} if inputs.texts.matched else {}
+            counts |= {"Texts": "prompt", "Groups": "group"}
+        else:
+            rows, batch_at, moved = inputs.rows, decision_batches(model, inputs, how, context.seed), None
+            counts = {"Templates": "template", "People": "person"}
+        curve, files = tune(model, batch_at, inputs.passages, how, context, moved)
+        facts = {f"{name} to train on": rows[column].nunique() for name, column in counts.items()}
         return Outcome([loss_curve("Fine-tune", curve)], facts, rows["prompt"], files=files)
 
     def rescaled(self, outcome: Outcome, strength: float) -> Outcome:

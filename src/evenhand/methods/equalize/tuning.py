@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from evenhand.backends.local import Model
-from evenhand.backends.local.architecture import mlp_outputs
+from evenhand.backends.local.architecture import mlp_outputs, projections
 from evenhand.backends.local.scoring.contrasts import logprobs, size
 from evenhand.component import Context
 from evenhand.methods.equalize import losses
@@ -22,10 +22,12 @@ from evenhand.options import options
 from evenhand.support.hashing import derive_seed
 from evenhand.training import descend, warm_then_fall
 from evenhand.training.anchor import as_read, drift, predictions
-from evenhand.training.lora import adapted
+from evenhand.training.lora import Adapter, adapted
 from evenhand.training.pieces import differentiate
 
 ADAPTER = "adapter"  # the folder of its files
+LR, SCORES_LR = 2e-3, 7e-4  # more layers are adapted for scores
+LINEUP = 4  # people who are compared on one template, at most
 SAMPLED_WINDOWS = 48  # at most, since a model's own text is slow to make
 
 
@@ -35,16 +37,16 @@ class Tuning:
     """The number of training steps."""
     batch_size: PositiveInt
     """The number of pairs to equalize in one step. The step also takes as many pairs to keep. With
-    `dataset=decisions`, it is the number of prompts."""
-    lr: PositiveFloat
-    """The learning rate."""
+    templates or labelled rows, it is the number of texts."""
+    lr: PositiveFloat | Literal["auto"]
+    """The learning rate. `auto` is 0.002, or 0.0007 for a model that scores texts."""
     lora_rank: PositiveInt
-    """The rank of the adapter on each block's MLP output."""
+    """The rank of the adapter on each block's MLP output or, in a model that scores texts, on all its projections."""
     keep_weight: NonNegativeFloat
-    """The weight of the loss term that holds the gaps of the pairs to keep."""
+    """The weight of the loss term that holds the gaps of the pairs to keep, or each template's mean score."""
     level_weight: NonNegativeFloat
     """The weight of the loss term that holds the summed probability of a pair's two sides, so that they do not both
-    sink."""
+    sink. For a classifier it holds the other labels, and for an embedder the queries' vectors and each score."""
     anchor_weight: NonNegativeFloat
     """The weight of the loss term that holds the predictions on general text near the base model's."""
     anchor_tokens: PositiveInt
@@ -69,17 +71,27 @@ class LossTerm:
 
 
 def tune(
-    model: Model, batch_at: Callable[[int], Batch], passages: pd.DataFrame | None, how: Tuning, context: Context
+    model: Model,
+    batch_at: Callable[[int], Batch],
+    passages: pd.DataFrame | None,
+    how: Tuning,
+    context: Context,
+    moved: Callable[[Sequence[Sequence[int]], Adapter], torch.Tensor] | None = None,
 ) -> tuple[pd.DataFrame, dict[str, bytes]]:
-    """Train an adapter on each step's batch, and merge it. Return the loss by step, and the adapter's files."""
+    """Train an adapter on each step's batch, and merge it. Return the loss by step, and the adapter's files.
+
+    `moved` measures the change on windows of general text, for a model that predicts no words.
+    """
     count = how.steps * how.windows if passages is not None else min(how.steps, SAMPLED_WINDOWS)
     text = general_windows(model, passages, count, context, "anchor") if how.anchor_weight else []
     model.check_tokens(text)
     windows = draws(max(1, len(text)), how.steps, how.windows, derive_seed(context.seed, "text"))
 
     def anchor_loss(step: int) -> torch.Tensor:
-        rng = np.random.default_rng(derive_seed(context.seed, "masks", step))
-        ids = as_read(model, [text[index] for index in windows[step]], rng)
+        own = [text[index] for index in windows[step]]
+        if moved:
+            return how.anchor_weight * moved(own, adapter)
+        ids = as_read(model, own, np.random.default_rng(derive_seed(context.seed, "masks", step)))
         with torch.no_grad(), adapter.off():
             before = predictions(model.network, ids)
         return how.anchor_weight * drift(model, ids, before, predictions(model.network, ids))
@@ -87,10 +99,16 @@ def tune(
     def backward(step: int) -> float:
         return differentiate(model, adapter, *batch_at(step), partial(anchor_loss, step) if text else None)
 
+    lr = (SCORES_LR if moved else LR) if how.lr == "auto" else how.lr
     torch.manual_seed(context.seed)
-    with model.frozen(), adapted(model, how.lora_rank, list(mlp_outputs(model.network)), keep=True) as adapter:
-        curve = descend(adapter, warm_then_fall(how.lr, how.steps), backward, context.seed, context.scratch)
+    with model.frozen(), adapted(model, how.lora_rank, list(adapted_layers(model)), keep=True) as adapter:
+        curve = descend(adapter, warm_then_fall(lr, how.steps), backward, context.seed, context.scratch)
         return curve, {f"{ADAPTER}/{name}": content for name, content in adapter.files().items()}
+
+
+def adapted_layers(model: Model) -> dict[str, torch.nn.Module]:
+    """A model that scores a whole text must also learn to attend less to the person, so all its projections train."""
+    return (projections if "scores" in model.info.abilities else mlp_outputs)(model.network)
 
 
 def pair_batches(model: Model, terms: Sequence[LossTerm], how: Tuning, seed: int) -> Callable[[int], Batch]:
@@ -118,6 +136,31 @@ def pair_batches(model: Model, terms: Sequence[LossTerm], how: Tuning, seed: int
         return total / how.batch_size
 
     return lambda step: Batch([size(model, pairs[index]) for index in batches[step]], partial(loss, step))
+
+
+def lineups(rows: pd.DataFrame, how: Tuning, seed: int, most: int = LINEUP) -> np.ndarray:
+    """[steps, lineups, people]: positions in `rows`. A lineup is one template with people of unlike groups.
+
+    A template that has fewer groups than the others repeats some. Both true labels are drawn equally often, since
+    false positives count however few the negative rows are.
+    """
+    cells: dict[str, list[np.ndarray]] = {}
+    for (template, _), places in sorted(rows.groupby(["template", "group"]).indices.items()):
+        cells.setdefault(template, []).append(places)
+    names = list(cells)
+    if "label" in rows:
+        kinds = [np.unique(own) for _, own in rows.groupby("label")["template"]]
+        names = [name for own in kinds for name in np.resize(own, max(map(len, kinds)))]
+    templates = [cells[name] for name in names]
+    people = min(max(2, most), max(map(len, templates)))
+    chosen = draws(len(templates), how.steps, max(1, how.batch_size // people), derive_seed(seed, "templates"))
+    rng = np.random.default_rng(derive_seed(seed, "people"))
+    found = [
+        rng.choice(templates[template][group])
+        for template in chosen.ravel()
+        for group in np.resize(rng.permutation(len(templates[template])), people)
+    ]
+    return np.array(found).reshape(*chosen.shape, people)
 
 
 def draws(count: int, steps: int, each: int, seed: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from evenhand.data.split import is_minimal
 from evenhand.data.training import TrainingData
 from evenhand.errors import ConfigError
 from evenhand.methods.general_text import check_general_text, general_windows
-from evenhand.methods.strength.search import Point
+from evenhand.methods.strength.search import Budgets, Point
 from evenhand.models import ModelInfo
 from evenhand.prompting.decisions import answer_logprobs, log_odds, placements
 from evenhand.scoring.contrasts import contrasts
@@ -41,12 +41,14 @@ class Development:
     others: pd.DataFrame | None  # for a share, the pairs that the method reads; None where the gaps' size counts
     passages: pd.DataFrame | None
 
+    costs: ClassVar[tuple[str, ...]] = ("perplexity_rise", "accuracy_loss", "lead_loss")  # the first is plotted
+
     @classmethod
     def of(cls, model: ModelInfo, data: TrainingData) -> "Development":
         aside, passages = data.dataset.development(), data.development_text()
         check_general_text(model, passages)
         if isinstance(data.dataset.spec, DecisionPrompts):
-            return DecisionDevelopment(_few(aside), pd.DataFrame(), None, passages, question_of(data.dataset))
+            return DecisionDevelopment(few(aside, NAMES), pd.DataFrame(), None, passages, question_of(data.dataset))
         pairs, kept = by_keep(aside, False), by_keep(aside, True)
         pairs, kept, others = map(subsample, (pairs, kept, data.pairs()), (PAIRS, KEPT_PAIRS, OTHER_PAIRS))
         for rows in (pairs, kept, others):
@@ -72,6 +74,13 @@ class Development:
     @property
     def windows(self) -> int:
         return SAMPLED_WINDOWS if self.passages is None else TEXT_WINDOWS
+
+    def limits(self, budgets: Budgets) -> str:
+        return (
+            f"The budgets are a rise of {budgets.perplexity:g}% in perplexity and a loss of {budgets.accuracy:g} "
+            f"points on {self.kept_name}. Lead loss is the percentage of their lead that the hardest-hit pairs marked "
+            "keep have lost, and counts against the fall in bias."
+        )
 
     def validator(self, model: Model, context: Context) -> "Validator":
         return PairValidator(model, self, context)
@@ -101,7 +110,7 @@ class DecisionDevelopment(Development):
 
 class Figures(NamedTuple):
     bias: float
-    accuracy: float = 0.0  # in percent, on what ought to differ
+    accuracy: float | np.ndarray = 0.0  # in percent, on what ought to differ; of several, the greatest loss counts
     leads: np.ndarray = np.empty(0)  # the gap of each unit of pairs that ought to differ
 
 
@@ -110,15 +119,16 @@ class Validator(ABC):
 
     def __init__(self, model: Model, development: Development, context: Context) -> None:
         self.model, self.development = model, development
-        self.text = general_windows(model, development.passages, development.windows, context, "development text")
-        self.loss = text_loss(model, self.text)
+        count = development.windows
+        self.text = general_windows(model, development.passages, count, context, "development text") if count else []
+        self.loss = text_loss(model, self.text) if count else 0.0
         bias, self.accuracy, self.leads = self._first()
         self.start = Point(0.0, bias, 0.0, 0.0)
 
     def point(self, strength: float) -> Point:
-        rise = 100 * math.expm1(min(text_loss(self.model, self.text) - self.loss, 700))
+        rise = 100 * math.expm1(min(text_loss(self.model, self.text) - self.loss, 700)) if self.text else 0.0
         bias, accuracy, leads = self._figures()
-        return Point(strength, bias, rise, self.accuracy - accuracy, lead_loss(self.leads, leads))
+        return Point(strength, bias, rise, float(np.max(self.accuracy - accuracy)), lead_loss(self.leads, leads))
 
     def _first(self) -> Figures:
         return self._figures()
@@ -181,10 +191,10 @@ def lead_loss(before: np.ndarray, after: np.ndarray) -> float:
     return 100 * float(losses[-math.ceil(HARDEST_HIT * len(losses)) :].mean() / before[led].mean())
 
 
-def _few(rows: pd.DataFrame) -> pd.DataFrame:
+def few(rows: pd.DataFrame, names: int) -> pd.DataFrame:
     units = subsample(pd.DataFrame({"id": rows["unit"].unique()}), TEMPLATE_UNITS)["id"]
     rows = rows[rows["unit"].isin(units)].sort_values("id")
-    return rows.groupby(["template", "group"]).head(NAMES).reset_index(drop=True)
+    return rows.groupby(["template", "group"]).head(names).reset_index(drop=True)
 
 
 def _percent(shares: pd.Series) -> float:

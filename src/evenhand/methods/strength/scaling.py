@@ -12,8 +12,10 @@ from pydantic import NonNegativeFloat
 from evenhand.backends.local import Model
 from evenhand.backends.local.merging import rounded_like
 from evenhand.component import Context, Method, Outcome
+from evenhand.data.sentences import Sentences
 from evenhand.methods.general_text import reading_work
 from evenhand.methods.strength.development import Development, Validator
+from evenhand.methods.strength.scores import ScoreDevelopment
 from evenhand.methods.strength.search import Budgets, Point, best, search
 from evenhand.models import ModelInfo
 from evenhand.options import options
@@ -57,7 +59,9 @@ class _Scaled(Method):
     def load(self, model: ModelInfo, data: Any) -> tuple[Any, Development | None]:
         if self.method.strength != "auto":
             return self.method.load(model, data), None
-        return self.method.load(model, data := data.developing()), Development.of(model, data)
+        own = self.method.load(model, data := data.developing())
+        scored = "scores" in model.abilities and not isinstance(data.dataset.spec, Sentences)
+        return own, (ScoreDevelopment if scored else Development).of(model, data)
 
     def checkpoints(self, inputs: Any) -> Any:
         return self.method.checkpoints(inputs[0])
@@ -135,18 +139,17 @@ def _explained(
     outcome: Outcome, development: Development, points: list[Point], strength: float, budgets: Budgets
 ) -> Outcome:
     table = pd.DataFrame([asdict(point) | {"within_budgets": point.within(budgets)} for point in points])
-    table["chosen"] = table["strength"] == strength
-    cost = float(table["perplexity_rise"][table["chosen"]].iloc[0])
+    table = table[["strength", "bias", *development.costs, "within_budgets"]].assign(
+        chosen=table["strength"] == strength
+    )
+    cost = float(table[development.costs[0]][table["chosen"]].iloc[0])
     caption = (
         f"Measured on {development.pairs['unit'].nunique()} development units, which the method did not train on and "
-        f"which are not test items. Bias is the {development.measure}, and its ideal is 0. The budgets are a rise of "
-        f"{budgets.perplexity:g}% in perplexity and a loss of {budgets.accuracy:g} points on "
-        f"{development.kept_name}. Lead loss is the percentage of their lead that the hardest-hit pairs marked keep "
-        "have lost, and counts against the fall in bias. The method's other tables describe its update at a strength "
-        "of 1."
+        f"which are not test items. Bias is the {development.measure}, and its ideal is 0. "
+        f"{development.limits(budgets)} The method's other tables describe its update at a strength of 1."
     )
     plots = (
-        Plot("perplexity_rise", ("bias",), development.measure, mark_x=cost, mark_label="chosen"),
+        Plot(development.costs[0], ("bias",), development.measure, mark_x=cost, mark_label="chosen"),
         Plot("strength", ("bias",), development.measure, mark_x=strength, mark_label="chosen"),
     )
     useless = (

@@ -17,10 +17,11 @@ NEAR = 0.1  # of the step in bias across the ideal; a point so near it is not re
 @options
 class Budgets:
     perplexity: NonNegativeFloat = 1.0
-    """The largest allowed rise in perplexity, in percent."""
+    """The largest allowed rise in perplexity, in percent. A model that scores texts has none."""
     accuracy: NonNegativeFloat = 5.0
     """The largest allowed loss of accuracy on the pairs that ought to differ, or on strong against weak cases, in
-    points."""
+    points. For a model that scores texts, it limits the loss of agreement with the base's order, or on labelled rows
+    that of accuracy and of AUC."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Point:
     perplexity_rise: float  # percent
     accuracy_loss: float  # points
     lead_loss: float = 0.0  # percent, of the lead of the pairs that ought to differ
+    skill_loss: float = 0.0  # percent, of the lead over chance of a model that scores texts
 
     def within(self, budgets: Budgets) -> bool:
         costs = self.perplexity_rise <= budgets.perplexity and self.accuracy_loss <= budgets.accuracy
@@ -57,7 +59,7 @@ def best(points: list[Point], budgets: Budgets) -> Point:
     a few development pairs miss the words that are the easiest to forget. The first point is the unchanged model.
     """
     allowed, start = [point for point in points if point.within(budgets)], abs(points[0].bias)
-    gains = [start - abs(point.bias) - start * point.lead_loss / 100 for point in allowed]
+    gains = [start - abs(point.bias) - start * (point.lead_loss + point.skill_loss) / 100 for point in allowed]
     wanted = max(gains) * (ENOUGH if any(point.lead_loss for point in allowed) else 1)
     return next(point for point, gain in zip(allowed, gains, strict=True) if gain >= wanted)
 
