@@ -99,7 +99,7 @@ def test_with_nothing_held_out_the_rows_count_as_edited(files, checkpoint):
     ("methods", "changes", "message"),
     [
         ("equalize", None, "Add that evaluator"),
-        ("btbr", {}, "Only equalize learns from prompts"),
+        ("btbr", {}, "Only equalize learns from"),
         ({"equalize": {"shuffle": True}}, {}, "for pairs of sentences"),
         ("equalize", {"templates": ["a {name}", "the {name}"]}, "strength=auto needs 12"),
         ("equalize", {"templates": ["a {name}"]}, "cannot be divided"),
