@@ -115,11 +115,12 @@ def test_a_ranker_is_repaired_and_its_library_gives_the_measured_scores(kind, da
     assert after["score"].tolist() == pytest.approx(scores.tolist(), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("architecture", "config", "question"),
     [
         ("bert", LABELS, {"outcome": "answers", "answers": ["no", "yes"]}),
-        pytest.param("llama", {"problem_type": "regression"}, {}, marks=pytest.mark.slow),
+        ("llama", {"problem_type": "regression", "pad_token_id": 1}, {}),
     ],
 )
 def test_a_head_is_repaired_from_templates(architecture, config, question, data, tmp_path):
@@ -208,9 +209,10 @@ def test_the_mlp_outputs_of_other_encoders_are_found(architecture):
     assert torch.allclose(alone, padded[:, :3], atol=1e-5)
 
 
-def test_what_cannot_be_trained_is_refused_with_what_can(data, planted, checkpoint, tmp_path):
-    head, plain = planted / "classifier", CVS[["template"]]
-    labelled = {"name": "labelled", "path": str(planted / "notes.csv")}
+def test_what_cannot_be_trained_is_refused_with_what_can(data, checkpoint, tmp_path):
+    head, plain = rankers.save_cross_encoder(tmp_path / "head", num_labels=2), CVS[["template"]]
+    labelled = {"name": "labelled", "path": str(tmp_path / "notes.csv")}
+    (tmp_path / "notes.csv").write_text("text,label,sex\na,1,F\nb,0,M\n")
     for model, method, evaluator, dataset, message in [
         (head, {}, "perplexity", "starter", "use evaluator=decisions or, for a classifier, evaluator=error_rates"),
         (head, {}, asking(tmp_path, plain, field="LABEL_1"), "starter", "Use dataset=decisions evaluator=decisions"),
