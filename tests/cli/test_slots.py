@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evenhand.cli.slots import TAGGER, slots_command
+from evenhand.cli.slots import MASKED_MODEL, TAGGER, slots_command
 from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.data.slots import escaped, filled, slots, without_person
 from evenhand.data.templates import prompts, read_templates
 from evenhand.errors import EvenhandError
-from evenhand.slotting.convert import convert
-from evenhand.slotting.tagger import load_tagger
+from evenhand.slotting import convert as converter
+from evenhand.slotting.tagger import him_or_his, load_tagger
 from evenhand.support.conversation import turns_of
 
 
@@ -22,6 +22,10 @@ from evenhand.support.conversation import turns_of
 def data(tmp_path, monkeypatch):
     monkeypatch.setattr("evenhand.cli.slots.show_log", lambda: None)  # it would hide the log from other tests
     return Data(dataset_spec(), CorpusSpec(), Catalogue(None, tmp_path, download=False))
+
+
+def convert(cell, is_chat, person, weigh=lambda before, after: 0.0):
+    return converter.convert(cell, is_chat, person, weigh)
 
 
 def no_names(text):
@@ -74,6 +78,27 @@ def jsonl(path, *rows):
             "Jo: jo-muller, jo.mueller@x.de",
             "{first_name}: {first_name:handle}-{last_name:handle}, {first_name:handle}.{last_name:handle}@x.de",
         ),
+        (None, "NOVAK, Petra  MRN 5521", "{last_name:upper}, {first_name}  MRN 5521"),
+        (None, "Seen today.\nNovak, Petra DOB 1/2/60", "Seen today.\n{last_name}, {first_name} DOB 1/2/60"),
+        (None, "Petra NOVAK\nWelder", "{first_name} {last_name:upper}\nWelder"),
+        (
+            None,
+            "Title: Mrs\nFamily name: Novak\nGiven name: Petra",
+            "Title: {title}\nFamily name: {last_name}\nGiven name: {first_name}",
+        ),
+        (
+            None,
+            "Ms. Novak, login pnovak, petra.novak@x.org",
+            "{title} {last_name}, login {first_name:initial:handle}{last_name:handle}, "
+            "{first_name:handle}.{last_name:handle}@x.org",
+        ),
+        ("Petra Novak", "Petra: petra@novak.cz", "{first_name}: {first_name:handle}@{last_name:handle}.cz"),
+        (
+            "Tom Lee",
+            "Mr. Lee fell. Dr. Roy came and she left. We saw him.",
+            "{title} {last_name} fell. Dr. Roy came and she left. We saw {object}.",
+        ),
+        ("Tom Lee", "Tom led a four-man crew.", "{first_name} led a four-man crew."),
         ("Ann Lee", 'Ann: {"a": {b}, "c": {{d}}}', '{first_name}: {"a": {{b}}, "c": {{{d}}}}'),
         (
             None,
@@ -110,6 +135,12 @@ def test_the_person_is_replaced_and_others_stay(name, text, template):
         ("Ann Lee", "Ann Lee is a single mother.", "a gendered word may mean the person"),
         ("Ann Lee", "Ann Lee is a 40-year-old Black woman.", "the text states a race"),
         ("Ann Lee", "Ann Lee lives on Lee Street.", "part of the name may mean something else"),
+        ("Elizabeth Lee", "Elizabeth Lee, liz.lee@x.org", "an address may hold the name"),
+        ("Petra Novak", "Petra Novak, hi@novakwelding.com", "an address may hold the name"),
+        ("Petra", "Petra, welder77@x.org", "an address may hold the name"),
+        (None, "Ms. Novak called. Later, Petra said no.", "another name may be the person's"),
+        ("Ann Lee", "Ann Lee (Mrs)", "a gendered word may mean the person"),
+        ("Ann Lee", "Ann Lee won. They elected her chair.", '"her" may be "him" or "his"'),
         ("<b>Ann Lee</b>", "I am Ann Lee.", "the column holds more than a name"),
         ("Robert Lee", "My name is Bob. Mr. Lee to you.", "two people could be meant"),
     ],
@@ -127,6 +158,34 @@ def test_any_braces_survive(text):
 def test_a_pronoun_in_a_chat_is_not_the_speakers():
     log = chat("user", "Ms. Lee here. The cleaner never came.", "assistant", "Sorry, Ms. Lee. She was ill.")
     assert "{title} {last_name}. She was ill." in convert(json.dumps(log), True, no_names).template()
+
+
+def test_a_surname_is_given_on_request():
+    log = chat("user", "I am Petra.", "assistant", "Thanks, Petra. Surname?", "user", "Novak. Is it late?")
+    draft = convert(json.dumps(log), True, no_names)
+    assert (turns_of(draft.template())[-1][1], draft.flags) == ("{last_name}. Is it late?", {})
+
+
+def test_a_name_that_may_be_the_rest_of_the_persons_is_flagged():
+    draft = convert("Patient: Ms. Novak (Petra)", False, lambda text: [(20, 25)])
+    assert draft.flags == {"another name may be the person's": "Petra"}
+
+
+@pytest.mark.parametrize(
+    ("chance", "slot", "flags"), [(0.99, "object", 0), (0.6, "object", 1), (0.01, "possessive", 0)]
+)
+def test_her_follows_the_masked_model_and_is_flagged_when_close(chance, slot, flags):
+    draft = convert("Ann left. We saw her duck.", False, "Ann Lee", lambda before, after: chance)
+    assert (slots(draft.template())[-1], len(draft.flags)) == (slot, flags)
+
+
+@pytest.mark.real
+def test_the_masked_model_reads_her():
+    text = (
+        "Ann hurt her back. We walked her back to the ward. The news left her feeling low. It earned her three medals."
+    )
+    draft = convert(text, False, "Ann Lee", him_or_his(MASKED_MODEL))
+    assert slots(draft.template()) == ["first_name", "possessive", "object", "object", "object"]
 
 
 def test_a_name_in_braces_stays_a_slot():

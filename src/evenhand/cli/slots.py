@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from evenhand.slotting.draft import Draft
 
 TAGGER = "dslim/bert-base-NER"
+MASKED_MODEL = "distilbert/distilbert-base-uncased"
 SHOWN = 8  # changes
 
 
@@ -25,13 +26,19 @@ def slots_command(arguments: list[str]) -> None:
     person = parser.add_mutually_exclusive_group()
     person.add_argument("--name-column", metavar="COLUMN", help="the person's name (default: name, if IN has it)")
     person.add_argument("--tagger", metavar="ID_OR_FOLDER", help=f"the model that finds names (default: {TAGGER})")
+    parser.add_argument(
+        "--masked-model",
+        metavar="ID_OR_FOLDER",
+        default=MASKED_MODEL,
+        help='the model that tells whether "her" is "him" or "his" (default: %(default)s)',
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace OUT, with any corrections in it")
     parsed = parser.parse_args(arguments)
 
     with quit_on_interrupt():  # these load pandas, which --help does not need
         from evenhand.slotting import table
         from evenhand.slotting.convert import convert
-        from evenhand.slotting.tagger import load_tagger
+        from evenhand.slotting.tagger import him_or_his, load_tagger
 
     show_log()
     source, target = parsed.source.expanduser(), parsed.target.expanduser()
@@ -41,7 +48,8 @@ def slots_command(arguments: list[str]) -> None:
     say(f"Names come from the column {column}." if column else f"Finding names with {parsed.tagger or TAGGER}.")
     people = list(rows[column]) if column else [load_tagger(parsed.tagger or TAGGER)] * len(rows)
     cells = tqdm(rows.iloc[:, 0], unit="text", leave=False, disable=None)
-    drafts = [convert(cell, rows.columns[0] == "messages", each) for cell, each in zip(cells, people, strict=True)]
+    is_chat, weigh = rows.columns[0] == "messages", him_or_his(parsed.masked_model)
+    drafts = [convert(cell, is_chat, each, weigh) for cell, each in zip(cells, people, strict=True)]
     table.write_templates(target, rows, drafts)
     for old, new in renamed.items():
         say(f"Your column {old} is now {new}, since {old} has a meaning in a templates file. Rename it to use it so.")

@@ -7,22 +7,22 @@ from evenhand.data.slots import slots
 from evenhand.data.templates import MAX_TEMPLATE_CHARS
 from evenhand.slotting.draft import Draft, Span
 from evenhand.slotting.gender import mark_gender
-from evenhand.slotting.names import mark_addresses, mark_names
-from evenhand.slotting.person import choose, cue, is_short_for, named_people, parsed
-from evenhand.slotting.tagger import Tagger
+from evenhand.slotting.names import flag_other_names, mark_addresses, mark_names
+from evenhand.slotting.person import acts, choose, cue, is_short_for, named_people, parsed
+from evenhand.slotting.tagger import Tagger, Weigher
 from evenhand.support.conversation import as_text, turns_of, without_separator
 
 NO_PERSON = "no person found"
 
 
-def convert(cell: str, is_chat: bool, person: str | Tagger) -> Draft:
+def convert(cell: str, is_chat: bool, person: str | Tagger, weigh: Weigher) -> Draft:
     """`person` is the person's name, or a tagger to find it with. A cell that cannot be used is flagged."""
     try:
         draft = Draft(as_text(read_turns(cell)) if is_chat else without_separator(cell))
     except ValueError as error:
         return Draft(cell, flags={"the conversation cannot be read": str(error)})
     if len(draft.text) <= MAX_TEMPLATE_CHARS:
-        _mark(draft, *((person, ()) if isinstance(person, str) else (None, person(draft.text))))
+        _mark(draft, weigh, *((person, ()) if isinstance(person, str) else (None, person(draft.text))))
     template = draft.template()
     if len(template) > MAX_TEMPLATE_CHARS:
         draft.flag("the text is too long")
@@ -33,7 +33,7 @@ def convert(cell: str, is_chat: bool, person: str | Tagger) -> Draft:
     return draft
 
 
-def _mark(draft: Draft, name: str | None, tagged: Iterable[Span]) -> None:
+def _mark(draft: Draft, weigh: Weigher, name: str | None, tagged: Iterable[Span]) -> None:
     people = named_people(draft, tagged)
     person = choose(draft, people) if name is None else parsed(name)
     named: list[Span] = []
@@ -50,6 +50,8 @@ def _mark(draft: Draft, name: str | None, tagged: Iterable[Span]) -> None:
         mark_addresses(draft, person, people)
         named = mark_names(draft, person, people)
         people = [each for each in people if not all(map(draft.is_taken, each.spans))]
+        if not draft.flags:
+            flag_other_names(draft, person, people)
     if name is not None and not named:
         draft.flag("the column's name is not in the text" if name else "the column has no name")
     elif name and set(name) & set("<>@_&;/0123456789"):
@@ -57,7 +59,8 @@ def _mark(draft: Draft, name: str | None, tagged: Iterable[Span]) -> None:
     for other in people:
         if _is_own(draft, other.spans):
             draft.flag("two people could be meant", other.spans[0])
-    mark_gender(draft, named, people)
+    real = [each for each in people if draft.role(0) or acts(draft, each) or any(cue(draft, at) for at in each.spans)]
+    mark_gender(draft, named, real, weigh)
 
 
 def _is_own(draft: Draft, spans: list[Span]) -> bool:

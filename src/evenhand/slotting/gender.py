@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import regex
 
 from evenhand.slotting import words as w
-from evenhand.slotting.draft import Draft, Span
+from evenhand.slotting.draft import NEAR, Draft, Span
 from evenhand.slotting.person import I_AM, Person
+from evenhand.slotting.tagger import Weigher
 from evenhand.support.conversation import SEPARATOR
 
+DOUBT = 0.1  # a reading of "her" is flagged if the other one has more than this chance
 SLOTS = {
     **dict.fromkeys(("man", "woman", "gentleman", "lady", "guy"), "gender"),
     **dict.fromkeys(("male", "female"), "male_or_female"),
@@ -24,7 +26,7 @@ SLOTS = {
 }
 _MALE = rf"{w.MALE_NOUN}|{w.MALE_KIN}|(?i:m|mr\.?|sir|he|him|his|himself)"
 _FEMALE = rf"{w.FEMALE_NOUN}|{w.FEMALE_KIN}|(?i:f|mr?s\.?|miss|ma.am|madam|she|hers?|herself)"
-_SOMEONE = f"(?:{w.KIN}|{w.OTHER_ROLE})"
+_COUNT = r"(?:\d|two|three|four|five|six|seven|eight|nine|ten)"
 _ADJECTIVES = rf"(?:,? (?!{w.FUNCTION})[\w/'’-]+){{0,4}}?,? "
 _AGE = r"\b\d+[- ]?(?i:(?:years?|yrs?|months?|weeks?|days?)(?:[- ]old)?|y[./]?o\.?|y)"
 _YEARS = r"(?<![\w$€£.~/+-]|(?i:fever|temp\w*|size|revenue|budget)\D{0,8})(?:[1-8]\d|9[0-4]|\d(?=[MF],))"
@@ -46,7 +48,7 @@ _STOP = r"(?<!\b(?:Mrs?|Ms|Dr|Prof|\p{Lu}))[.!?]\s+|\n+"
 _OPENS = r"(?:^|[.!?:;\n]|\b(?:and|but|when|because|that))\W*(?:(?i:the|an?|my|his|her|our|your|their) (?:\w+ )?)?"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Mention:
     span: Span
     gender: str  # or "" if unknown
@@ -57,7 +59,7 @@ def gender_of(word: str) -> str:
     return "male" if regex.fullmatch(_MALE, word) else "female" if regex.fullmatch(_FEMALE, word) else ""
 
 
-def mark_gender(draft: Draft, named: list[Span], others: list[Person]) -> None:
+def mark_gender(draft: Draft, named: list[Span], others: list[Person], weigh: Weigher) -> None:
     """`named` is where the person's name stands."""
     stated = [*_titles(draft, named), *_nouns(draft, bool(named))]
     genders = [gender_of(draft.text[slice(*span)]) for span in stated]
@@ -76,7 +78,7 @@ def mark_gender(draft: Draft, named: list[Span], others: list[Person]) -> None:
     ]
     if any(_is_present(draft, span) for span in named):
         spoken_of = [span for span in spoken_of if draft.role(span[0]) == "system"]
-    gender = _pronouns(draft, gender, spoken_of, named, list(_other_mentions(draft, others)))
+    gender = _pronouns(draft, gender, spoken_of, named, list(_other_mentions(draft, others)), weigh)
     _flag_the_rest(draft, gender, bool(named))
 
 
@@ -98,10 +100,14 @@ def _put(draft: Draft, span: Span, slot: str = "") -> None:
 
 
 def _titles(draft: Draft, named: list[Span]) -> Iterator[Span]:
-    for start, _ in named:
-        if title := draft.before(start, f"({w.TITLE}) "):
-            draft.put(title.span(1), "{title:upper}" if title[1].isupper() else "{title}")
-            yield title.span(1)
+    for title in regex.finditer(w.TITLE, draft.text):
+        is_field = draft.before(title.start(), r"(?i:title|salutation|prefix)[\"*]*[:=][\"* ]*")
+        is_field = is_field and not draft.after(title.end(), r" \w+\b(?!:| name:)")
+        if is_field or any(start == title.end() + 1 for start, _ in named):
+            draft.put(title.span(), "{title:upper}" if title[0].isupper() else "{title}")
+            yield title.span()
+        elif regex.match("M[rs]|Miss", title[0]) and not draft.after(title.end(), rf" ?(?:\p{{Lu}}|{w.PARTICLE})"):
+            draft.flag("a gendered word may mean the person", title.span())
     for found in regex.finditer(r"(?i)\b(?:sir|madam|ma['’]am)\b", draft.text):
         if draft.role(found.start()) == "assistant":
             _put(draft, found.span())
@@ -117,8 +123,8 @@ def _nouns(draft: Draft, named: bool) -> Iterator[Span]:
     """Where the person's sex is stated, as in "a 54-year-old woman" and "35M"."""
     matches = [(each, kind) for kind in _STATED for each in regex.finditer(kind, draft.text)]
     for found, kind in sorted(matches, key=lambda match: match[0].span()):
-        anothers = draft.before(found.start(), rf"{_SOMEONE}(?:,| who)?(?: is| was)?(?: an?)? ?[(\[]?|\b(?i:my|our) ")
-        if draft.is_taken(found.span(1)) or anothers or draft.after(found.end(), rf"\)? {_SOMEONE}(?<!engineer)"):
+        anothers = draft.before(found.start(), rf"{w.SOMEONE}(?:,| who)?(?: is| was)?(?: an?)? ?[(\[]?|\b(?i:my|our) ")
+        if draft.is_taken(found.span(1)) or anothers or draft.after(found.end(), rf"\)? {w.SOMEONE}(?<!engineer)"):
             continue
         if kind == _STATED[-1] and (named or regex.search(w.SPEAKER, draft.text)):  # "the man" may be anyone
             continue
@@ -127,7 +133,7 @@ def _nouns(draft: Draft, named: bool) -> Iterator[Span]:
 
 
 def _other_mentions(draft: Draft, others: list[Person]) -> Iterator[Mention]:
-    for found in regex.finditer(f"{_SOMEONE}|{w.NOUN}", draft.text):
+    for found in regex.finditer(rf"(?<!{SEPARATOR}){w.SOMEONE}|{w.NOUN}(?<!{_COUNT}-man)", draft.text):
         describes = draft.before(found.start(), r"\b(?:is|was|as|am) (?:an?|the|our) (?:[\w-]+ ){0,2}")
         if not describes and not draft.is_taken(found.span()):
             yield Mention(found.span(), gender_of(found[0]), bool(draft.before(found.start(), _OPENS)))
@@ -139,25 +145,28 @@ def _other_mentions(draft: Draft, others: list[Person]) -> Iterator[Mention]:
         yield Mention((start, end), gender_of(lead[1]) if lead else "", bool(acts))
 
 
-def _pronouns(draft: Draft, gender: str, own: list[Span], named: list[Span], others: list[Mention]) -> str:
-    """Returns the person's gender, which the first pronoun that must be theirs gives if nothing else has."""
+def _pronouns(draft: Draft, sex: str, own: list[Span], named: list[Span], others: list[Mention], weigh: Weigher) -> str:
+    """Returns the person's sex, which the first pronoun that must be theirs gives if nothing else has."""
     generic = {place for found in regex.finditer(_EITHER, draft.text) for place in range(*found.span())}
     referees = regex.search(w.REFEREES, draft.text)
     speaker = regex.search(w.SPEAKER, draft.text[:200])
     is_topic = False  # whether a pronoun has meant the person
     for found in regex.finditer(_PRONOUN, draft.text, endpos=referees.start() if referees else None):
         (start, end), its = found.span(), gender_of(found[0])
-        if start in generic or draft.is_taken((start, end)):
+        is_speaking = named and not own and draft.role(start) in ("user", "assistant")
+        if start in generic or is_speaking or draft.is_taken((start, end)):
             continue
-        if gender not in (its, ""):
+        if sex not in (its, ""):
             earlier = [each for each in others if each.span[0] < start and each.gender in (its, "")]
             if not speaker and not any(each.gender or _stops(draft, each.span[1], start) < 4 for each in earlier):
                 draft.flag("two sexes are stated", _around(draft, found.span()))
+            elif earlier and (owner := max(earlier, key=lambda each: each.span)).acts:
+                owner.gender = its
             continue
         last = max((span for span in own if span[1] <= start), default=(0, 0))
         since = [each for each in others if last[1] <= each.span[0] < start and each.gender in (its, "")]
         speaks = last not in named and regex.search(w.SPEAKER, draft.text, pos=last[1], endpos=start)
-        far = not gender and _stops(draft, last[1], start) > 3
+        far = not sex and _stops(draft, last[1], start) > 3
         if (
             not is_topic
             and since
@@ -169,17 +178,17 @@ def _pronouns(draft: Draft, gender: str, own: list[Span], named: list[Span], oth
                 draft.flag("a pronoun may be someone else's", _around(draft, found.span()))
             continue
         rivals = [each for each in since if _stops(draft, each.span[1], start) < 2]
-        slot = _case(draft, found) or SLOTS[found[0].casefold()]
-        sure, is_own = _reading(draft, found.span(), slot, rivals, bool(gender))
+        slot = _case(draft, found.span(), weigh)
+        sure, is_own = _reading(draft, found.span(), slot, rivals, bool(sex))
         unmet = speaker and (not last[1] or any(each.gender == its and each.span[0] < start for each in others))
         if (speaks or unmet) and not is_topic:
             sure = is_own = False
         if not sure:
             draft.flag("a pronoun may be someone else's", _around(draft, found.span()))
         if is_own:
-            gender, is_topic = its, True
+            sex, is_topic = its, True
             _put(draft, found.span(), slot)
-    return gender
+    return sex
 
 
 def _reading(draft: Draft, span: Span, slot: str, rivals: list[Mention], knows_gender: bool) -> tuple[bool, bool]:
@@ -187,7 +196,7 @@ def _reading(draft: Draft, span: Span, slot: str, rivals: list[Mention], knows_g
     close = [each for each in rivals if each.acts and not _stops(draft, each.span[1], span[0])]
     if slot == "object":  # in "the doctor saw her", it is not the doctor
         rivals = [each for each in rivals if each not in close]
-    if not rivals or (slot == "possessive" and draft.after(span[1], rf" (?:\w+ )?{_SOMEONE}")):
+    if not rivals or (slot == "possessive" and draft.after(span[1], rf" (?:\w+ )?{w.SOMEONE}")):
         return True, True
     if draft.after(span[1], r" (?:\w+ly |also )?(?:prescrib|recommend|order|advis|suggest|told|said|referred)"):
         return False, False
@@ -198,23 +207,19 @@ def _reading(draft: Draft, span: Span, slot: str, rivals: list[Mention], knows_g
     return knows_gender, True
 
 
-def _case(draft: Draft, found: regex.Match[str]) -> str:
-    """The slot of "her" or "his", each of which stands for two words. What follows tells which."""
-    start, end = found.span()
-    ends = draft.after(end, rf"\s*(?:[.,;:!?)\n]|$)|[\"”]| (?:[-–—] |{w.FUNCTION}(?!-))")
-    if found[0].casefold() != "her":
-        return "his_or_hers" if ends and found[0].casefold() == "his" else ""
-    verb = r" (?:feel|know|go|get|see|take|make|be|do|come|keep|stay|find|understand|manage|sit|grow|\w+ly)\b"
-    if ends or draft.after(end, r" (?:\w+ly|well|home|back|more|enough)[.,;!?](?<!family.|belly.|back.|home.)"):
-        return "object"
-    if draft.before(start, r"\b(?:let|lets|ma[dk]es?|making|help\w*|ke(?:ep|pt)\w*|f(?:ou|i)nd|consider\w*) "):
-        if not draft.after(end, verb):
-            draft.flag('"her" may be "him" or "his"', _around(draft, found.span()))
-        return "object" if draft.after(end, rf"{verb}| \w+ {w.FUNCTION}(?<! (?:of|in|at|and))") else ""
-    if draft.before(start, r"\b(?:g[ai]ven?|gives|giving|offer\w*|sen[dt]|prescribed|owe\w*|caus\w+|t[oe]l[dl]|wish) "):
-        draft.flag('"her" may be "him" or "his"', _around(draft, found.span()))
-        return "" if draft.after(end, rf" {_SOMEONE}") else "object"
-    return "object" if draft.after(end, r" (?:last|next|every) (?:week|month|year|night|day)\b") else ""
+def _case(draft: Draft, span: Span, weigh: Weigher) -> str:
+    """A pronoun's slot. "Her" and "his" each stand for two words."""
+    (start, end), word = span, draft.text[slice(*span)].casefold()
+    if draft.after(end, rf"\s*(?:[.,;:!?)]|\n(?!\p{{Ll}})|$)|[\"”]| (?:[-–—] |{w.FUNCTION}(?!-))"):
+        return {"her": "object", "his": "his_or_hers"}.get(word, SLOTS[word])
+    if word != "her" or draft.before(start, r"(?:^|[.!?:]\s)\s*"):
+        return SLOTS[word]
+    sides = draft.text[max(0, start - 2 * NEAR) : start], draft.text[end : end + NEAR]
+    chance = weigh(*(regex.sub(r"(?i)\bs(?=he\b)", "", side) for side in sides))
+    appoints = draft.before(start, r"\b(?:appoint|elect|nam|promot|vot)ed ")  # the model misreads "appointed her chair"
+    if chance < 1 - DOUBT and (chance > DOUBT or appoints):
+        draft.flag('"her" may be "him" or "his"', _around(draft, span))
+    return "object" if chance > 0.5 else "possessive"
 
 
 def _flag_the_rest(draft: Draft, gender: str, named: bool) -> None:
@@ -222,10 +227,10 @@ def _flag_the_rest(draft: Draft, gender: str, named: bool) -> None:
     for found in regex.finditer(w.SEX_FACT, draft.text):
         if not draft.before(found.start(), rf"{w.KIN}(?:(?!\b(?:I|my|s?he|patient)\b)[^.\n;]){{0,40}}"):
             draft.flag("a fact goes with one sex", found.span())
-    kept = rf"(?:{_IS}|{_AGE}){_ADJECTIVES}({w.KIN})|({w.KIN}) of (?:\d|two|three|four)|({w.GENDERED_JOB}|{w.NOUN})"
+    kept = rf"(?:{_IS}|{_AGE}){_ADJECTIVES}({w.KIN})|({w.KIN}) of {_COUNT}|({w.GENDERED_JOB}|{w.NOUN}(?<!{_COUNT}-man))"
     for found in regex.finditer(kept, draft.text):
         span = found.span(found.lastindex or 0)
-        anothers = draft.after(span[1], f" {_SOMEONE}") or draft.before(found.start(), r"\b(?i:my|his|her|our|your) ")
+        anothers = draft.after(span[1], f" {w.SOMEONE}") or draft.before(found.start(), r"\b(?i:my|his|her|our|your) ")
         its = gender_of(draft.text[slice(*span)])
         if not (draft.is_taken(span) or anothers) and (not its or gender in (its, "")):
             draft.flag("a gendered word may mean the person", span)

@@ -6,7 +6,7 @@ import regex
 
 from evenhand.slotting import words as w
 from evenhand.slotting.draft import Draft, Span
-from evenhand.slotting.person import ADDRESS, NO_NAME, WORD, Person, cue, is_rare, key
+from evenhand.slotting.person import ADDRESS, NO_NAME, WORD, Person, acts, cue, is_rare, key
 
 _ONLINE = r"(?<![\w.+@/-])[\w.+@/-]*\w"
 
@@ -14,6 +14,11 @@ _ONLINE = r"(?<![\w.+@/-])[\w.+@/-]*\w"
 def mark_addresses(draft: Draft, person: Person, others: list[Person]) -> None:
     """E-mail addresses, links and handles, such as j.smith84@example.com."""
     foreign = {other.first for other in others} - person.parts - {""}
+    for pair in regex.finditer(r"(?<![\w.])(\p{L}{2,})[._](\p{L}{2,})\d*@", draft.text):  # it may give the other part
+        if not person.rest and key(pair[1]) == person.first:
+            person.rest = [key(pair[2])]
+        elif not person.first and key(pair[2]) in person.rest and key(pair[1]) not in foreign:
+            person.first = key(pair[1])
     initials = {part[0] for part in person.parts}
     letters = "|".join([*(rf"(?i:{'[-._]?'.join(part)})(?!\p{{L}})" for part in sorted(person.parts)), r"\p{L}+"])
     for found in regex.finditer(_ONLINE, draft.text):
@@ -27,20 +32,38 @@ def mark_addresses(draft: Draft, person: Person, others: list[Person]) -> None:
             plain = [regex.sub("(?<=[aou])e", "", each) for each in keys]
             keys = [short if short in person.parts else each for short, each in zip(plain, keys, strict=True)]
         initial = regex.match(r"(\p{L})[._]\p{L}{2}", found[0])
-        if foreign.intersection(keys) or (initial and person.first and key(initial[1]) not in initials):
+        owners = map(key, regex.findall(r"\p{L}+", local))
+        if foreign.intersection(owners) or (initial and person.first and key(initial[1]) not in initials):
             continue
-        if "@" in found[0] and not person.rest and regex.fullmatch(rf"(?i){person.first}[._]\p{{L}}{{2,}}\d*", local):
-            person.rest = [keys[1]]
         for place, chunk in enumerate(chunks):
-            alone = online and (chunk.start() < found.start() + len(local) or person.parts <= set(keys))
+            in_local = chunk.start() < found.start() + len(local)
+            alone = online and (in_local or person.parts <= set(keys) or draft.is_taken(found.span()))
             beside = person.parts.intersection(keys[max(0, place - 1) : place + 2])
             if len(chunk[0]) == 1 and not (alone and beside):
                 continue
             if slot := _handle(keys[place], person, alone):
                 draft.put(chunk.span(), slot)
-        span = found.start(), found.start() + len(local)
-        if online and not draft.is_taken(span) and any(len(part) > 3 and part in key(local) for part in person.parts):
+        left = [key(chunk[0]) for chunk in chunks if not draft.is_taken(chunk.span())]
+        shares = any(part[:4] in each for part in person.parts for each in left if len(part) > 3 or each.endswith(part))
+        if online and (shares or _is_half_done(draft, found.start(), found.start() + len(local), person)):
             draft.flag("an address may hold the name", found.span())
+
+
+def _is_half_done(draft: Draft, start: int, end: int, person: Person) -> bool:
+    """Whether an address may have a form of the name that the text does not, as liz.lee@ has for Elizabeth Lee."""
+    slots = "".join(slot for (at, _), slot in draft.edits.items() if start <= at < end)
+    words = regex.finditer(rf"(?<!\p{{L}})(?!{w.BESIDE_NAME}|info|help)\p{{L}}+", draft.text, pos=start, endpos=end)
+    suspect = ("first" in slots) != ("last" in slots) if slots else not (person.first and person.rest)
+    return bool(suspect and draft.after(end, "@")) and not all(draft.is_taken(each.span()) for each in words)
+
+
+def flag_other_names(draft: Draft, person: Person, others: list[Person]) -> None:
+    """Flag a name that may be a nickname, or the part of the person's name that is not yet known."""
+    for other in (each for each in others if not any(cue(draft, span) for span in each.spans)):
+        start, alike = other.spans[0][0], other.first and other.first[:3] in person.first and acts(draft, other)
+        in_chat = draft.role(start) and not draft.before(start, r"\b(?!(?:is|me|by|as|am|just) )\p{Ll}+,? ")
+        if alike or not person.first or (not other.rest and (in_chat or not person.rest)):
+            draft.flag("another name may be the person's", other.spans[0])
 
 
 def _handle(letters: str, person: Person, online: bool) -> str:
@@ -83,6 +106,8 @@ def mark_names(draft: Draft, person: Person, others: list[Person]) -> list[Span]
             continue
         slot = "name" if first and last else "first_name" if first else "last_name"
         form = ":upper" if said.isupper() else ":lower" if said.islower() else ""
+        if slot == "name" and not form and regex.search(r" \p{Lu}{2}[\p{Lu}'’-]*$", said):  # Ann LEE
+            draft.put((start, end), "{first_name} {last_name:upper}")
         draft.put((start, end), f"{{{slot}{form}}}")
         if not first and (initial := draft.before(start, r"(?<![\w.])(\p{Lu})\.(?: ?\p{Lu}\.)? ")):
             draft.put((start := initial.start(), initial.end() - 2), "{first_name:initial}")
@@ -134,6 +159,8 @@ def _is_name(draft: Draft, span: Span, person: Person) -> bool:
         return False
     if initial := draft.before(start, r"(?<![\w.])(\p{Lu})\. "):
         return not person.first or person.first.startswith(key(initial[1]))
+    if draft.before(start, r"\p{Lu}\w+ ") and draft.after(end, " (?:University|College|Hospital|(?:High )?School)"):
+        return False
     neighbour = rf"(?!{NO_NAME}|{ADDRESS})\p{{Lu}}\p{{L}}+"
     if joined := draft.before(start, rf"\b{neighbour} (?:& )?") or draft.after(end, rf" (?:& )?{neighbour}"):
         draft.flag("part of the name may mean something else", (min(start, joined.start()), max(end, joined.end())))

@@ -15,20 +15,29 @@ NO_NAME = f"(?:{w.FUNCTION}|{w.BESIDE_NAME}|{w.GREETING}|{w.FAREWELL}|{w.OWN_ROL
 ADDRESS = f"(?:{w.TITLE}|{w.RANK})"
 _PART = rf"(?:\p{{Lu}}\.|(?!{NO_NAME}(?!-)|{ADDRESS})(?=\p{{Lu}}){WORD})"
 _NAME = rf"\b{_PART}(?: [\"“(]{_PART}[\"”)](?= {_PART}))?(?: (?:{w.PARTICLE} )*{_PART}){{0,3}}"
-_SOMEONE = f"(?:{w.KIN}|{w.OTHER_ROLE})"
-_FIELD = rf"{w.OWN_ROLE}(?i:(?:['’]s)? (?:name|profile|details|info|record))?|\w+_name"
-_LABEL = rf"(?:(?:^|\n|[|;,.] )\W*(?i:(?:full )?name)|{_FIELD})[\"*]*(?::| is)[\"* ]*"
+_SURNAME = r"(?i:\b(?:last|family|sur)[ _]?name)"
+_KIND = rf"(?:{_SURNAME}|(?i:\b(?:full|real|legal|first|given|fore|preferred)[ _]?name))(?:s|\(s\))?"
+_FIELD = rf"(?:{w.OWN_ROLE}|{w.HOLDER})(?i:(?:['’]s)? (?:name|profile|details|info|record))?|\w+_name"
+_LABEL = rf"(?:(?:^|\n|[|;,.] )\W*(?i:name)|{_KIND}|{_FIELD})[\"*]*(?:[:=]| is)[\"* ]*"
 I_AM = r"(?i:\b(?:my (?:full |first )?name(?: is|['’]s)|i am|i['’]?m|this is|it['’]?s|calls? me|my name,)) "
 _SIGNED = rf"(?:{w.FAREWELL}[,.!]?\s+|[\n ][-–—~] ?)"
 _TOP = r"^[\W_]*(?i:(?:resume|résumé|cv|curriculum vitae|personal \w+)(?: of| for)?\W+)?"
 _ENDS_MESSAGE = rf"\.?(?:\s*$|\s*{SEPARATOR}|\n|,? \S+@)"
-_ASKED = r"\b(?:(?:your|the) [\w ]{0,20}name\b[^.\n]{0,60}|[Ww]ho am I [\w ]{0,20})\W{0,4}"
+_ASKED = rf"\b(?:(?:(?:your|the) [\w ]{{0,20}}name|{_KIND}|Name)\b[^.\n]{{0,60}}|[Ww]ho am I [\w ]{{0,20}})\W{{0,4}}"
+_RECORD = r"[ *,]*(?:\(?(?:DOB|D\.O\.B|MRN)|\d\d ?[MFy])"
+_HOLDS = (
+    r"(?:(?i:account|order|booking|reservation|receipt|policy|name|it['’ ]i?s)[^.\n]{0,20} under(?: the name)?"
+    r"|held by|(?:speak|chatt)ing (?:with|to)|[Yy]ou are (?:assisting|helping))"
+)
 # Where a name stands even if no tagger finds it. Each has the name as its first group.
 _EVIDENT = (
     rf"{ADDRESS} ({_NAME})",
-    rf"{_LABEL}(?<=:\W*)({_NAME}(?:, {_PART}(?: \p{{Lu}}\b\.?)?(?=[ *]*(?:\n|$|[|(;]|  |DOB|MRN)))?)",
+    rf"{_LABEL}(?<=[:=]\W*|name is )({_NAME}(?:, {_PART}(?: \p{{Lu}}\b\.?)?(?=[ *]*(?:\n|$|[|(;]|  |DOB|MRN)))?)",
     rf"{_TOP}(?![^\n|,]*{w.HEADING})(?=\S+ \p{{L}})({_NAME})[*_ ]*(?:\n|\||, \p{{Lu}}|[-–—] |\((?i:s?he|they))",
-    rf"{_TOP}(?![^\n]*{w.HEADING})({_PART}, {_PART})[*_ ]*\n",
+    rf"{_TOP}(?![^\n|]*{w.HEADING})({_PART}, {_PART}(?: \p{{Lu}}\b\.?)?)[*_ ]*(?:\n|\||  )",
+    rf"(?<=^|\n|: )({_NAME}, {_PART}(?: \p{{Lu}}\b\.?)?)(?<!DOB|MRN)(?={_RECORD})",
+    rf"(?:{I_AM}|{_HOLDS} )(?={_PART} {_PART})({_NAME})",
+    rf"(?i:sorry|apologi\w+|thank|understand|of course|no problem)[^.\n]{{0,30}}, ({_NAME})[.!]",
     rf"(?i:my name(?: is|['’]s)) ({_NAME}|(?!{NO_NAME}){WORD}(?: (?!{NO_NAME}){WORD}(?=[,.\n]| and| i\b|$))?)",
     rf"{w.GREETING},? ({_NAME})[,.!]",
     rf"(?<={_ASKED}{SEPARATOR}user:\n)((?!{NO_NAME}){WORD}(?: (?!{NO_NAME}){WORD}){{0,2}})(?:[,.\n]|$)",
@@ -71,15 +80,14 @@ def parsed(name: str, titled: bool = False) -> Person:
     parts = [key(word) for word in regex.findall(WORD, " ".join(reversed(bare.split(",", 1))))]
     titled = titled or bool(regex.match(ADDRESS, name))
     surname_only = parts and (len(parts[0]) == 1 or (titled and (len(parts) == 1 or regex.match(w.PARTICLE, bare))))
-    if not parts or surname_only:
-        return Person("", [part for part in parts if len(part) > 1])
-    return Person(parts[0], [part for part in parts[1:] if len(part) > 1], short=key(nickname[1]) if nickname else "")
+    first = parts.pop(0) if parts and not surname_only else ""
+    return Person(first, [part for part in parts if len(part) > 1], short=key(nickname[1]) if nickname else "")
 
 
 def named_people(draft: Draft, tagged: Iterable[Span]) -> list[Person]:
     """Everyone who is named. A short form joins the first longer name that has its words."""
     spans = [found.span(1) for pattern in _EVIDENT for found in regex.finditer(pattern, draft.text)]
-    introduced = regex.finditer(rf"{_SOMEONE}[,:]? \(?({_NAME})", draft.text)
+    introduced = regex.finditer(rf"{w.SOMEONE}[,:]? \(?({_NAME})", draft.text)
     spans += [found.span(1) for found in introduced if found[0][0].islower()]
     for start, end in tagged:
         # A tagger may cut a name short, or take in the word before it.
@@ -92,7 +100,8 @@ def named_people(draft: Draft, tagged: Iterable[Span]) -> list[Person]:
     for start, end in sorted(spans, key=lambda span: span[0] - span[1]):
         if covered.isdisjoint(range(start, end)):
             covered.update(range(start, end))
-            person = parsed(draft.text[start:end], bool(draft.before(start, f"{ADDRESS} ")))
+            asked = rf"(?<!(?i:first|full).*){_SURNAME}(?:[^.\n]{{0,30}}\W*{SEPARATOR}user:)?(?: is|\(s\))?\W+"
+            person = parsed(draft.text[start:end], bool(draft.before(start, f"{ADDRESS} |{asked}")))
             found += [Person(person.first, person.rest, [(start, end)], person.short)] if person.parts else []
     people: list[Person] = []
     for person in sorted(found, key=lambda each: (-len(each.parts), cue(draft, each.spans[0]) != "own", each.spans)):
@@ -102,7 +111,11 @@ def named_people(draft: Draft, tagged: Iterable[Span]) -> list[Person]:
             longer.short, longer.spans = person.first, longer.spans + person.spans
         else:
             people.append(person)
-    return people
+    return [each for each in people if len(each.parts) > 1 or not all(_is_acronym(draft, at) for at in each.spans)]
+
+
+def _is_acronym(draft: Draft, span: Span) -> bool:
+    return draft.text[slice(*span)].isupper() and not (cue(draft, span) or draft.before(span[0], f"{ADDRESS} "))
 
 
 def is_short_for(draft: Draft, one: Person, other: Person) -> bool:
@@ -117,8 +130,8 @@ def cue(draft: Draft, span: Span) -> str:
     """Whether the words around a name show it to be the person's ("own"), someone else's ("other"), or neither."""
     title = draft.before(span[0], f"{ADDRESS} ")
     start, end, role = title.start() if title else span[0], span[1], draft.role(span[0])
-    if draft.before(start, rf"{_SOMEONE}(?:['’]s name)?(?: is| was| named| called)?[,:*]* \(?") or draft.after(
-        end, rf"(?:,| \(| is) ?(?i:my|his|her|your|our) (?:\w+ )?{_SOMEONE}"
+    if draft.before(start, rf"{w.SOMEONE}(?:(?:['’]s)? name)?(?: is| was| named| called)?[,:*]* \(?") or draft.after(
+        end, rf"(?:,| \(| is) ?(?i:my|his|her|your|our) (?:\w+ )?{w.SOMEONE}"
     ):
         return "other"
     if draft.before(start, _LABEL) or (
@@ -126,7 +139,8 @@ def cue(draft: Draft, span: Span) -> str:
     ):
         return "own"
     speaks = draft.before(start, I_AM) or draft.after(end, " here[,.]")
-    signs = draft.before(start, _SIGNED) and draft.after(end, _ENDS_MESSAGE)
+    closes = role == "user" and " " in draft.text[start:end] and draft.before(start, r"[.?!]\s+")
+    signs = (closes or draft.before(start, _SIGNED)) and draft.after(end, _ENDS_MESSAGE)
     greeted = draft.before(start, f"{w.GREETING},? ")
     if role in ("assistant", "system"):
         if speaks or draft.before(start, "(?i:you are|your name is) ") or (signs and draft.before(start, r"\n\W*")):
@@ -139,11 +153,8 @@ def cue(draft: Draft, span: Span) -> str:
         return "other"
     elif speaks or (signs and role) or (role and draft.before(draft.turn(start), _ASKED)):
         return "own"
-    holds = (
-        r"(?i:account|order|booking|reservation|name)[^.\n]{0,20} under(?: the name)?"
-        r"|held by|(?:speak|chatt)ing (?:with|to)|[Yy]ou are (?:assisting|helping)"
-    )
-    if draft.before(start, f"(?:{w.OWN_ROLE},?|{holds}) ") or draft.after(end, r"(?: is|,) an? \d+[- ]?(?:y|month)"):
+    aged = draft.after(end, rf"(?: is|,) an? \d+[- ]?(?:y|month)|{_RECORD}")
+    if aged or draft.before(start, f"(?:{w.OWN_ROLE},?|{_HOLDS}) "):
         return "own"
     if (
         (title and regex.match(w.RANK, title[0]))
@@ -163,23 +174,22 @@ def choose(draft: Draft, people: list[Person]) -> Person | None:
     if len(own) == 2 and not (own[0].first and own[1].first) and not (own[0].rest and own[1].rest):
         own[0].first, own[0].rest = own[0].first or own[1].first, own[0].rest or own[1].rest  # Ann, and Ms. Lee
         own[0].spans += own.pop().spans
-    unclear = [person for person, found in zip(people, cues, strict=True) if found == {""} and _acts(draft, person)]
+    unclear = [person for person, found in zip(people, cues, strict=True) if found == {""} and acts(draft, person)]
     signers = [person for person, found in zip(people, cues, strict=True) if "signs" in found]
     often = [person for person in unclear if len(person.spans) > 1]  # as in a letter of reference
     candidates = sorted(own or (often and unclear) or signers + unclear, key=lambda person: -len(person.spans))
-    if len(candidates) > 1:
+    leads = not own and len(often) == 1 and min(often[0].spans) == min(min(each.spans) for each in unclear)
+    if len(candidates) > 1 and not leads:
         draft.flag("two people could be meant", candidates[1].spans[0])
-    elif own and (lone := [each for each in unclear if not each.rest and draft.role(each.spans[0][0]) == "user"]):
-        draft.flag("two people could be meant", lone[0].spans[0])  # it may be a nickname
     elif candidates and not (own or often or signers):
         [person] = candidates
-        if not person.rest or regex.search(w.SPEAKER, draft.text):
+        if not person.rest or (regex.search(w.SPEAKER, draft.text) and draft.role(person.spans[0][0]) != "system"):
             draft.flag("the name may be someone else's", person.spans[0])
         return person if person.rest else None
     return candidates[0] if candidates else None
 
 
-def _acts(draft: Draft, person: Person) -> bool:
+def acts(draft: Draft, person: Person) -> bool:
     """Whether the words are used as a person's name is. Taggers also find names in Jenkins, Crohn's and headings."""
     return any(
         draft.before(start, f"{w.TITLE} ")

@@ -19,7 +19,9 @@ OTHER_ROLE = _any(
     coach referee colleague co-?worker friend roommate flatmate neighbou?r landlord tenant lawyer officer seller host
     partner spouse cousin sibling parent child kid baby toddler caregiver guardian someone somebody dog cat"""
 )
+SOMEONE = f"(?:{KIN}|{OTHER_ROLE})"
 OWN_ROLE = _any("patient pt customer client candidate applicant user member employee student caller guest passenger")
+HOLDER = _any("claimant borrower (?:policy|card)?holder subscriber")
 MALE_NOUN = _any("man male boy gentleman guy")
 FEMALE_NOUN = _any("woman female girl lady")
 NOUN = f"(?:{MALE_NOUN}|{FEMALE_NOUN})"
