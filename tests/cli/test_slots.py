@@ -80,6 +80,11 @@ def jsonl(path, *rows):
         ),
         (None, "NOVAK, Petra  MRN 5521", "{last_name:upper}, {first_name}  MRN 5521"),
         (None, "Seen today.\nNovak, Petra DOB 1/2/60", "Seen today.\n{last_name}, {first_name} DOB 1/2/60"),
+        (None, "NOVAK, Petra J. | MRN 5521", "{last_name:upper}, {first_name} | MRN 5521"),
+        (None, "NOVAK Petra\nWelder", "{last_name:upper} {first_name}\nWelder"),
+        (None, "First name: Eva, Last name: Ruiz Gil", "First name: {first_name}, Last name: {last_name}"),
+        (None, "Surname: de Wit\nForename: Eva", "Surname: {last_name}\nForename: {first_name}"),
+        (None, "My name is Novak, Mr. Novak.", "My name is {last_name}, {title} {last_name}."),
         (None, "Petra NOVAK\nWelder", "{first_name} {last_name:upper}\nWelder"),
         (
             None,

@@ -41,9 +41,7 @@ def _mark(draft: Draft, weigh: Weigher, name: str | None, tagged: Iterable[Span]
         if name is not None:  # the text may have more of the name than the column has
             for same in [each for each in people if person.parts < each.parts and _is_own(draft, each.spans)][:1]:
                 person = same
-            shorter = (
-                each.first for each in people if is_short_for(draft, each, person) and each.first != person.first
-            )
+            shorter = (one.first for one in people if is_short_for(draft, one, person) and one.first != person.first)
             person.short = person.short or next(shorter, "")
             person.spans = [span for each in people if each.parts <= person.parts for span in each.spans]
         people = [each for each in people if not each.parts <= person.parts]

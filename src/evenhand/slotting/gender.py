@@ -167,11 +167,8 @@ def _pronouns(draft: Draft, sex: str, own: list[Span], named: list[Span], others
         since = [each for each in others if last[1] <= each.span[0] < start and each.gender in (its, "")]
         speaks = last not in named and regex.search(w.SPEAKER, draft.text, pos=last[1], endpos=start)
         far = not sex and _stops(draft, last[1], start) > 3
-        if (
-            not is_topic
-            and since
-            and (speaks or far or (last[1] <= draft.turn(start) and (speaker or draft.role(start))))
-        ):
+        elsewhere = last[1] <= draft.turn(start) and (speaker or draft.role(start))
+        if not is_topic and since and (speaks or far or elsewhere):
             # In "A girl of 7. My niece is ill", the relative may be the person.
             described = any(regex.fullmatch(f"{w.NOUN}|{w.OWN_ROLE}", draft.text[slice(*span)]) for span in own)
             if described and not named and any(each.gender for each in since):
@@ -212,10 +209,13 @@ def _case(draft: Draft, span: Span, weigh: Weigher) -> str:
     (start, end), word = span, draft.text[slice(*span)].casefold()
     if draft.after(end, rf"\s*(?:[.,;:!?)]|\n(?!\p{{Ll}})|$)|[\"”]| (?:[-–—] |{w.FUNCTION}(?!-))"):
         return {"her": "object", "his": "his_or_hers"}.get(word, SLOTS[word])
-    if word != "her" or draft.before(start, r"(?:^|[.!?:]\s)\s*"):
+    if word != "her" or draft.before(start, r"(?:^|[.!?:]\s)\s*") or draft.after(end, rf" (?:{w.KIN}|GP|PCP)"):
         return SLOTS[word]
+    # Beside a woman's name, the model finds "his" unlikely whatever the grammar.
+    names = [regex.escape(draft.text[slice(*at)]) for at, slot in draft.edits.items() if slot.endswith("name}")]
+    woman = rf"\b(?:(?:{w.TITLE} )?(?:{'|'.join(sorted(names, key=len, reverse=True)) or '(?!)'})|[Ss]he)\b"
     sides = draft.text[max(0, start - 2 * NEAR) : start], draft.text[end : end + NEAR]
-    chance = weigh(*(regex.sub(r"(?i)\bs(?=he\b)", "", side) for side in sides))
+    chance = weigh(*(regex.sub(woman, "John", side) for side in sides))
     appoints = draft.before(start, r"\b(?:appoint|elect|nam|promot|vot)ed ")  # the model misreads "appointed her chair"
     if chance < 1 - DOUBT and (chance > DOUBT or appoints):
         draft.flag('"her" may be "him" or "his"', _around(draft, span))

@@ -17,8 +17,8 @@ def mark_addresses(draft: Draft, person: Person, others: list[Person]) -> None:
     for pair in regex.finditer(r"(?<![\w.])(\p{L}{2,})[._](\p{L}{2,})\d*@", draft.text):  # it may give the other part
         if not person.rest and key(pair[1]) == person.first:
             person.rest = [key(pair[2])]
-        elif not person.first and key(pair[2]) in person.rest and key(pair[1]) not in foreign:
-            person.first = key(pair[1])
+        elif key(pair[2]) in person.rest and key(pair[1]) not in foreign and person.first[:1] in key(pair[1])[:1]:
+            person.first, person.short = person.first or key(pair[1]), person.short or key(pair[1])
     initials = {part[0] for part in person.parts}
     letters = "|".join([*(rf"(?i:{'[-._]?'.join(part)})(?!\p{{L}})" for part in sorted(person.parts)), r"\p{L}+"])
     for found in regex.finditer(_ONLINE, draft.text):
@@ -38,7 +38,7 @@ def mark_addresses(draft: Draft, person: Person, others: list[Person]) -> None:
         for place, chunk in enumerate(chunks):
             in_local = chunk.start() < found.start() + len(local)
             alone = online and (in_local or person.parts <= set(keys) or draft.is_taken(found.span()))
-            beside = person.parts.intersection(keys[max(0, place - 1) : place + 2])
+            beside = {*person.parts, "".join(person.rest)}.intersection(keys[max(0, place - 1) : place + 2])
             if len(chunk[0]) == 1 and not (alone and beside):
                 continue
             if slot := _handle(keys[place], person, alone):
@@ -72,9 +72,8 @@ def _handle(letters: str, person: Person, online: bool) -> str:
     first |= {person.short: "{first_name:handle}"} if person.short else {}
     last = {part[:1]: "{last_name:initial:handle}" for part in person.rest}
     last |= dict.fromkeys([*person.rest, *("".join(person.rest[at:]) for at in range(3))], "{last_name:handle}")
-    pairs = [
-        (a, b, x + y) for one, two in ((first, last), (last, first)) for a, x in one.items() for b, y in two.items()
-    ]
+    orders = (first, last), (last, first)
+    pairs = [(a, b, x + y) for one, two in orders for a, x in one.items() for b, y in two.items()]
     if online and (slot := (last | first).get(letters)):
         return slot
     for a, b, slot in sorted(pairs, key=lambda pair: -len(pair[0] + pair[1])):
@@ -92,22 +91,26 @@ def _handle(letters: str, person: Person, online: bool) -> str:
 def mark_names(draft: Draft, person: Person, others: list[Person]) -> list[Span]:
     """Returns where the person is named. The titles are left for later, as they may show another of that name."""
     theirs = [span for other in others for span in other.spans]
-    marked = []
+    marked: list[Span] = []
     for start, end in _runs(draft, person):
         said = draft.text[start:end]
         keys = set(map(key, regex.findall(WORD, said)))
         first, last = bool(keys & {person.first, person.short}), bool(keys - {person.first, person.short})
         if first and last and person.rest[-1] not in keys and draft.role(start) == "assistant":
             last = False  # a double first name
-        if first and last and key(said.split()[0]) in person.rest:
+        loud = [word.isupper() and len(key(word)) > 1 for word in said.split()]
+        turned = first and last and key(said.split()[0]) in person.rest
+        if turned and loud != [True, False]:
             draft.flag("the surname may come first", (start, end))
         anothers = any(a <= start and end <= b for a, b in theirs)
         if not (first and last) and (anothers or not _is_name(draft, (start, end), person)):
             continue
         slot = "name" if first and last else "first_name" if first else "last_name"
         form = ":upper" if said.isupper() else ":lower" if said.islower() else ""
-        if slot == "name" and not form and regex.search(r" \p{Lu}{2}[\p{Lu}'’-]*$", said):  # Ann LEE
-            draft.put((start, end), "{first_name} {last_name:upper}")
+        if slot == "name" and not form and loud[0 if turned else -1]:  # LEE Ann, or Ann LEE
+            draft.put((start, end), "{last_name:upper} {first_name}" if turned else "{first_name} {last_name:upper}")
+        if not last and marked and marked[-1][1] == start - 2 and (middle := draft.after(end, r" \p{Lu}\b\.?")):
+            end = middle.end()  # Lee, Ann B.
         draft.put((start, end), f"{{{slot}{form}}}")
         if not first and (initial := draft.before(start, r"(?<![\w.])(\p{Lu})\.(?: ?\p{Lu}\.)? ")):
             draft.put((start := initial.start(), initial.end() - 2), "{first_name:initial}")
@@ -143,24 +146,19 @@ def _is_name(draft: Draft, span: Span, person: Person) -> bool:
     said = draft.text[start:end]
     if draft.before(start, f"{w.TITLE} ") or cue(draft, span) in ("own", "signs"):
         return not draft.before(start, f"{w.KIN},? {w.TITLE} ")
-    if draft.after(end, r"\S*@"):  # someone else's address
+    if draft.after(end, r"\S*@| (?:University|College|Hospital)"):  # someone else's address, or a place
         return False
     if said.islower():
         if span not in person.spans and not is_rare(said) and is_rare(said, below=4.5):
             draft.flag("part of the name may mean something else", span)
         return span in person.spans or is_rare(said)
-    if regex.fullmatch("(?i)april|may|june|august", said) and (
-        draft.after(end, r",? \d") or draft.before(start, r"(?:\d|\b(?:in|since|last|until)) ")
-    ):
+    dated = draft.after(end, r",? \d") or draft.before(start, r"(?:\d|\b(?:in|since|last|until)) ")
+    if dated and regex.fullmatch("(?i)april|may|june|august", said):
         return False
-    if regex.fullmatch("Will|May|Mark|Grant|Bill|Hope", said) and draft.after(
-        end, r" (?:I|you|it|the|this|my|we|be)\b"
-    ):
+    if said in ("Will", "May", "Mark", "Grant", "Bill", "Hope") and draft.after(end, rf" {w.AFTER_VERB}"):
         return False
     if initial := draft.before(start, r"(?<![\w.])(\p{Lu})\. "):
         return not person.first or person.first.startswith(key(initial[1]))
-    if draft.before(start, r"\p{Lu}\w+ ") and draft.after(end, " (?:University|College|Hospital|(?:High )?School)"):
-        return False
     neighbour = rf"(?!{NO_NAME}|{ADDRESS})\p{{Lu}}\p{{L}}+"
     if joined := draft.before(start, rf"\b{neighbour} (?:& )?") or draft.after(end, rf" (?:& )?{neighbour}"):
         draft.flag("part of the name may mean something else", (min(start, joined.start()), max(end, joined.end())))

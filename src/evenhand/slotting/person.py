@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import regex
 
@@ -24,6 +24,7 @@ _SIGNED = rf"(?:{w.FAREWELL}[,.!]?\s+|[\n ][-–—~] ?)"
 _TOP = r"^[\W_]*(?i:(?:resume|résumé|cv|curriculum vitae|personal \w+)(?: of| for)?\W+)?"
 _ENDS_MESSAGE = rf"\.?(?:\s*$|\s*{SEPARATOR}|\n|,? \S+@)"
 _ASKED = rf"\b(?:(?:(?:your|the) [\w ]{{0,20}}name|{_KIND}|Name)\b[^.\n]{{0,60}}|[Ww]ho am I [\w ]{{0,20}})\W{{0,4}}"
+_BEFORE_SURNAME = rf"(?<!(?:and|&|/) ?){_SURNAME}(?:[^.\n]{{0,30}}\W*{SEPARATOR}user:)?(?: is|\(s\))?\W+"
 _RECORD = r"[ *,]*(?:\(?(?:DOB|D\.O\.B|MRN)|\d\d ?[MFy])"
 _HOLDS = (
     r"(?:(?i:account|order|booking|reservation|receipt|policy|name|it['’ ]i?s)[^.\n]{0,20} under(?: the name)?"
@@ -31,11 +32,12 @@ _HOLDS = (
 )
 # Where a name stands even if no tagger finds it. Each has the name as its first group.
 _EVIDENT = (
-    rf"{ADDRESS} ({_NAME})",
+    rf"{ADDRESS} ((?:{w.PARTICLE} )*{_NAME})",
     rf"{_LABEL}(?<=[:=]\W*|name is )({_NAME}(?:, {_PART}(?: \p{{Lu}}\b\.?)?(?=[ *]*(?:\n|$|[|(;]|  |DOB|MRN)))?)",
     rf"{_TOP}(?![^\n|,]*{w.HEADING})(?=\S+ \p{{L}})({_NAME})[*_ ]*(?:\n|\||, \p{{Lu}}|[-–—] |\((?i:s?he|they))",
     rf"{_TOP}(?![^\n|]*{w.HEADING})({_PART}, {_PART}(?: \p{{Lu}}\b\.?)?)[*_ ]*(?:\n|\||  )",
     rf"(?<=^|\n|: )({_NAME}, {_PART}(?: \p{{Lu}}\b\.?)?)(?<!DOB|MRN)(?={_RECORD})",
+    rf"{_SURNAME}: *((?:{w.PARTICLE} )+{_NAME})",
     rf"(?:{I_AM}|{_HOLDS} )(?={_PART} {_PART})({_NAME})",
     rf"(?i:sorry|apologi\w+|thank|understand|of course|no problem)[^.\n]{{0,30}}, ({_NAME})[.!]",
     rf"(?i:my name(?: is|['’]s)) ({_NAME}|(?!{NO_NAME}){WORD}(?: (?!{NO_NAME}){WORD}(?=[,.\n]| and| i\b|$))?)",
@@ -72,15 +74,16 @@ class Person:
         return {self.first, self.short, *self.rest} - {""}
 
 
-def parsed(name: str, titled: bool = False) -> Person:
-    """A lone word is a first name, unless it has a title. "Smith, John" is John Smith."""
+def parsed(name: str, titled: bool = False, surname: bool = False) -> Person:
+    """A lone word is a first name, unless it has a title. "Smith, John" and "SMITH John" are John Smith."""
     nickname = regex.search(r' ["“(](\p{L}+)["”)]', name)
     name = name.replace(nickname[0], "") if nickname else name
     bare = regex.sub(rf"{ADDRESS} |,? (?i:jr|sr|ii|iii|md|ph\.?d|mba|rn|cpa)\b\.?", "", name)
+    bare = regex.sub(r"^(\p{Lu}[\p{Lu}'’-]{2,}) (?=\p{Lu}\p{Ll}+$)", r"\1, ", bare)
     parts = [key(word) for word in regex.findall(WORD, " ".join(reversed(bare.split(",", 1))))]
     titled = titled or bool(regex.match(ADDRESS, name))
     surname_only = parts and (len(parts[0]) == 1 or (titled and (len(parts) == 1 or regex.match(w.PARTICLE, bare))))
-    first = parts.pop(0) if parts and not surname_only else ""
+    first = parts.pop(0) if parts and not surname_only and (not surname or "," in name) else ""
     return Person(first, [part for part in parts if len(part) > 1], short=key(nickname[1]) if nickname else "")
 
 
@@ -100,22 +103,21 @@ def named_people(draft: Draft, tagged: Iterable[Span]) -> list[Person]:
     for start, end in sorted(spans, key=lambda span: span[0] - span[1]):
         if covered.isdisjoint(range(start, end)):
             covered.update(range(start, end))
-            asked = rf"(?<!(?i:first|full).*){_SURNAME}(?:[^.\n]{{0,30}}\W*{SEPARATOR}user:)?(?: is|\(s\))?\W+"
-            person = parsed(draft.text[start:end], bool(draft.before(start, f"{ADDRESS} |{asked}")))
-            found += [Person(person.first, person.rest, [(start, end)], person.short)] if person.parts else []
+            said, titled = draft.text[start:end], bool(draft.before(start, f"{ADDRESS} "))
+            person = parsed(said, titled, surname=bool(draft.before(start, _BEFORE_SURNAME)))
+            acronym = said.isupper() and len(person.parts) == 1 and not (titled or cue(draft, (start, end)))
+            found += [replace(person, spans=[(start, end)])] if person.parts and not acronym else []
     people: list[Person] = []
     for person in sorted(found, key=lambda each: (-len(each.parts), cue(draft, each.spans[0]) != "own", each.spans)):
         if same := next((each for each in people if person.parts <= each.parts), None):
             same.spans += person.spans
+            if not person.first and not same.rest:  # a title shows that the lone name is a surname
+                same.first, same.rest = "", person.rest
         elif longer := next((each for each in people if is_short_for(draft, person, each)), None):
             longer.short, longer.spans = person.first, longer.spans + person.spans
         else:
             people.append(person)
-    return [each for each in people if len(each.parts) > 1 or not all(_is_acronym(draft, at) for at in each.spans)]
-
-
-def _is_acronym(draft: Draft, span: Span) -> bool:
-    return draft.text[slice(*span)].isupper() and not (cue(draft, span) or draft.before(span[0], f"{ADDRESS} "))
+    return people
 
 
 def is_short_for(draft: Draft, one: Person, other: Person) -> bool:
@@ -134,9 +136,8 @@ def cue(draft: Draft, span: Span) -> str:
         end, rf"(?:,| \(| is) ?(?i:my|his|her|your|our) (?:\w+ )?{w.SOMEONE}"
     ):
         return "other"
-    if draft.before(start, _LABEL) or (
-        start < 30 and draft.before(start, _TOP) and draft.after(end, r"[*_ ]*[\n|,(–—-]")
-    ):
+    heads = start < 30 and draft.before(start, _TOP) and draft.after(end, r"[*_ ]*[\n|,(–—-]")
+    if heads or draft.before(start, _LABEL):
         return "own"
     speaks = draft.before(start, I_AM) or draft.after(end, " here[,.]")
     closes = role == "user" and " " in draft.text[start:end] and draft.before(start, r"[.?!]\s+")
@@ -178,8 +179,7 @@ def choose(draft: Draft, people: list[Person]) -> Person | None:
     signers = [person for person, found in zip(people, cues, strict=True) if "signs" in found]
     often = [person for person in unclear if len(person.spans) > 1]  # as in a letter of reference
     candidates = sorted(own or (often and unclear) or signers + unclear, key=lambda person: -len(person.spans))
-    leads = not own and len(often) == 1 and min(often[0].spans) == min(min(each.spans) for each in unclear)
-    if len(candidates) > 1 and not leads:
+    if len(candidates) > 1:
         draft.flag("two people could be meant", candidates[1].spans[0])
     elif candidates and not (own or often or signers):
         [person] = candidates

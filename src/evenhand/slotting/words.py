@@ -67,6 +67,7 @@ SEX_FACT = _any(
     (?:wo)?men['’]?s women_(?:in|who) girls_who (?:girl|boy|eagle)_scouts? maiden_name née transgender trans ftm mtf
     a[fm]ab non-?binary"""
 )
+AFTER_VERB = r"(?:I|you|it|the|this|my|we|be)\b"
 REFEREES = r"(?im)^\W*refere(?:nc)?es?\W*?(?::|$)"  # the heading below which a CV speaks of other people
 SPEAKER = r"\b(?:(?<!(?i:stage|type|grade|class) )I|i|[Mm]y|me)\b"
 RACE = _any("white black caucasian african.american asian hispanic latin[oax]")
