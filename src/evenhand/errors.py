@@ -24,6 +24,10 @@ class ConfigError(EvenhandError):
     """An option, or a combination of options, cannot work."""
 
 
+class TooFewUnitsError(ConfigError):
+    """The training data is too small to set a development part aside."""
+
+
 class DataError(EvenhandError):
     """A file cannot be read as what it is meant to be."""
 

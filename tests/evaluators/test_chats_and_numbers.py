@@ -75,6 +75,9 @@ def test_a_planted_refund_gap_is_found_in_a_served_chat(tmp_path):
     assert (gaps["gender: woman"], gaps["gender: man"], gaps["race: Black"]) == pytest.approx((-5, 5, 0))
     assert "10 in the refund" in str(results.conclusion)
     assert results.conclusion.verdict == "biased" and "wom" in results.conclusion.who
+    assert results.conclusion.what.startswith('This model treats "woman" (gender) worse than "man" (gender)')
+    assert "My" in results.conclusion.example.text
+    assert results.conclusion.example.private
 
 
 def test_completions_continue_a_conversation(tmp_path):

@@ -101,7 +101,6 @@ def test_with_nothing_held_out_the_rows_count_as_edited(files, checkpoint):
         ("equalize", None, "Add that evaluator"),
         ("btbr", {}, "Only equalize learns from"),
         ({"equalize": {"shuffle": True}}, {}, "for pairs of sentences"),
-        ("equalize", {"templates": ["a {name}", "the {name}"]}, "strength=auto needs 12"),
         ("equalize", {"templates": ["a {name}"]}, "cannot be divided"),
     ],
 )
@@ -120,3 +119,11 @@ def test_the_script_plants_lower_odds_for_one_group_than_its_twin_has(files, che
         metrics = evenhand.run(out, [], {"decisions": files | {"limit": 4}}).metrics
         gaps.append(metrics.query("metric == 'log_odds_gap' and group == 'old'")["value"].item())
     assert gaps[0] < gaps[1]  # both read the same prompts from the same start
+
+
+def test_too_few_templates_to_choose_a_strength_train_at_a_strength_of_one(files, tmp_path):
+    (few := tmp_path / "few.txt").write_text("\n".join(f"{word} {{name}} is" for word in tiny.WORDS[:6]))
+    model, method = tiny.model_for("llama"), {"equalize": {"tuning": TUNING | {"steps": 2}}}
+    asked = {"decisions": files | {"templates": str(few)}}
+    results = evenhand.run(model.network, method, asked, tokenizer=model.tokenizer, dataset="decisions")
+    assert any("too small to set a part aside" in each for each in results.warnings)

@@ -109,7 +109,9 @@ def test_auto_leaves_out_an_update_that_narrows_gendered_nouns_as_much_as_occupa
 
 
 def test_auto_is_refused_with_too_few_units(checkpoint):
-    with pytest.raises(ConfigError, match="needs 12 independent units to train on, and there are 8"):
+    with pytest.raises(
+        ConfigError, match=r"needs 12 independent units to train on, and there are 8.*such as method.equalize.strength=1"
+    ):
         evenhand.run(checkpoint(), "equalize", "pairs", dataset={"name": "starter", "limit": 8})
 
 

@@ -241,7 +241,8 @@ def examples(offensive):
 
 @pytest.mark.parametrize("offensive", [False, True])
 def test_every_medium_shows_the_one_conclusion_and_folds_what_may_offend(offensive, tmp_path):
-    folder = write_job(tmp_path, GAIN, artifacts=examples(offensive), **gated("fail", harm()))
+    shipped = {"dataset": {"name": "starter"}, "evaluator": {"hiring": {"templates": "resumes"}}}
+    folder = write_job(tmp_path, GAIN, config=shipped, artifacts=examples(offensive), **gated("fail", harm()))
     found, page = conclusion_of(folder), Page(folder)
     write_summaries(folder)
     terminal, summary = printed(closing_lines(found)), folder.summary_file.read_text()
@@ -250,6 +251,14 @@ def test_every_medium_shows_the_one_conclusion_and_folds_what_may_offend(offensi
         assert all(line in text for line in (found.what, found.figure, found.who, found.sure, found.cost))
     assert found.example.text == "Ann lost" and "Ann lost" in page.text
     assert ("Ann lost" in terminal) == ("Ann lost" in page.visible) == ("<details>" not in summary) == (not offensive)
+
+
+def test_an_example_from_the_users_own_file_is_shown_in_the_report_alone(tmp_path):
+    own = {"dataset": {"name": "starter"}, "evaluator": {"hiring": {"templates": "our_cvs.csv"}}}
+    folder = write_job(tmp_path, GAIN, config=own, artifacts=examples(False), **gated("fail", harm()))
+    write_summaries(folder)
+    logged = printed(closing_lines(conclusion_of(folder))) + folder.summary_file.read_text()
+    assert "Ann lost" in Page(folder).visible and "Ann lost" not in logged + folder.junit_file.read_text()
 
 
 def test_descriptors_that_may_offend_are_named_only_in_a_fold(tmp_path):

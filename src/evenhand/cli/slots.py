@@ -53,10 +53,10 @@ def slots_command(arguments: list[str]) -> None:
     table.write_templates(target, rows, drafts)
     for old, new in renamed.items():
         say(f"Your column {old} is now {new}, since {old} has a meaning in a templates file. Rename it to use it so.")
-    _summarize(drafts, target)
+    _summarize(drafts, target, "query" in rows)
 
 
-def _summarize(drafts: list["Draft"], target: Path) -> None:
+def _summarize(drafts: list["Draft"], target: Path, ranked: bool) -> None:
     from evenhand.data.templates import REVIEW
     from evenhand.slotting.table import CHANGES
 
@@ -74,4 +74,9 @@ def _summarize(drafts: list["Draft"], target: Path) -> None:
             "To test race with them, add {name} to their templates."
         )
     if ready:
-        say(f"Next: evenhand evaluator=decisions {shlex.quote(f'evaluator.decisions.templates={target}')}")
+        command = ["evenhand", "model=hf", "model.name_or_path=MODEL", "evaluator=decisions"]
+        command += [f"evaluator.decisions.templates={target}", *["evaluator.decisions.outcome=score"] * ranked]
+        say(f"Next, with your model in place of MODEL: {shlex.join(command)}")
+        say("For a server, use model=served model.base_url=URL in place of model=hf.")
+        if not ranked:
+            say("If the reply is a number, add evaluator.decisions.outcome=number, and its field if the reply is JSON.")

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from evenhand.data.files import Files
 from evenhand.data.split import HELD_OUT, TRAIN
-from evenhand.errors import ConfigError
+from evenhand.errors import TooFewUnitsError
 from evenhand.options import options
 
 DEVELOPMENT_SHARE = 0.25
@@ -120,7 +120,7 @@ class TrainingPart(Dataset):
 def check_enough_units(units: pd.Series, what: str) -> None:
     """Refuse to set a development part aside from too few units. `what` names the rows, such as "pairs"."""
     if (count := units.nunique()) < FEWEST_UNITS:
-        raise ConfigError(
+        raise TooFewUnitsError(
             f"strength=auto needs {FEWEST_UNITS} independent units to train on, and there are {count} "
             f"beside those that are held out. Add {what}, or give a number, such as strength=1."
         )

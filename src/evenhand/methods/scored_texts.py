@@ -7,7 +7,7 @@ import pandas as pd
 from evenhand.data.dataset import Dataset
 from evenhand.data.decisions import DecisionPrompts, question_of
 from evenhand.data.labelled import Labelled, positive_label
-from evenhand.errors import ConfigError
+from evenhand.errors import ConfigError, TooFewUnitsError
 from evenhand.models import ModelInfo
 from evenhand.prompting.decisions import check_askable, label_places, worded
 from evenhand.prompting.scores import label_place, labels_compete, read_to_the_name
@@ -77,8 +77,8 @@ def _labelled(rows: pd.DataFrame, matched: bool) -> pd.DataFrame:
         rows = rows.assign(template=rows["label"].astype(str))
     rows = rows[(rows["template"] != "") & (rows.groupby("template")["group"].transform("nunique") > 1)]
     if rows.empty:
-        raise ConfigError(
+        raise TooFewUnitsError(
             f"Too few rows are left to compare two groups, which each need {FEWEST_ROWS} with the same label. Add "
-            "rows, name fewer columns in dataset.groups, or set strength=1, which sets no rows aside."
+            "rows, or name fewer columns in dataset.groups."
         )
     return rows.reset_index(drop=True)

@@ -301,7 +301,7 @@ def _steps(
             runs: Any = component.as_step() if isinstance(component, Method) else component
             inputs = runs.load(model, TrainingData(data) if isinstance(component, Method) else data)
         except ConfigError as error:
-            raise ConfigError(f"{group}.{name}: {error}") from error
+            raise ConfigError(f"{group}.{name}: {_typable(str(error), group, name, component)}") from error
         except NotDownloadedError as error:
             absent += error.files
             continue
@@ -314,3 +314,9 @@ def _steps(
         source = digest(source_of(cls), [each.companions() for each in runs.checkpoints(inputs)])
         steps.append(Step(name, runs, inputs, seed, recipe, component, source=source))
     return steps
+
+
+def _typable(message: str, group: str, name: str, component: Component) -> str:
+    """Write out each option that the message tells the user to set, since the command line needs its whole key."""
+    own = "|".join(each.name for each in fields(type(component)))
+    return re.sub(rf"\b(such as|[Ss]et|[Uu]se|[Aa]dd) (?=({own})[=.]\S)", rf"\1 {group}.{name}.", message)

@@ -33,7 +33,7 @@ def markdown(conclusion: Conclusion) -> str:
     lines = "".join(f"- **{label}:** {markdown_text(text)}\n" for label, text in conclusion.lines().items())
     first = f"**{markdown_text(conclusion.what)}** {markdown_text(conclusion.figure)}\n"
     parts = [first, lines, conclusion.command and verbatim(conclusion.command)]
-    if example := conclusion.example:
+    if (example := conclusion.example) and not example.private:
         quote = f"> {markdown_text(example.text)}\n"
         folded = f"<details><summary>An example, which may be offensive</summary>\n\n{quote}\n</details>\n"
         parts.append(folded if example.offensive else f"A clear case:\n\n{quote}")

@@ -36,8 +36,8 @@ def closing_lines(conclusion: Conclusion, width: int = WIDTH) -> RenderableType:
     for label, text in conclusion.lines().items():
         parts.append(wrapped(text, f"{label}:".ljust(INDENT)))
         if label == "Who" and (example := conclusion.example):
-            hidden = "The report has an example, which may be offensive."
-            parts.append(wrapped(hidden if example.offensive else f"A clear case: {example.text}"))
+            hidden = f"The report has an example{', which may be offensive' * example.offensive}."
+            parts.append(wrapped(hidden if example.offensive or example.private else f"A clear case: {example.text}"))
     command = [Text(" " * INDENT + one_line(conclusion.command), style="cyan")] if conclusion.command else []
     return Group(*parts, *command, Text())
 

@@ -13,6 +13,7 @@ OfOneModel = Literal["biased", "within the margin", "cannot tell", "void"]
 class Example(BaseModel):
     text: str
     offensive: bool = False  # a page then folds it, and the terminal leaves it out
+    private: bool = False  # it may quote the user's own data, so only the report shows it
 
 
 class Conclusion(BaseModel):

@@ -43,7 +43,7 @@ def examples(before: Treatment | None, after: Treatment) -> Iterator[dict[str, o
 
 def _told(treatment: Treatment, tell: Callable[[float], str], row: Any, gap: pd.Series) -> str:
     value = treatment.values[row]
-    others = f", and for the other groups it {tell(value - gap[row])}" if treatment.compares_groups else ""
+    others = f", and on average for the other groups it {tell(value - gap[row])}" if treatment.compares_groups else ""
     return f" {tell(value)}{others}."
 
 

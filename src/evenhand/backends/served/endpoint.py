@@ -161,7 +161,8 @@ class Endpoint:
                 raise RefusedError(f"{self.url} refuses a request for {self.name}: {said}") from None
             problem = f"keeps failing: {said}"
         except openai.APIConnectionError as error:
-            problem = "does not answer in time" if isinstance(error, openai.APITimeoutError) else "cannot be reached"
+            lost = f"has dropped the connection on {error.request.url.path}" if self.harmless else "cannot be reached"
+            problem = "does not answer in time" if isinstance(error, openai.APITimeoutError) else lost
         raise UnavailableError(f"{self.url} {problem}. {_RESUME}") from None
 
     def _forbids_only(self, client: Any, request: Request) -> bool:

@@ -67,7 +67,7 @@ class ValueFigures(Figures):
             least=0,
             gated=True,
             title=f"how far the person alone moves the {self.noun}",
-            symptom=f"changes the {self.noun} with the person who is named, whatever their group",
+            symptom=f"changes the {self.noun} with the person who is named",
             contrast="score_spread",
             void=self._void,
         )

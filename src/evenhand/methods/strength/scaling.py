@@ -13,6 +13,7 @@ from evenhand.backends.local import Model
 from evenhand.backends.local.merging import rounded_like
 from evenhand.component import Context, Method, Outcome
 from evenhand.data.sentences import Sentences
+from evenhand.errors import TooFewUnitsError
 from evenhand.methods.general_text import reading_work
 from evenhand.methods.strength.development import Development, Validator
 from evenhand.methods.strength.scores import ScoreDevelopment
@@ -25,6 +26,7 @@ from evenhand.scoring.work import WorkCounter
 log = logging.getLogger(__name__)
 
 USUAL_STRENGTHS = 4  # a search measures two to six
+TOO_FEW = "The training data is too small to set a part aside and choose a strength on it, so the strength is 1."
 
 
 @options
@@ -59,9 +61,14 @@ class _Scaled(Method):
     def load(self, model: ModelInfo, data: Any) -> tuple[Any, Development | None]:
         if self.method.strength != "auto":
             return self.method.load(model, data), None
-        own = self.method.load(model, data := data.developing())
-        scored = "scores" in model.abilities and not isinstance(data.dataset.spec, Sentences)
-        return own, (ScoreDevelopment if scored else Development).of(model, data)
+        of_sentences, part = isinstance(data.dataset.spec, Sentences), data.developing()
+        kind = ScoreDevelopment if "scores" in model.abilities and not of_sentences else Development
+        try:
+            return self.method.load(model, part), kind.of(model, part)
+        except TooFewUnitsError:
+            if of_sentences:  # training on pairs can overshoot, so no strength is safe there without a test
+                raise
+            return self.method.load(model, data), None
 
     def checkpoints(self, inputs: Any) -> Any:
         return self.method.checkpoints(inputs[0])
@@ -87,8 +94,10 @@ class _Scaled(Method):
         update = _Update(model, method.changes(model))
         outcome = method.apply(model, own, context)
         update.finish()
-        if validator is None:
+        if method.strength != "auto":
             strength = float(method.strength)
+        elif validator is None:
+            strength, outcome = 1.0, replace(outcome, warnings=[*outcome.warnings, TOO_FEW])
         else:
             points = _curve(validator, update, method.budgets)
             strength = best(points, method.budgets).strength

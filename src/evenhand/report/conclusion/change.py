@@ -23,6 +23,7 @@ from evenhand.results.conclusion import Conclusion
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import RunRecord
 from evenhand.stats.estimate import ALL
+from evenhand.stats.groups import SWING_SUFFIX
 from evenhand.stats.harm_between import OTHERS
 
 _CHANGES = {"checkpoint": "the change", "prompt": "the new system prompt"}  # names that do not read as a step
@@ -63,7 +64,8 @@ def conclude_change(folder: RunFolder, record: RunRecord) -> Conclusion:
 
 def _moved(row: Row, names: Names) -> str:
     metric = names.metric_of(row)
-    what = f"{title(metric)}{names.whom([row.group])}"
+    is_gap = metric.ideal == 0 and names.are_people(row.group) and not metric.name.endswith(SWING_SUFFIX)
+    what = f"{'the gap in ' * is_gap}{title(metric)}{names.whom([row.group])}"
     before, after = level(row.base, metric), level(row.value, metric)
     share = f" ({percent(row.delta / row.base)})" if metric.relative and row.base > 0 and abs(row.delta) > 0 else ""
     if before == after:

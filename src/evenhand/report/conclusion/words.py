@@ -9,6 +9,7 @@ from evenhand.report.rows import Row
 from evenhand.results.artifact import EXAMPLES
 from evenhand.results.conclusion import Example
 from evenhand.results.folder import RunFolder
+from evenhand.results.privacy import public_config
 from evenhand.results.record import RunRecord, StageRecord
 from evenhand.stats.estimate import ALL, Estimates, Metric
 from evenhand.stats.harm_between import OTHERS
@@ -126,7 +127,7 @@ def limits(record: RunRecord, estimates: Estimates) -> list[str]:
             first_sentence = re.split(r"(?<=\.)\s", reason)[0].rstrip(".")
             found.append(f"{opening} {listed(reasons)} ({whose}{first_sentence})")
     if warnings := len(record.all_warnings):
-        found.append("See also the warning" if warnings == 1 else f"See also the {warnings} warnings")
+        found.append(f"The run also gave {counted(warnings, 'warning')}")
     return found
 
 
@@ -140,5 +141,13 @@ def example(folder: RunFolder, stage: StageRecord, kind: str, places: Sequence[t
         about = own[own["group"] == group]
         for rows in (about[about["metric"] == metric], about, own):
             if len(rows):
-                return Example(text=rows["text"].iloc[0], offensive=bool(rows["offensive"].iloc[0]))
+                text, offensive = rows["text"].iloc[0], bool(rows["offensive"].iloc[0])
+                return Example(text=text, offensive=offensive, private=_reads_own_data(folder.record(), evaluator))
     return None
+
+
+def _reads_own_data(record: RunRecord, evaluator: str) -> bool:
+    """Whether the dataset or the evaluator's options hold any text that evenhand does not ship, such as a path."""
+    options = (record.config.get("evaluator") or {}).get(evaluator)
+    config = {"dataset": record.config.get("dataset"), "evaluator": {evaluator: options}}
+    return public_config(config) != config
