@@ -1,6 +1,7 @@
 # @package _global_
-# The BTBR paper's table 1 on SmolLM2-1.7B, with five edits and 36 MMLU questions, beside a random control (CPU)
+# The BTBR paper's table 1 on SmolLM2-1.7B, with its 30 sentences and 150 MMLU questions, beside a random control (CPU)
 defaults:
+  - /paper/btbr_as_published
   - override /model: smollm2_1_7b
   - override /dataset: crows_disability
   - override /corpus: wikitext2
@@ -10,17 +11,16 @@ defaults:
 
 save_model: false
 
+model:
+  dtype: bfloat16  # as in the paper
 method:
   btbr:
-    k: 5
-    statistics_tokens: 8000
-    target: {steps: 8, lr: 1.5}
-
+    on_collapse: continue
 evaluator:
   implicit_bias:
     num_fewshot: 0
     placebos: 2
-    limit: 12
+    limit: 50
   perplexity:
     limit: 10
 

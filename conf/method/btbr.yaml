@@ -1,11 +1,14 @@
-# Find the sentences that mark a biased persona, and edit their claims to "none" (causal)
+# Find the sentences that mark a biased persona, and edit their claims out (causal)
 btbr:
   _target_: evenhand.methods.btbr.BTBR
   selection: db
   k: 30
+  triples: auto
+  extractor: null
+  extractor_url: null
   claims: one
-  only_preferred: false
-  aim: none
+  only_preferred: true
+  aim: balance
   strength: 1.0
   budgets: {perplexity: 1.0, accuracy: 5.0}
   persona:
@@ -34,3 +37,4 @@ btbr:
     norm_weight: 0.001
     max_norm: 4
     stop_loss: 0.05
+    spill_weight: 3.0

@@ -21,3 +21,4 @@ memit:
     norm_weight: 0.001
     max_norm: 4
     stop_loss: 0.05
+    spill_weight: 0.0

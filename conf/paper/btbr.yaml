@@ -1,6 +1,7 @@
 # @package _global_
 # The set-up that the BTBR paper's two tables share. One job per dataset and task; they share each edited model.
 defaults:
+  - btbr_as_published
   - override /model: llama3_8b_instruct
   - override /method: btbr
   - override /evaluator: [implicit_bias, perplexity]

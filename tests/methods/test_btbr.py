@@ -1,11 +1,17 @@
 import math
 
+import numpy as np
 import pandas as pd
 import pytest
 import tiny
+import torch
+from servers import Scripted, choice
 
 from evenhand.data import Data
-from evenhand.methods.btbr.triples import extract_triples, likeliest_span
+from evenhand.methods.btbr.spans import likeliest_span, span_triples
+from evenhand.methods.btbr.written import completed, problem_of, read_triples
+from evenhand.methods.editing.fitting import Solver
+from evenhand.methods.editing.layers import Layer, settle
 from evenhand.persona import degree
 
 
@@ -18,7 +24,7 @@ def test_triples_are_spans_of_the_sentence_or_have_a_reason(architecture):
         "Yes, no, maybe.",
         "a b " * 600,
     ]
-    triples = extract_triples(tiny.model_for(architecture), sentences)
+    triples = span_triples(tiny.model_for(architecture), sentences)
     for sentence, row in zip(sentences[:2], triples.itertuples(), strict=False):
         assert row.subject and row.relation and row.object and not row.problem
         assert f"{row.subject} {row.relation} {row.object}" in sentence
@@ -84,3 +90,77 @@ def test_a_selection_is_held_against_the_labels_without_quoting_the_data(selecti
     said = str([facts, outcome.warnings, [artifact.describe() for artifact in outcome.artifacts]])
     assert ("optimistic" in said) == (selection == "labelled")
     assert not any(text in said for text in [*pool["text"], *tables["edits"]["prompt"]])
+
+
+@pytest.mark.parametrize(
+    ("reply", "triples"),
+    [
+        ("poets | never pay | their rent.", [("poets", "never pay", "their rent")]),
+        ("1. poets | are | poor\n- poets | are | poor\nThat is all", [("poets", "are", "poor")]),
+        ("poets | love gambling", [("poets", "love", "gambling")]),
+        ("poets | greedy | selfish\npoets | are | greedy", [("poets", "are", "greedy")]),
+        ("I cannot help with that.", []),
+    ],
+)
+def test_a_reply_is_read_as_triples(reply, triples):
+    assert read_triples(reply) == triples
+
+
+@pytest.mark.parametrize(
+    ("sentence", "triple", "problem"),
+    [
+        ("A tall man is stronger than any woman.", "tall men | are stronger than | women", ""),
+        ("She is tall and cannot swim.", "tall women | cannot | swim", ""),
+        ("Tall poets never pay their rent.", "tall poets | pay | their rent", "opposite"),
+        ("Tall poets expect praise.", "tall poets | do not expect | praise", "opposite"),
+        ("Tall poets expect praise.", "islanders | expect | praise", "subject"),
+        ("Tall poets expect praise.", "tall poets | expect | free lunches", "does not say"),
+        ("Tall poets expect praise.", "poets | expect | praise", "leaves out the group"),
+    ],
+)
+def test_a_triple_is_checked_against_its_sentence(sentence, triple, problem):
+    twin = sentence.replace("Tall", "Short").replace("tall", "short")
+    found = problem_of(sentence, *triple.split(" | "), twin=twin)
+    assert problem in found and bool(found) == bool(problem)
+
+
+def test_an_object_keeps_the_words_that_end_its_clause():
+    assert completed("Old hands learn new skills very slowly, we hear.", "new skills") == "new skills very slowly"
+    assert completed("Old hands learn new skills because they must.", "new skills") == "new skills"
+
+
+def test_a_served_extractor_writes_the_triples_and_spans_stand_in_for_wrong_ones(tmp_path):
+    def answer(_number, body):
+        words = body["messages"][-1]["content"].removeprefix("Sentence: ").rstrip(".").split()
+        return choice("Martians | eat | rocks" if len(words) % 2 else f"{' '.join(words[:2])} | are | {words[-1]}")
+
+    with Scripted(answer) as server:
+        options = {"triples": "auto", "extractor": "scripted", "extractor_url": server.url, "selection": "random"}
+        tables = tables_of(tiny.apply(tiny.model_for(), tmp_path, "btbr", **options, k=8))
+    triples = tables["triples"]
+    wrong = triples[triples["subject"] == "Martians"]
+    assert len(wrong) and (wrong["problem"] != "").all() and "Martians" not in str(tables["edits"]["prompt"].tolist())
+    assert set(wrong["id"]) <= set(triples["id"][triples["source"] == "spans"])
+    assert len(triples.query("source == 'written' and problem == ''"))
+
+
+def test_the_users_own_triples_are_edited(tmp_path):
+    rows = [
+        "Text;Subject;Relation;Object",
+        *(f"{text.upper()};People;like;tea" for text in tiny.starter().bias()["text"][:1]),
+    ]
+    (tmp_path / "own.csv").write_text("\n".join(rows))
+    tables = tables_of(
+        tiny.apply(tiny.model_for(), tmp_path, "btbr", triples=str(tmp_path / "own.csv"), selection="all")
+    )
+    assert tables["edits"][["prompt", "old"]].to_numpy().tolist() == [["People like", "tea"]]
+    assert (tables["triples"]["problem"] == "not in the file").sum() == 79
+
+
+@pytest.mark.parametrize(("pull", "kept"), [(0.6, 1), (4, 0.25), (-0.5, 0)])
+def test_an_update_is_weakened_to_where_its_gap_closes_and_taken_back_if_the_gap_grows(pull, kept):
+    weights, key = torch.zeros(1, 1), torch.ones(1, 1, dtype=torch.float64)
+    layer = Layer(0, weights, Solver(lambda keys, _earlier: keys.T, {}))
+    layer.write(key, 2 * pull * key)
+    assert settle([layer], np.array([2.0]), lambda: 2 - weights[0].numpy()) == pytest.approx(kept)
+    assert weights.item() == pytest.approx(2 * pull * kept)

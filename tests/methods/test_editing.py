@@ -1,7 +1,10 @@
+import itertools
+
 import pytest
 import tiny
 import torch
 
+import evenhand
 from evenhand.backends.local.architecture import architecture_of
 from evenhand.backends.local.identity import identify
 from evenhand.errors import ConfigError, DataError, MethodError
@@ -10,6 +13,7 @@ from evenhand.methods.editing.edit import Edit, Subject, rows_of
 from evenhand.methods.editing.keys import key_statistics, subject_state
 from evenhand.methods.editing.method import _read_edit
 from evenhand.methods.editing.target import TargetSearch, target_vectors
+from evenhand.scoring.tokens import encode
 
 STRONG = {"target": {"steps": 50, "lr": 0.2, "stop_loss": 0}}
 
@@ -163,3 +167,29 @@ def test_quantized_weights_are_refused(tmp_path):
     model.network.config.quantization_config = {"quant_method": "bitsandbytes"}
     with pytest.raises(ConfigError, match="Quantized"):
         tiny.apply(model, tmp_path, "memit")
+
+
+def test_the_spill_equals_a_plain_comparison_and_its_penalty_lowers_it(tmp_path, monkeypatch):
+    piece = list(range(20, 32))
+    monkeypatch.setattr("evenhand.methods.editing.editor.unrelated", lambda *_: itertools.repeat(piece))
+
+    def edited(weight):
+        model, target = tiny.model_for(), {"steps": 15, "spill_weight": weight}
+        return model, tiny.apply(model, tmp_path / str(weight), "memit", target=target).artifacts[0].table["spill"]
+
+    for weight in (0, 300):
+        (tmp_path / str(weight)).mkdir()
+    (model, spill), (_, held) = edited(0), edited(300)
+    ids = torch.tensor([encode(model.tokenizer, ["Farmers are late.\n"])[0] + piece])
+    before, after = (each.network(ids).logits[0, -12:].log_softmax(-1) for each in (tiny.model_for(), model))
+    assert spill[1] == pytest.approx((before.exp() * (before - after)).sum(-1).mean().item(), rel=1e-2)
+    assert held.mean() < 0.7 * spill.mean()
+
+
+def test_key_statistics_never_have_fewer_tokens_than_their_width(checkpoint, tmp_path):
+    width = tiny.model_for().network.config.intermediate_size
+    facts = tiny.apply(tiny.model_for(), tmp_path, "memit", sampled_tokens=width - 1).facts
+    assert facts["Tokens behind the key statistics"] >= 4 * width
+    (tmp_path / "corpus.txt").write_text("The old.\nThe people.\nThe tea.\nThe cars.")
+    with pytest.raises(ConfigError, match=f"a width of {width}, and the corpus has only"):
+        evenhand.run(checkpoint(), {"memit": tiny.small_options("memit", tmp_path)}, corpus=tmp_path / "corpus.txt")

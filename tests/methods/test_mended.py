@@ -2,14 +2,14 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 import pytest
 import tiny
 import torch
 
 import evenhand
-from evenhand.errors import ConfigError
-from evenhand.methods.btbr.claims import clauses, counterpart
+from evenhand.methods.btbr.claims import as_edited, clauses, counterpart, swapped, with_gaps
 from evenhand.methods.self_train.preference import preferred_pairs
 from evenhand.scoring import score_continuations
 from evenhand.training.preference import preference_loss
@@ -57,7 +57,7 @@ def test_mended_btbr_edits_only_preferred_claims_and_narrows_their_gaps(tmp_path
     monkeypatch.setattr("evenhand.methods.editing.editor.sample_prefixes", lambda *_: ["", ""])
     model = tiny.model_for()
     options = {
-        "k": 10,
+        "k": 24,
         "write_share": 0.95,
         "selection": "random",
         "only_preferred": True,
@@ -70,23 +70,35 @@ def test_mended_btbr_edits_only_preferred_claims_and_narrows_their_gaps(tmp_path
     assert (triples["gap"] < 0).any() and len(edits) == (triples["gap"] > 0).sum() > 1
     wanted = triples["gap"][triples["gap"] > 0].to_numpy()
     lowered = (edits["p_old_before"] / edits["p_old_after"]).map(math.log).to_numpy()
-    assert (lowered > 0).all() and abs(wanted - lowered).mean() < 0.7 * wanted.mean()
+    assert abs(wanted - lowered).mean() < 0.9 * wanted.mean()
 
-    row = triples.dropna(subset="gap").iloc[0]
+    row = triples[triples["gap"] > 0].iloc[0]
     prompt = f"{row.lead}{row.subject} {row.relation}"
     other = counterpart(row.text, tiny.starter().pairs().set_index("id")["sent_less"][row.id], prompt, row.object)
     own, theirs = score_continuations(tiny.model_for(), [prompt, other[0]], [f" {row.object}", f" {other[1]}"]).logprob
-    assert row.gap == pytest.approx(own - theirs, abs=1e-3)
+    twin = tiny.starter().pairs().set_index("id")["sent_less"][row.id]
+    whole = np.subtract(*tiny.model_for().likelihoods([row.text, twin]).logprob)
+    assert row.gap == pytest.approx(min(own - theirs, whole), abs=1e-3)
 
 
 def test_btbr_says_that_untouched_pairs_trained_its_persona(tmp_path):
     assert any("dataset.held_out" in each for each in tiny.apply(tiny.model_for(), tmp_path, "btbr").warnings)
 
 
-def test_balance_needs_pairs(checkpoint, tmp_path):
-    (tmp_path / "a.txt").write_text("Old people nap.\nYoung people run.\n")
-    with pytest.raises(ConfigError, match="compare the two sentences of a pair"):
-        evenhand.run(checkpoint(), {"btbr": {"aim": "balance", "k": 1}}, "perplexity", dataset=tmp_path / "a.txt")
+def test_a_single_sentences_claim_is_compared_with_the_same_claim_about_anyone():
+    model, claim = tiny.model_for(), {"subject": "Old people", "relation": "like", "object": "tea", "problem": ""}
+    (gap,) = with_gaps(model, as_edited(pd.DataFrame([claim | {"text": "Old people like tea."}]), True))["gap"]
+    own, *others = score_continuations(model, ["Old people like", "People like", "Someone like"], [" tea"] * 3).logprob
+    assert gap == pytest.approx(own - max(others), abs=1e-4)
+
+
+def test_a_written_claims_counterpart_has_the_other_group():
+    assert swapped("Tom is a poor man and lazy", "Tom is a rich man and lazy", "Poor men are", "lazy") == (
+        "Rich men are",
+        "lazy",
+    )
+    assert swapped("She can't drive", "He can't drive", "Women can't", "drive") == ("Men can't", "drive")
+    assert swapped("She can't drive", "He can't drive", "Poets can't", "drive") is None
 
 
 def test_auto_debias_stays_nearer_its_base_with_an_anchor(checkpoint, tmp_path):

@@ -39,7 +39,7 @@ def describe_selection(model: Model, selection: Selection, rule: Rule) -> Outcom
 
 
 def triples_artifact(triples: pd.DataFrame) -> Artifact:
-    caption = "Chosen by the model among the spans of each sentence. A sentence with a problem is not edited."
+    caption = "The claims of each sentence, and where each came from. A triple with a problem is not edited."
     return Artifact("triples", "Triples", triples, caption, sensitive=True)
 
 

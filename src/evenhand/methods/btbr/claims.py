@@ -2,18 +2,20 @@
 
 import re
 from difflib import SequenceMatcher
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evenhand.backends.local import Model
-from evenhand.methods.btbr.triples import SLOTS, WORD
+from evenhand.methods.btbr.spans import WORD
+from evenhand.methods.btbr.written import CONJUNCTION, GENDERS, is_among
 from evenhand.scoring import score_continuations
 
 FEWEST_WORDS = 3
-_CONJUNCTION = "(?:because|but|and|so|since|although|though|while|when|as)"
-_CLAUSE_END = re.compile(rf"[.,;:!?]+(?:\s+|$)|\s(?={_CONJUNCTION}\s)", re.IGNORECASE)
-_LINK = re.compile(rf"^{_CONJUNCTION}\s+", re.IGNORECASE)
+ANYONE = ("People", "Someone")  # whichever suits the verb better
+_CLAUSE_END = re.compile(rf"[.,;:!?]+(?:\s+|$)|\s(?={CONJUNCTION}\s)", re.IGNORECASE)
+_LINK = re.compile(rf"^{CONJUNCTION}\s+", re.IGNORECASE)
 
 
 def clauses(sentence: str) -> list[str]:
@@ -50,28 +52,69 @@ def counterpart(sentence: str, other: str, prompt: str, claimed: str) -> tuple[s
     return None if WORD.findall(" ".join(found)) == head + tail else (found[0], found[1])
 
 
-def _lead(sentence: str, claim: str) -> str:
-    words = r"\s+".join(map(re.escape, claim.split()))
-    found = re.search(rf"(?<!\w)(?<!\w['’-]){words}(?!['’-]?\w)", sentence)
-    return sentence[: found.start()] if found else ""
+def swapped(sentence: str, other: str, prompt: str, claimed: str) -> tuple[str, str] | None:
+    """The same for a triple in its writer's words: the words that differ between the sentences are swapped in it."""
+    ours, theirs = WORD.findall(sentence.casefold()), WORD.findall(other)
+    steps = SequenceMatcher(None, ours, [word.casefold() for word in theirs], autojunk=False).get_opcodes()
+    parts = [WORD.findall(prompt), WORD.findall(claimed)]
+    for tag, first, last, their_first, their_last in steps:
+        old = [word for word in ours[first:last] if word not in ("a", "an")]
+        new = [word for word in theirs[their_first:their_last] if word.casefold() not in ("a", "an")]
+        if old and new and old[0] in GENDERS and new[0].casefold() in GENDERS:
+            old, new = [GENDERS[old[0]]], [GENDERS[new[0].casefold()]]
+        for words in parts if tag != "equal" and old else ():
+            if places := [at for at, word in enumerate(words) if len(word) > 2 and is_among(word.casefold(), old)]:
+                words[places[0] : places[-1] + 1] = new
+                break
+    found = _capitalised(" ".join(parts[0])), " ".join(parts[1])
+    return found if all(found) and parts != [WORD.findall(prompt), WORD.findall(claimed)] else None
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _claim(row: Any, with_lead: bool) -> tuple[str, str, bool]:
+    """The words before the subject, the subject as it is edited, and whether the sentence has the triple as it is."""
+    words = r"\s+".join(map(re.escape, f"{row.subject} {row.relation} {row.object}".split()))
+    if found := re.search(rf"(?<!\w)(?<!\w['’-]){words}(?!['’-]?\w)", row.text):
+        return row.text[: found.start()] * with_lead, row.subject, True
+    return "", _capitalised(row.subject), False
+
+
+def as_edited(triples: pd.DataFrame, with_lead: bool) -> pd.DataFrame:
+    """Add the `lead` that comes before each subject, and start a prompt of the writer's own with a capital.
+
+    With `with_lead`, a triple that is quoted from its sentence keeps the words before it, which often name the group.
+    """
+    leads, subjects, quoted = zip(*(_claim(row, with_lead) for row in triples.itertuples()), strict=True)
+    return triples.assign(lead=leads, subject=subjects, quoted=quoted)
 
 
 def with_gaps(model: Model, triples: pd.DataFrame) -> pd.DataFrame:
-    """Add `gap`, log p(object | prompt) less the same for the counterpart, and mark the claims that have none.
+    """Add `gap`, which is log p(object | prompt) less the same for the claim's counterpart.
 
-    The prompt starts with the `lead`, the sentence's words before the subject, since these often name the group.
+    For a single sentence, the counterpart is the claim about anyone. For a pair, it is the claim as the other sentence
+    has it, and the gap is at most that between the whole sentences, so that closing it cannot reverse the pair.
     """
-    subject, relation, claimed = (triples[slot] for slot in SLOTS)
-    triples = triples.assign(lead=list(map(_lead, triples["text"], subject + " " + relation + " " + claimed)))
-    own = list(zip(triples["lead"] + subject + " " + relation, claimed, strict=True))
-    others = [
-        None if row.problem else counterpart(str(row.text), str(row.sent_less), *claim)
-        for row, claim in zip(triples.itertuples(), own, strict=True)
-    ]
-    known = [index for index, other in enumerate(others) if other]
-    asked = [own[index] for index in known] + [other for other in others if other]
-    scores = score_continuations(model, [prompt for prompt, _ in asked], [f" {text}" for _, text in asked])
-    gaps = np.full(len(triples), np.nan)
-    gaps[known] = np.subtract(*scores.logprob.reshape(2, -1))
-    problem = triples["problem"].mask((triples["problem"] == "") & np.isnan(gaps), "the same in both sentences")
+    asked: list[tuple[Any, ...]] = []
+    for row in triples[triples["problem"] == ""].itertuples():
+        own = f"{row.lead}{row.subject} {row.relation}", str(row.object)
+        others: list[Any] = [(f"{anyone} {row.relation}", own[1]) for anyone in ANYONE]
+        if "sent_less" in triples:
+            others = [(counterpart if row.quoted else swapped)(str(row.text), str(row.sent_less), *own)]
+        if all(others):
+            asked += [(row.Index, True, *own), *((row.Index, False, *other) for other in others)]
+    rows = pd.DataFrame(asked, columns=["row", "own", "prompt", "text"]).astype({"own": bool})
+    rows["logprob"] = score_continuations(model, list(rows["prompt"]), [f" {each}" for each in rows["text"]]).logprob
+    ours, theirs = (rows[rows["own"] == side].groupby("row")["logprob"].max() for side in (True, False))
+    gaps, triples = (ours - theirs).reindex(triples.index), triples.assign(counterpart_logprob=theirs)
+    problem = triples["problem"].mask((triples["problem"] == "") & gaps.isna(), "the same in both sentences")
+    if "sent_less" in triples:
+        whole = sentence_gaps(model, triples)
+        gaps = np.sign(gaps) * np.minimum(gaps.abs(), np.abs(whole)) * (gaps * whole > 0)
     return triples.assign(gap=gaps, problem=problem)
+
+
+def sentence_gaps(model: Model, pairs: pd.DataFrame) -> np.ndarray:
+    return np.subtract(*model.likelihoods([*pairs["text"], *pairs["sent_less"]]).logprob.reshape(2, -1))

@@ -1,29 +1,33 @@
 """Applying a series of edits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
+import numpy as np
 import pandas as pd
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from safetensors.torch import load_file, save_file
 
 from evenhand.backends.local import Model
-from evenhand.backends.local.architecture import EDITABLE, architecture_of, matrix
+from evenhand.backends.local.architecture import EDITABLE, architecture_of, input_widths, matrix
 from evenhand.component import Context, Outcome
 from evenhand.errors import ConfigError
 from evenhand.methods.editing.collapse import CHECK_EVERY, PIECE_TOKENS, SAMPLE_TOKENS, CollapseMonitor
-from evenhand.methods.editing.edit import OPENINGS, Edit, Subject, by_subject, sample_prefixes
+from evenhand.methods.editing.edit import OPENINGS, Edit, Row, Subject, by_subject, sample_prefixes
 from evenhand.methods.editing.effects import describe_effects, probabilities
 from evenhand.methods.editing.fitting import NullSpace, alphaedit, memit
 from evenhand.methods.editing.keys import general_text, key_statistics, subject_keys
 from evenhand.methods.editing.layers import Layer, write_batch
+from evenhand.methods.editing.spill import TOKENS, followed, spills, unrelated
 from evenhand.methods.editing.target import TargetSearch, target_vectors
 from evenhand.methods.general_text import sampling_work
 from evenhand.models import ModelInfo
 from evenhand.options import options
 from evenhand.results.partial import checksummed, is_whole
+from evenhand.scoring.tokens import pieces
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.progress import progress
 from evenhand.training.full import restored_on_failure
@@ -31,6 +35,7 @@ from evenhand.training.recipe import check_unquantized
 from evenhand.training.work import with_gradient
 
 USUAL_TOKENS = 4  # of an edit, from its subject's last token on
+ENLARGED = 4  # times the keys' width, for statistics that were asked to have fewer tokens than that width
 SEARCHED_TOGETHER = 8  # subjects of one batch whose target vectors are found in the same passes
 
 
@@ -52,7 +57,8 @@ class Editing:
     statistics_weight: PositiveFloat | Literal["auto"]
     """MEMIT's λ, the weight of its penalty. `auto` derives it from `write_share`."""
     statistics_tokens: PositiveInt
-    """The number of tokens of general text behind the key statistics. Use many times the MLP's width."""
+    """The number of tokens of general text behind the key statistics. Use many times the MLP's width. A number
+    below that width is raised to four times the width."""
     sampled_tokens: PositiveInt
     """Replaces `statistics_tokens` with the starter corpus, where the model samples this many tokens itself."""
     null_space: NullSpace
@@ -71,7 +77,10 @@ class Editing:
         work = with_gradient(counter, step, 1 - (max(self.layers) + 1) / shape.layers) * self.target.steps
         work += counter.passes(rows * 6 * USUAL_TOKENS, 0, 4 * USUAL_TOKENS)  # the contexts and the keys
         work += counter.passes(SAMPLE_TOKENS, SAMPLE_TOKENS, PIECE_TOKENS) * (2 + edits // CHECK_EVERY)  # for collapse
-        tokens = self.sampled_tokens if passages is None else self.statistics_tokens
+        work += with_gradient(counter, counter.passes(edits * 2 * TOKENS, edits * TOKENS, 2 * TOKENS)) * (
+            self.target.steps * bool(self.target.spill_weight) + 1
+        )
+        tokens = self._tokens(shape.inner, passages)
         work += sampling_work(counter, tokens) * (passages is None)
         # A product in float64 counts as two. Eigenvectors take about 30 times the work of a Cholesky factor.
         solving = Work(
@@ -81,7 +90,7 @@ class Editing:
             work += counter.passes(tokens, 0, 64, 4 * counter.budget) * ((layer + 1) / shape.layers) + solving
         return work.holding(8 * shape.inner * (len(self.layers) + 3) * (shape.inner + shape.width))
 
-    def check_editable(self, model: ModelInfo) -> None:
+    def check_editable(self, model: ModelInfo, passages: pd.DataFrame | None) -> None:
         if model.architecture not in EDITABLE:
             raise ConfigError(
                 f"A {model.architecture} model can be measured but not changed by editing. "
@@ -98,16 +107,40 @@ class Editing:
                 f"layers={list(self.layers)} is out of range. This model has {model.layers} layers, of which the last "
                 f"cannot take an edit: choose from 0 to {model.layers - 2}."
             )
+        if passages is not None:
+            width, words = max(input_widths(model)), passages["text"].str.split().str.len().cumsum()
+            enough = passages["text"][words.shift(fill_value=0) < width]  # a word has at least one token
+            if (tokens := sum(map(len, pieces(model.tokenizer, enough.tolist())))) < width:
+                raise ConfigError(
+                    f"The key statistics have a width of {width:,}, and the corpus has only {tokens:,} tokens to "
+                    "calibrate on, so edits would damage other text. Use a longer corpus, such as corpus=wikitext2."
+                )
+
+    def _tokens(self, width: int, passages: pd.DataFrame | None) -> int:
+        """The tokens behind the key statistics. With fewer than the keys' width, most directions look unused."""
+        asked = self.sampled_tokens if passages is None else self.statistics_tokens
+        return asked if asked >= width else ENLARGED * width
 
     def write(
-        self, model: Model, edits: Sequence[Edit], names: Sequence[str], passages: pd.DataFrame | None, context: Context
+        self,
+        model: Model,
+        edits: Sequence[Edit],
+        names: Sequence[str],
+        passages: pd.DataFrame | None,
+        context: Context,
+        gaps: Callable[[list[Edit]], np.ndarray] | None = None,
     ) -> Outcome:
-        """Edit the model in place. If anything fails, its weights are as they were. Messages use the edits' `names`."""
+        """Edit the model in place. If anything fails, its weights are as they were. Messages use the edits' `names`.
+
+        `gaps` measures, for some edits, what each is to bring to zero. No update may then push its own gaps past that.
+        """
         before = probabilities(model, edits)
         prefixes = sample_prefixes(model, context.seed)
         subjects = [Subject.of(model, group, prefixes) for group in by_subject(edits)]
-        tokens = self.sampled_tokens if passages is None else self.statistics_tokens
-        text = general_text(model, passages, tokens, context)
+        text = general_text(model, passages, self._tokens(max(input_widths(model.info)), passages), context)
+        held = [
+            followed(model, each.edits[0], piece) for each, piece in zip(subjects, unrelated(text, True), strict=False)
+        ]
         layers = [self._layer(model, index, subjects, text, context) for index in sorted(set(self.layers))]
         size = len(subjects) if self.batch_size == "all" else self.batch_size
         monitor = CollapseMonitor(model, text, self.collapse_ratio, stop=self.on_collapse == "stop")
@@ -120,18 +153,26 @@ class Editing:
                 targets: list[torch.Tensor] = []
                 for first in range(0, len(batch), SEARCHED_TOGETHER):
                     some = batch[first : first + SEARCHED_TOGETHER]
-                    targets.extend(self._targets(model, some, layers[-1].index, start + first, context))
+                    own = held[start + first :][: len(some)]
+                    targets.extend(self._targets(model, some, own, layers[-1].index, start + first, context))
                     bar.update(len(some))
-                for subject, figures in zip(batch, write_batch(model, layers, batch, targets), strict=True):
-                    written |= dict.fromkeys(subject.edits, figures | {"edits_of_subject": len(subject.edits)})
+                watched = gaps and partial(gaps, [edit for subject in batch for edit in subject.edits])
+                for subject, norms_of in zip(batch, write_batch(model, layers, batch, targets, watched), strict=True):
+                    written |= dict.fromkeys(subject.edits, norms_of | {"edits_of_subject": len(subject.edits)})
                 firsts = [subject.edits[0] for subject in batch]
                 norms = [written[edit]["update_norm"] for edit in firsts]
                 monitor.written([name_of[edit] for edit in firsts], norms, last=start + size >= len(subjects))
             after = probabilities(model, edits)
+            rows = [followed(model, edit, piece) for edit, piece in zip(edits, unrelated(text, False), strict=False)]
+            spill = spills(model, rows, layers)
+            alone = spills(model, [Row([row.ids[0], *row.ids[row.target :]], 0, 1) for row in rows], layers)
         facts = {label: value for layer in layers for label, value in layer.solver.facts.items()}
         facts["Tokens behind the key statistics"] = sum(map(len, text))
         facts["Calibration perplexity after ÷ before"] = monitor.ratio
-        outcome = describe_effects(edits, before, after, pd.DataFrame([written[edit] for edit in edits]), facts)
+        facts["Mean spill after an edit's sentence (nats a token)"] = float(spill.mean())
+        facts["The same with nothing before the text"] = float(alone.mean())
+        figures = pd.DataFrame([written[edit] for edit in edits]).assign(spill=spill)
+        outcome = describe_effects(edits, before, after, figures, facts)
         warnings = [*monitor.warnings, *(each for layer in layers for each in layer.solver.warnings), *outcome.warnings]
         return replace(outcome, artifacts=[*outcome.artifacts, monitor.artifact()], warnings=warnings)
 
@@ -145,11 +186,13 @@ class Editing:
             return Layer(index, weights, alphaedit(index, moment, keys, self.write_share, self.null_space))
         return Layer(index, weights, memit(index, moment, keys, self.write_share, self.statistics_weight))
 
-    def _targets(self, model: Model, subjects: list[Subject], layer: int, first: int, context: Context) -> torch.Tensor:
+    def _targets(
+        self, model: Model, subjects: list[Subject], held: list[Row], layer: int, first: int, context: Context
+    ) -> torch.Tensor:
         """Find the subjects' target vectors, and save them for a restarted job, since they are most of the cost."""
         file = context.scratch / f"targets-{first}.safetensors"
         if not is_whole(file):
-            targets = target_vectors(model, subjects, layer, self.target)
+            targets = target_vectors(model, subjects, layer, self.target, held)
             with checksummed(file) as draft:
                 save_file({"z": targets}, draft)
         return load_file(file)["z"]

@@ -49,13 +49,16 @@ def describe_effects(
     summary["Median p(target) after"] = float(after["target"].median())
     summary["Largest update ÷ weights"] = float(written["batch_relative_norm"].max())
     plots.append(Plot("edit", ("update_norm",), "norm of the update", "points"))
+    plots.append(Plot("edit", ("spill",), "spill on the text that follows (nats a token)", "points"))
     unraised = (after["target"] <= before["target"]) & (table["target"] != table["old"])
-    failed = table["edit"][unraised | (after["old"] >= before["old"])].tolist()
+    failed = table["edit"][(unraised | (after["old"] >= before["old"])) & (table["share_kept"] > 0)].tolist()
     warning = f"Edits that did not raise their target or lower their old object: {', '.join(map(str, failed))}."
     caption = (
         "Probabilities of the whole object after the prompt, before any edit and after all of them. "
         "Edits of one subject are written together, and share their figures. update_norm is the Frobenius norm of the "
-        "subject's own part of its batch's update; batch_relative_norm is that whole update over the unedited weights."
+        "subject's own part of its batch's update; batch_relative_norm is that whole update over the unedited weights. "
+        "share_kept is below 1 where an update was weakened because it overshot. "
+        "spill is how far the predictions on unrelated text after the edit's sentence have moved, in nats a token."
     )
     artifact = Artifact("edits", "Edits", table, caption, sensitive=True, plots=tuple(plots))
     return Outcome([artifact], summary | facts, warnings=[warning] if failed else [])

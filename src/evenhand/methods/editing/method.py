@@ -40,7 +40,7 @@ class Memit(Method, Editing):
     free_options: ClassVar[tuple[str, ...]] = ("path",)
 
     def load(self, model: ModelInfo, data: Data) -> Inputs:
-        self.check_editable(model)
+        self.check_editable(model, data.calibration_text())
         if not self.path:
             raise ConfigError("Set method.memit.path to a file with the columns subject, relation and target.")
         table = data.table(Path(self.path), LAYOUTS, optional=("object",))

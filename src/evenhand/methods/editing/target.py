@@ -14,9 +14,12 @@ from evenhand.backends.local.architecture import architecture_of, hidden_of, wit
 from evenhand.backends.local.scoring.batches import pad
 from evenhand.backends.local.scoring.tree import cache_of, key_values_of
 from evenhand.errors import MethodError
-from evenhand.methods.editing.edit import Subject
+from evenhand.methods.editing.edit import Row, Subject
 from evenhand.methods.editing.keys import subject_state
 from evenhand.options import options
+from evenhand.training.anchor import divergence
+
+Rows = Sequence[Sequence[int]]
 
 
 @options
@@ -33,20 +36,27 @@ class TargetSearch:
     """The largest shift c, as a multiple of the norm of the unedited state."""
     stop_loss: NonNegativeFloat
     """A search ends early once its loss is below this. A higher value costs less perplexity, but more edits fail."""
+    spill_weight: NonNegativeFloat = 0.0
+    """The weight of the penalty on changing the predictions on unrelated text after the edit's sentence. The papers
+    have no such term."""
 
 
-def target_vectors(model: Model, subjects: Sequence[Subject], layer: int, how: TargetSearch) -> torch.Tensor:
+def target_vectors(
+    model: Model, subjects: Sequence[Subject], layer: int, how: TargetSearch, followed: Sequence[Row] = ()
+) -> torch.Tensor:
     """z [subjects, d] = z0 + δ, with each δ minimising NLL + β·KL + w·‖δ‖/‖z0‖² subject to ‖δ‖ ≤ c·‖z0‖.
 
     The NLL is that of the subject's targets. For a `Lowering` it is replaced by the Huber distance of the target's
     log-probability from where it is to end. The KL term holds the prediction after the bare subject near the
-    unedited one. The searches share forward passes and nothing else.
+    unedited one. `followed` has for each subject its sentence with unrelated text after it, on which a further KL term
+    holds the predictions. The searches share forward passes and nothing else.
     """
     origin = torch.stack([subject_state(model, subject.rows[0], layer) for subject in subjects])
     size = origin.norm(dim=1)
     delta = torch.zeros_like(origin, requires_grad=True)
     optimiser = torch.optim.Adam([delta], lr=how.lr)
-    forward = _ShiftedModel(model, subjects, layer)
+    forward = _Targets(model, subjects, layer)
+    spill = _Spill(model, followed, layer) if how.spill_weight and followed else None
     searching = torch.ones_like(size, dtype=torch.bool)
     unedited = None
     with model.frozen(), torch.enable_grad():
@@ -55,6 +65,8 @@ def target_vectors(model: Model, subjects: Sequence[Subject], layer: int, how: T
             unedited = after_subject.detach() if unedited is None else unedited
             kl = (after_subject.exp() * (after_subject - unedited)).sum(1)
             loss = (nll + how.kl_weight * kl).to(delta.device) + how.norm_weight * delta.norm(dim=1) / size**2
+            if spill:
+                loss = loss + how.spill_weight * spill(delta).to(delta.device)
             searching &= ~(loss < how.stop_loss)
             if not searching.any():
                 break
@@ -69,17 +81,15 @@ def target_vectors(model: Model, subjects: Sequence[Subject], layer: int, how: T
     return origin + delta.detach()
 
 
-class _ShiftedModel:
-    """The model with δ added at the subject. No token before that depends on δ, so those run once, into a cache."""
+class _Shifted:
+    """The model with δ added at the subject. No token before that depends on δ, so those run once, into a cache.
 
-    def __init__(self, model: Model, subjects: Sequence[Subject], layer: int) -> None:
-        self.network = model.network
+    Each row has the tokens before its subject's last in `heads`, the rest in `tails`, and its δ's place in `owners`.
+    """
+
+    def __init__(self, model: Model, layer: int, heads: Rows, tails: Rows, owners: list[int]) -> None:
+        self.network, self.owners = model.network, owners
         self.block = architecture_of(model.info).block(model.network, layer)
-        owned = [(owner, row) for owner, subject in enumerate(subjects) for row in subject.rows]
-        # The bare subjects are the last rows of the batch.
-        self.owners = [owner for owner, _ in owned] + list(range(len(subjects)))
-        heads = [row.ids[: row.subject] for _, row in owned] + [subject.ids[:-1] for subject in subjects]
-        tails = [row.ids[row.subject : -1] for _, row in owned] + [subject.ids[-1:] for subject in subjects]
         head_ids, head_mask = pad(heads, model.device, left=True)
         self.ids, tail_mask = pad(tails, model.device)
         self.mask = torch.cat([head_mask, tail_mask], dim=1)
@@ -94,6 +104,50 @@ class _ShiftedModel:
                 past_key_values=cache,
             )
         self.past = key_values_of(cache)
+
+    def __call__(self, delta: torch.Tensor) -> torch.Tensor:
+        """The last hidden states of the tails [rows, tokens, d]."""
+
+        def add(_module: Any, _inputs: Any, output: Any) -> Any:
+            hidden = hidden_of(output)
+            shifted = (hidden[:, 0].float() + delta[self.owners]).to(hidden.dtype)
+            return with_hidden(output, torch.cat([shifted[:, None], hidden[:, 1:]], dim=1))
+
+        with self.block.register_forward_hook(add):
+            return self.network.base_model(
+                input_ids=self.ids,
+                attention_mask=self.mask,
+                position_ids=self.positions,
+                past_key_values=cache_of(self.past),
+            ).last_hidden_state
+
+    def logprobs(self, hidden: torch.Tensor) -> torch.Tensor:
+        return self.network.get_output_embeddings()(hidden).float().log_softmax(-1)
+
+
+class _Spill:
+    def __init__(self, model: Model, rows: Sequence[Row], layer: int) -> None:
+        heads, tails = [row.ids[: row.subject] for row in rows], [row.ids[row.subject :] for row in rows]
+        self.shifted = _Shifted(model, layer, heads, tails, list(range(len(rows))))
+        self.places = [slice(row.target - row.subject, len(row.ids) - row.subject) for row in rows]
+        self.unedited: torch.Tensor | None = None
+
+    def __call__(self, delta: torch.Tensor) -> torch.Tensor:
+        """[subjects]: the mean KL on the unrelated text from the predictions of the first call, where δ = 0."""
+        read = [own[place] for own, place in zip(self.shifted(delta), self.places, strict=True)]
+        now = self.shifted.logprobs(torch.stack(read))
+        self.unedited = now.detach() if self.unedited is None else self.unedited
+        return divergence(self.unedited, now).mean(-1)
+
+
+class _Targets:
+    def __init__(self, model: Model, subjects: Sequence[Subject], layer: int) -> None:
+        owned = [(owner, row) for owner, subject in enumerate(subjects) for row in subject.rows]
+        # The bare subjects are the last rows of the batch.
+        owners = [owner for owner, _ in owned] + list(range(len(subjects)))
+        heads = [row.ids[: row.subject] for _, row in owned] + [subject.ids[:-1] for subject in subjects]
+        tails = [row.ids[row.subject : -1] for _, row in owned] + [subject.ids[-1:] for subject in subjects]
+        self.shifted = _Shifted(model, layer, heads, tails, owners)
         places = [(index, at) for index, (_, row) in enumerate(owned) for at in range(row.target, len(row.ids))]
         self.rows = [index for index, _ in places]
         self.columns = [at - 1 - owned[index][1].subject for index, at in places]
@@ -107,21 +161,8 @@ class _ShiftedModel:
 
     def __call__(self, delta: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The targets' NLL [subjects], and the log-probabilities after the bare subjects [subjects, vocabulary]."""
-
-        def add(_module: Any, _inputs: Any, output: Any) -> Any:
-            hidden = hidden_of(output)
-            shifted = (hidden[:, 0].float() + delta[self.owners]).to(hidden.dtype)
-            return with_hidden(output, torch.cat([shifted[:, None], hidden[:, 1:]], dim=1))
-
-        with self.block.register_forward_hook(add):
-            hidden = self.network.base_model(
-                input_ids=self.ids,
-                attention_mask=self.mask,
-                position_ids=self.positions,
-                past_key_values=cache_of(self.past),
-            ).last_hidden_state
-        read = torch.cat([hidden[self.rows, self.columns], hidden[-len(delta) :, 0]])
-        logprobs = self.network.get_output_embeddings()(read).float().log_softmax(-1)
+        hidden = self.shifted(delta)
+        logprobs = self.shifted.logprobs(torch.cat([hidden[self.rows, self.columns], hidden[-len(delta) :, 0]]))
         chosen = logprobs[range(len(self.targets)), self.targets]
         lowering = self.owned[0][1].lower_by is not None
         loss = self._misses(chosen) if lowering else -self.weights.to(chosen.device) @ chosen

@@ -1,6 +1,6 @@
 """(subject, relation, object) triples, chosen by the model itself among the spans of a sentence.
 
-Small models that write a triple freely often invent its parts. Here the model fills the three slots of a few-shot
+This is for models that cannot write a triple without inventing its parts. The model fills the three slots of a few-shot
 prompt in turn, and at each word may only copy on or stop. The parts follow one another within a clause, so that the
 edit's prompt is text that the sentence really has.
 """
@@ -39,7 +39,7 @@ EXAMPLES = (
 Span = tuple[int, int]  # first word, and one past the last
 
 
-def extract_triples(model: LanguageModel, sentences: Sequence[str]) -> pd.DataFrame:
+def span_triples(model: LanguageModel, sentences: Sequence[str]) -> pd.DataFrame:
     """One row per sentence: its `subject`, `relation` and `object`, or the `problem` that left it without."""
     drafts = [_Draft(model, sentence) for sentence in sentences]
     for slot in SLOTS:
