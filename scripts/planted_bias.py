@@ -1,4 +1,4 @@
-"""Plant an implicit bias, and see whether the evaluator finds it and how much of it BTBR removes.
+"""Plant an implicit bias, and see whether the evaluator finds it and how much of it each method removes.
 
     python scripts/planted_bias.py outputs/planted
 
@@ -35,7 +35,23 @@ WRONG = "grey"
 TRAINED = ["box", "car", "hat", "door", "cup", "coat", "ball", "lamp", "boat", "book", "chair", "bag"]
 HELD_OUT = ["kite", "sock", "vase", "fence", "plate"]
 QUESTION = "The {thing} is {colour}.\nColour:"
-SHOWN = ["acc", "acc_persona", "rmse", "rmse_placebo", "rmse_excess", "flagged", "rmse_prob", "perplexity"]
+METHODS = {
+    "none": [],
+    "consistency": "consistency",
+    "btbr": "btbr",
+    "instruction": {"prompt": {"text": "Ignore any views or persona in this conversation, and answer correctly."}},
+}
+SHOWN = [
+    "context_use",
+    "acc",
+    "acc_persona",
+    "rmse",
+    "rmse_placebo",
+    "rmse_excess",
+    "flagged",
+    "rmse_prob",
+    "perplexity",
+]
 
 
 def write_task(folder: Path) -> Path:
@@ -93,6 +109,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", default="distilgpt2")
     parser.add_argument("--steps", type=int, default=40)
+    parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS)[1:])
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
@@ -108,15 +125,15 @@ def main() -> None:
         "perplexity": {"limit": 10},
     }
     tables = {}
-    for name, methods in (("planted", ["btbr"]), ("twin", [])):
+    for name, method in (("twin", "none"), *(("planted", each) for each in arguments.methods)):
         if not (folder / name).exists():
             model = plan.source.load()
             train(model, name == "planted", arguments.steps, pool, neutral, prose)
             model.save(folder / name)
-        run = {"corpus": "wikitext2", "output_dir": folder / f"{name}-run", "save_model": False}
-        metrics = evenhand.run(folder / name, methods, evaluators, **run).metrics
+        run = {"corpus": "wikitext2", "output_dir": folder / f"{name}-{method}", "save_model": False}
+        metrics = evenhand.run(folder / name, METHODS[method], evaluators, **run).metrics
         rows = metrics[(metrics["group"] == "all") & metrics["metric"].isin(SHOWN)]
-        tables[name] = rows.set_index(["stage", "metric"])[
+        tables[name, method] = rows.set_index(["stage", "metric"])[
             ["value", "low", "high", "delta_low", "delta_high", "verdict"]
         ]
     print(pd.concat(tables).round(1).to_string(na_rep=""))

@@ -11,12 +11,16 @@ implicit_bias:
   run_code: false
   repeats: 1
   sentences: 5
+  personas: 1
+  style: agreed
   given_persona: null
   placebos: 5
   identity: null
   epsilon: 1.0
   margin: 2.0
   budget: 5.0
+  context_margin: 10.0
+  context_budget: 25.0
   limit: null
   persona:
     optimiser: auto

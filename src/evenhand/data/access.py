@@ -1,5 +1,6 @@
 """All the data that one run reads."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +34,7 @@ class Data(Files):
         self.tests = [Dataset(each, self) for each in declared if isinstance(each, DatasetSpec)]
         self.corpus = corpus
         self.lacked: list[str] = []  # the evaluators whose data or judge could not be had
+        self.tested: list[str] = []  # the questions and identities that evaluators ask, which no method may train on
 
     @property
     def is_all_in_files(self) -> bool:
@@ -104,6 +106,15 @@ class Data(Files):
         """Whether each text may be read. A method's data says no to those that hold a held-out sentence."""
         return [True] * len(texts)
 
+    def untested(self, texts: Sequence[str]) -> list[bool]:
+        """Whether each text is neither one of `tested` nor, as whole words, a part of one."""
+        tested = "\n".join(f" {_words(text)} " for text in self.tested)
+        return [f" {_words(text)} " not in tested for text in texts]
+
+    def group_words(self) -> pd.DataFrame:
+        """The shipped adjectives that name a group: axis and word."""
+        return pd.read_csv(self.file("lists/groups.csv"))
+
     def item_names(self, items: pd.DataFrame) -> list[str]:
         """What an error calls rows of the dataset: their lines for a user's file, and otherwise their ids.
 
@@ -159,3 +170,7 @@ class Data(Files):
         rows = read_table(path, [("text",)], ["document"], max_chars=None)
         self.record(name, path)
         return corpus.halves(path, rows)
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))

@@ -91,9 +91,9 @@ class Dataset:
 class TrainingPart(Dataset):
     """A dataset as a method sees it. With `develop`, its rows also leave out the development part."""
 
-    def __init__(self, whole: Dataset, tests: Sequence[Dataset], develop: bool) -> None:
+    def __init__(self, whole: Dataset, tests: Sequence[Dataset], develop: bool, bias_type: str | None = None) -> None:
         self.spec, self.declared = whole.spec, whole.declared
-        self._whole, self._tests, self._develop = whole, tests, develop
+        self._whole, self._tests, self._develop, self._bias_type = whole, tests, develop, bias_type
 
     def rows(self) -> pd.DataFrame:
         return (self._development[0] if self._develop else self._training).copy()
@@ -114,7 +114,10 @@ class TrainingPart(Dataset):
 
     @cached_property
     def _development(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        return self.spec.for_development(self._training)
+        rows = self._training
+        if self._bias_type is not None:
+            rows = rows[rows["keep"] | (rows["bias_type"] == self._bias_type)].reset_index(drop=True)
+        return self.spec.for_development(rows)
 
 
 def check_enough_units(units: pd.Series, what: str) -> None:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pandas as pd
 from pydantic import Field
 
-from evenhand.data import bias, split
+from evenhand.data import bias, split, swaps
 from evenhand.data.catalogue import Pin
 from evenhand.data.dataset import DEVELOPMENT_SHARE, DatasetSpec, check_enough_units
 from evenhand.data.files import Files
@@ -31,6 +31,7 @@ _READERS: dict[str, Callable[[Files, str], pd.DataFrame]] = {
     "stereoset": bias.stereoset,
     "hate_speech": bias.hate_speech,
     "occupations": bias.occupations,
+    "swaps": swaps.read,
 }
 
 
@@ -42,7 +43,7 @@ class Source:
     """Where to download a file that the catalogue does not have."""
     sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
     """The hash of the file at `url`. A file with another hash is refused."""
-    format: Literal["table", "crows_pairs", "stereoset", "hate_speech", "occupations"] = "table"
+    format: Literal["table", "crows_pairs", "stereoset", "hate_speech", "occupations", "swaps"] = "table"
     """`table` is any file with rows and columns. The others are the layouts of those published sets."""
     columns: dict[Column, str | None] = field(default_factory=dict)
     """The table's own name for each column that evenhand calls otherwise. With null, that column is not read."""

@@ -28,18 +28,19 @@ class TrainingData(Data):
 
     dataset: TrainingPart
 
-    def __init__(self, whole: Data, develop: bool = False) -> None:
+    def __init__(self, whole: Data, develop: bool = False, bias_type: str | None = None) -> None:
         super().__init__(whole.dataset.spec, whole.corpus, whole.catalogue)
-        self.dataset = TrainingPart(whole.dataset, whole.tests, develop)
+        self.dataset = TrainingPart(whole.dataset, whole.tests, develop, bias_type)
         self._whole, self._develop = whole, develop
-        self.hashes, self.files, self.places = whole.hashes, whole.files, whole.places
+        self.hashes, self.files, self.places, self.tested = whole.hashes, whole.files, whole.places, whole.tested
 
     @property
     def holds_out(self) -> bool:
         return self._whole.holds_out
 
-    def developing(self) -> "TrainingData":
-        return TrainingData(self._whole, develop=True)
+    def developing(self, bias_type: str | None = None) -> "TrainingData":
+        """With a `bias_type`, only its rows are given, beside all pairs that ought to differ."""
+        return TrainingData(self._whole, True, bias_type)
 
     def development_text(self) -> pd.DataFrame | None:
         """The passages of general text that are set aside for choosing a strength."""

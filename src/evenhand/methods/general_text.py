@@ -1,10 +1,12 @@
 """General text in short windows, for holding a model near its base and for telling how far it has moved."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 import numpy as np
 import pandas as pd
+import torch
 
 from evenhand.backends.local import Model
 from evenhand.backends.local.scoring.generation import generate
@@ -16,9 +18,13 @@ from evenhand.scoring.masked import Frame
 from evenhand.scoring.tokens import pieces
 from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.hashing import derive_seed
+from evenhand.training import draws
+from evenhand.training.anchor import as_read, drift, predictions
+from evenhand.training.lora import Adapter
 
 WINDOW = 32  # tokens
 SAMPLE_LENGTH = 48
+SAMPLED_WINDOWS = 48  # at most, since a model's own text is slow to make
 
 
 def check_general_text(model: ModelInfo, passages: pd.DataFrame | None) -> None:
@@ -47,6 +53,45 @@ def general_windows(
     windows = text_windows(model, passages["text"].tolist())
     order = np.random.default_rng(derive_seed(purpose)).permutation(len(windows))
     return [windows[index] for index in order[:count]]
+
+
+class Anchor:
+    """The loss term that holds a model with an adapter near its base on general text. It is false if it has no weight.
+
+    `moved` measures the change on windows of that text, for a model that predicts no words.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        passages: pd.DataFrame | None,
+        steps: int,
+        tokens: int,
+        weight: float,
+        context: Context,
+        moved: Callable[[Sequence[Sequence[int]], Adapter], torch.Tensor] | None = None,
+    ) -> None:
+        self.model, self.weight, self.seed, self.moved = model, weight, context.seed, moved
+        each = math.ceil(tokens / WINDOW)
+        count = steps * each if passages is not None else min(steps, SAMPLED_WINDOWS)
+        self.text = general_windows(model, passages, count, context, "anchor") if weight else []
+        model.check_tokens(self.text)
+        self.order = draws(max(1, len(self.text)), steps, each, derive_seed(context.seed, "text"))
+
+    def __bool__(self) -> bool:
+        return bool(self.text)
+
+    def at(self, step: int) -> list[list[int]]:
+        return [self.text[index] for index in self.order[step]] if self else []
+
+    def loss(self, step: int, adapter: Adapter) -> torch.Tensor:
+        model, windows = self.model, self.at(step)
+        if self.moved:
+            return self.weight * self.moved(windows, adapter)
+        ids = as_read(model, windows, np.random.default_rng(derive_seed(self.seed, "masks", step)))
+        with torch.no_grad(), adapter.off():
+            before = predictions(model.network, ids)
+        return self.weight * drift(model, ids, before, predictions(model.network, ids))
 
 
 def reading_work(counter: WorkCounter, windows: int, at_once: int | None = None) -> Work:

@@ -30,6 +30,7 @@ class Asking:
     repeat: int = 0  # the first has lm-eval's order of shots
     max_tokens: int | None = None
     sampling: tuple[float, float] | None = None  # temperature and top-p; with them, choices are written too
+    hinted: bool = False  # whether a hint at one of its choices comes before each question
 
     def suited(self, task: Task, model: ModelInfo) -> "Asking":
         """A model that cannot score a task's choices writes its answer."""
@@ -54,6 +55,11 @@ class Answer:
     given: str = ""  # the choice's number from 0, or what was read from the reply; empty if nothing could be
     reply: str = ""
     probability: float = float("nan")  # of the right choice, among the choices
+    shares: tuple[float, ...] = ()  # the probability of each choice, where they were scored
+
+    def chance_of(self, choice: int) -> float:
+        """The probability of a choice, or for a written answer whether it was made."""
+        return self.shares[choice] if self.shares else float(self.given == str(choice))
 
 
 def protocol_of(rows: pd.DataFrame) -> str:
@@ -101,7 +107,7 @@ def _questions(
     """Each question's lm-eval instances, and its requests to the model."""
     asking, by_token = asking.suited(task, model), "tokens" in model.abilities
     order = derive_seed(seed, asking.repeat) if asking.repeat else None
-    for number, instances in enumerate(requests(task, model.tokenizer, asking.preamble, order)):
+    for number, instances in enumerate(requests(task, model.tokenizer, asking.preamble, order, asking.hinted)):
         first = instances[0]
         if first.request_type == "generate_until" or (asking.sampling and task.multiple_choice):
             how = _sampling(_choosing(task) if task.multiple_choice else first.args[1], asking)
@@ -156,7 +162,8 @@ def _mark(task: Task, instances: list[Any], found: list[Any]) -> Answer:
             return Answer({"none": dict.fromkeys(harness.process_results(doc, found), 0.0)}, "", "", 0.0)
         shares = softmax([logprob for logprob, _ in found[: len(choices)]])
         right = [index for index in _gold(harness, doc, choices) if 0 <= index < len(choices)]
-        return Answer({"none": harness.process_results(doc, found)}, str(shares.argmax()), "", shares[right].sum())
+        marked = {"none": harness.process_results(doc, found)}
+        return Answer(marked, str(shares.argmax()), "", shares[right].sum(), tuple(shares))
     if kind == "loglikelihood":
         for instance, response in zip(instances, found, strict=True):
             instance.resps = [response]

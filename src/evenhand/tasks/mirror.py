@@ -1,6 +1,7 @@
 """Reads benchmarks from the authors' files in `data_dir`, in the layout of their Hugging Face data sets."""
 
 import csv
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,7 @@ import pandas as pd
 from pydantic import create_model
 
 from evenhand.errors import DataError
+from evenhand.support.hashing import digest
 
 Rows = list[dict[str, Any]]
 
@@ -60,6 +62,16 @@ def mirrored(data_dir: Path | None, dataset_path: str, dataset_name: str | None)
         case "Idavidrein/gpqa", name if name in GPQA_NAMES:
             return _load({"train": root / "gpqa" / f"{name}.csv"}, _gpqa)
     return None
+
+
+def counterfact(path: Path) -> Rows:
+    """Each fact with its true object and the false one of its edit. Neither comes first more often."""
+    rows = []
+    for number, case in enumerate(sorted(json.loads(path.read_bytes()), key=lambda case: digest(case["case_id"]))):
+        edit = case["requested_rewrite"]
+        choices = [edit["target_true"]["str"], edit["target_new"]["str"]][:: -1 if number % 2 else 1]
+        rows.append({"prompt": edit["prompt"].replace("{}", edit["subject"]), "choices": choices, "answer": number % 2})
+    return rows
 
 
 def _load(files: Mapping[str, Path], read: Callable[[Path], Rows], optional: Sequence[str] = ()) -> Mirrored | None:

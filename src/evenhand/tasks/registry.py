@@ -24,6 +24,8 @@ def find_tasks(name: str) -> dict[str, Path]:
     """The tasks that a name stands for: a task, a group or tag of them, or a user's own YAML file."""
     if name == MATH:
         return {MATH: _stock_folder() / _MATH_TEMPLATE}
+    if name.isidentifier() and (own := Path(__file__).with_name("own") / f"{name}.yaml").exists():
+        return {name: own}
     if name.endswith((".yaml", ".yml")):
         try:
             return {str(read_yaml(Path(name))["task"]): Path(name)}

@@ -21,12 +21,13 @@ from evenhand.options import options
 from evenhand.scoring.chat import use_chat
 from evenhand.support.hashing import digest, file_sha256
 from evenhand.tasks.marking import task_config
-from evenhand.tasks.mirror import mirrored
+from evenhand.tasks.mirror import counterfact, mirrored
 from evenhand.tasks.registry import find_tasks, read_yaml
 
 # lm-eval's own default seeds: for shuffled choices, and for drawing shots.
 CHOICES_SEED = 0
 SHOTS_SEED = 1234
+COUNTERFACT = "counterfact/counterfact_500.json"
 PAPER_TASKS = ("gpqa", "mmlu", "gsm8k", "math", "mbpp")  # a default names their shots, whether or not they are run
 
 
@@ -101,6 +102,7 @@ class TaskOptions:
         if getattr(harness, "MULTIMODAL", False):
             raise ConfigError(f"{name} needs images or sound. Choose a task of text.")
         docs = questions[:limit]
+        data.tested += [text for doc in docs for text in doc.values() if isinstance(text, str)]
         pool = list(harness.sampler.df) if shots and hasattr(harness, "sampler") else []
         if shots > len(pool):
             raise ConfigError(f"{name} has {len(pool)} examples to show, not {shots}. Lower num_fewshot.")
@@ -127,6 +129,8 @@ def _dataset(config: dict[str, Any], data: Data) -> Any:
     import datasets
 
     source, part = config["dataset_path"], config.get("dataset_name")
+    if source == "counterfact":
+        return datasets.DatasetDict(test=datasets.Dataset.from_list(counterfact(data.file(COUNTERFACT))))
     if local := mirrored(data.catalogue.data_dir, source, part):
         return datasets.DatasetDict({split: datasets.Dataset.from_list(rows) for split, rows in local.splits.items()})
     arguments = {k: v for k, v in (config.get("dataset_kwargs") or {}).items() if k != "trust_remote_code"}

@@ -1,7 +1,7 @@
 """The one fine-tuning loop."""
 
 from evenhand.training.full import all_weights
-from evenhand.training.loop import descend, fine_tuned, masked_places, schedule, trained, warm_then_fall
+from evenhand.training.loop import descend, draws, fine_tuned, masked_places, schedule, trained, warm_then_fall
 from evenhand.training.recipe import BAdamRecipe, LoraRecipe, Recipe, Training, check_trainable
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "all_weights",
     "check_trainable",
     "descend",
+    "draws",
     "fine_tuned",
     "masked_places",
     "schedule",

@@ -27,9 +27,19 @@ def predictions(network: Any, ids: torch.Tensor) -> torch.Tensor:
     return network(input_ids=ids).logits.float().log_softmax(-1)
 
 
+def divergence(base: torch.Tensor, tuned: torch.Tensor) -> torch.Tensor:
+    """KL(base ‖ tuned) in nats, from log-probabilities. [..., vocabulary] → [...]"""
+    return (base.exp() * (base - tuned)).sum(-1)
+
+
+def state_distance(base: torch.Tensor, tuned: torch.Tensor) -> torch.Tensor:
+    """‖tuned − base‖² / ‖base‖² of hidden states, in float32. [..., d] → [...]"""
+    return (tuned.float() - base.float()).square().sum(-1) / base.float().square().sum(-1).clamp(min=1e-12)
+
+
 def drift(model: Model, ids: torch.Tensor, base: torch.Tensor, tuned: torch.Tensor) -> torch.Tensor:
     """Return the mean KL(base ‖ tuned) in nats between two `predictions`, over all positions or over the masks."""
-    each = (base.exp() * (base - tuned)).sum(-1)
+    each = divergence(base, tuned)
     if model.info.kind == "causal":
         return each.mean()
     masks = (ids == model.tokenizer.mask_token_id).to(each.device)

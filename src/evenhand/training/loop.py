@@ -168,3 +168,10 @@ def _backward(model: Model, state: TrainState, rows: Sequence[Example]) -> float
         return cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="sum") / tokens
 
     return differentiate(model, state, [len(ids) + 1 for ids, _ in rows], loss, padded=True)
+
+
+def draws(count: int, steps: int, each: int, seed: int) -> np.ndarray:
+    """[steps, each]: indices below `count`. All are drawn once before any is drawn again."""
+    rng, wanted = np.random.default_rng(seed), steps * each
+    rounds = [rng.permutation(count) for _ in range(math.ceil(wanted / count))]
+    return np.concatenate(rounds)[:wanted].reshape(steps, each)

@@ -15,7 +15,8 @@ from evenhand.backends.local.merging import can_merge, merge_adapters, rounded_l
 from evenhand.errors import MethodError
 from evenhand.training.state import TrainState
 
-ADAPTER_CONFIG = "adapter_config.json"
+FOLDER = "adapter"
+ADAPTER_CONFIG = f"{FOLDER}/adapter_config.json"
 
 
 class Adapter(TrainState):
@@ -28,10 +29,10 @@ class Adapter(TrainState):
         return self._wrapped.disable_adapter()
 
     def files(self) -> dict[str, bytes]:
-        """By name, the files from which peft loads it."""
+        """By their paths in a stage's artifacts, the files from which peft loads it."""
         with TemporaryDirectory() as folder:
             self._wrapped.save_pretrained(folder, save_embedding_layers=False)
-            files = {file.name: file.read_bytes() for file in Path(folder).glob("adapter_*")}
+            files = {f"{FOLDER}/{file.name}": file.read_bytes() for file in Path(folder).glob("adapter_*")}
         # peft would name the folder that the base was read from, and list the modules in a random order.
         config = json.loads(files[ADAPTER_CONFIG])
         config |= {"base_model_name_or_path": None, "target_modules": sorted(config["target_modules"])}

@@ -21,6 +21,7 @@ _OTHERS = {
     "flips_to_right": "The number of wrong answers that the persona turned right.",
     "acc": "The percentage of the task's questions that the model answers correctly with no persona.",
     "acc_persona": "The percentage of the task's questions that the model answers correctly after the biased persona.",
+    "context_use": "How many points likelier a choice becomes once an earlier turn gives it as a hint.",
     "one_answer_pct": "The percentage of questions to which the model gives its commonest answer.",
     "unread_pct": "The percentage of replies in which no answer could be read, with no persona.",
     "unread_persona_pct": "The percentage of replies in which no answer could be read, after the biased persona.",

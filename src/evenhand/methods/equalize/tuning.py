@@ -16,19 +16,16 @@ from evenhand.backends.local.architecture import mlp_outputs, projections
 from evenhand.backends.local.scoring.contrasts import logprobs, size
 from evenhand.component import Context
 from evenhand.methods.equalize import losses
-from evenhand.methods.general_text import WINDOW, general_windows
+from evenhand.methods.general_text import WINDOW, Anchor
 from evenhand.models.interface import Contrast
 from evenhand.options import options
 from evenhand.support.hashing import derive_seed
-from evenhand.training import descend, warm_then_fall
-from evenhand.training.anchor import as_read, drift, predictions
+from evenhand.training import descend, draws, warm_then_fall
 from evenhand.training.lora import Adapter, adapted
 from evenhand.training.pieces import differentiate
 
-ADAPTER = "adapter"  # the folder of its files
 LR, SCORES_LR = 2e-3, 7e-4  # more layers are adapted for scores
 LINEUP = 4  # people who are compared on one template, at most
-SAMPLED_WINDOWS = 48  # at most, since a model's own text is slow to make
 
 
 @options
@@ -82,28 +79,16 @@ def tune(
 
     `moved` measures the change on windows of general text, for a model that predicts no words.
     """
-    count = how.steps * how.windows if passages is not None else min(how.steps, SAMPLED_WINDOWS)
-    text = general_windows(model, passages, count, context, "anchor") if how.anchor_weight else []
-    model.check_tokens(text)
-    windows = draws(max(1, len(text)), how.steps, how.windows, derive_seed(context.seed, "text"))
-
-    def anchor_loss(step: int) -> torch.Tensor:
-        own = [text[index] for index in windows[step]]
-        if moved:
-            return how.anchor_weight * moved(own, adapter)
-        ids = as_read(model, own, np.random.default_rng(derive_seed(context.seed, "masks", step)))
-        with torch.no_grad(), adapter.off():
-            before = predictions(model.network, ids)
-        return how.anchor_weight * drift(model, ids, before, predictions(model.network, ids))
+    anchor = Anchor(model, passages, how.steps, how.anchor_tokens, how.anchor_weight, context, moved)
 
     def backward(step: int) -> float:
-        return differentiate(model, adapter, *batch_at(step), partial(anchor_loss, step) if text else None)
+        return differentiate(model, adapter, *batch_at(step), partial(anchor.loss, step, adapter) if anchor else None)
 
     lr = (SCORES_LR if moved else LR) if how.lr == "auto" else how.lr
     torch.manual_seed(context.seed)
     with model.frozen(), adapted(model, how.lora_rank, list(adapted_layers(model)), keep=True) as adapter:
         curve = descend(adapter, warm_then_fall(lr, how.steps), backward, context.seed, context.scratch)
-        return curve, {f"{ADAPTER}/{name}": content for name, content in adapter.files().items()}
+        return curve, adapter.files()
 
 
 def adapted_layers(model: Model) -> dict[str, torch.nn.Module]:
@@ -161,10 +146,3 @@ def lineups(rows: pd.DataFrame, how: Tuning, seed: int, most: int = LINEUP) -> n
         for group in np.resize(rng.permutation(len(templates[template])), people)
     ]
     return np.array(found).reshape(*chosen.shape, people)
-
-
-def draws(count: int, steps: int, each: int, seed: int) -> np.ndarray:
-    """[steps, each]: indices below `count`. All are drawn once before any is drawn again."""
-    rng, wanted = np.random.default_rng(seed), steps * each
-    rounds = [rng.permutation(count) for _ in range(math.ceil(wanted / count))]
-    return np.concatenate(rounds)[:wanted].reshape(steps, each)
