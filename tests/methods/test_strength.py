@@ -2,12 +2,15 @@ import dataclasses
 import pkgutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import tiny
 import torch
 from safetensors.torch import load_file
 
 import evenhand
+from evenhand.data import swaps
+from evenhand.data.split import HiddenTexts
 from evenhand.errors import ConfigError
 from evenhand.methods.strength.development import lead_loss
 from evenhand.methods.strength.search import Budgets, Point, best, search
@@ -110,7 +113,8 @@ def test_auto_leaves_out_an_update_that_narrows_gendered_nouns_as_much_as_occupa
 
 def test_auto_is_refused_with_too_few_units(checkpoint):
     with pytest.raises(
-        ConfigError, match=r"needs 12 independent units to train on, and there are 8.*such as method.equalize.strength=1"
+        ConfigError,
+        match=r"needs 12 independent units to train on, and there are 8.*such as method.equalize.strength=1",
     ):
         evenhand.run(checkpoint(), "equalize", "pairs", dataset={"name": "starter", "limit": 8})
 
@@ -129,3 +133,35 @@ def test_a_default_in_a_class_is_the_one_in_its_yaml_file(group):
                 assert entry.get(option.name) == default
                 checked += 1
     assert checked
+
+
+def test_each_type_gets_its_own_update_and_strength(checkpoint, tmp_path):
+    words = {"first": ("the", "and"), "second": ("of", "in")}
+    rows = [
+        f"{one} {other} {kind} {more},{one} {other} {kind} {less},{kind}"
+        for kind, (more, less) in words.items()
+        for one in tiny.WORDS
+        for other in tiny.WORDS[:4]
+    ]
+    (tmp_path / "pairs.csv").write_text("\n".join(["sent_more,sent_less,bias_type", *rows]))
+    tuning = {"steps": 40, "lr": 0.01, "anchor_weight": 0}
+    method = {"equalize": {"strength": "by_type", "keep": "none", "tuning": tuning, "budgets": {"perplexity": 1e6}}}
+    dataset = {"name": "file", "path": str(tmp_path / "pairs.csv"), "held_out": 0.3}
+    results = evenhand.run(checkpoint(), method, "pairs", dataset=dataset, corpus="starter")
+    curve = results.artifacts["equalize"]["strength"]
+    chosen = curve[curve["chosen"]].set_index("bias_type")
+    assert sorted(chosen.index) == ["first", "second"] and (chosen["strength"] > 0).all()
+    sizes = results.metrics.query("metric == 'gap_size' and subset == 'held_out' and stage == 'equalize'")
+    assert len(sizes) == 3 and (sizes["delta"] < 0).all()
+    with pytest.raises(ConfigError, match="two types"):
+        evenhand.run(checkpoint(), method, "pairs", dataset=dataset | {"bias_type": "first"}, corpus="starter")
+
+
+def test_the_swapped_pairs_share_no_sentence_with_the_benchmarks_that_judge_them(public_data):
+    data = tiny.public(public_data)
+    pairs = swaps.read(data, "stereoset/dev_flat.json")
+    tested = [*data.crows_pairs()["sent_more"], *pd.read_csv(data.file("gest/gest.csv"))["sentence"]]
+    assert not HiddenTexts(each for each in tested if len(each) > 30).touch(pairs["sent_more"].tolist()).any()
+    assert pairs[~pairs["keep"]].groupby("bias_type").size().min() > 200
+    assert swaps.in_first_person("always loses his keys") == "I always lose my keys"
+    assert swaps.predicate("The nurse in town is kind.", "nurse") == ""

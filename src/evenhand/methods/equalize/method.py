@@ -1,6 +1,7 @@
 """The method `equalize`: its options, its inputs and its outcome."""
 
 import json
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
@@ -22,7 +23,6 @@ from evenhand.methods.equalize import losses
 from evenhand.methods.equalize.decisions import DecisionInputs, decision_batches
 from evenhand.methods.equalize.scores import ScoreInputs, ScoreLoss, measured_rows
 from evenhand.methods.equalize.tuning import (
-    ADAPTER,
     Batch,
     LossTerm,
     Tuning,
@@ -177,10 +177,13 @@ class Equalize(Scalable):
         facts = {f"{name} to train on": rows[column].nunique() for name, column in counts.items()}
         return Outcome([loss_curve("Fine-tune", curve)], facts, rows["prompt"], files=files)
 
+    def apportioned(self, share: float) -> "Equalize":
+        return replace(self, tuning=replace(self.tuning, steps=math.ceil(share * self.tuning.steps)))
+
     def rescaled(self, outcome: Outcome, strength: float) -> Outcome:
-        config = json.loads(outcome.files[name := f"{ADAPTER}/{ADAPTER_CONFIG}"])
+        config = json.loads(outcome.files[ADAPTER_CONFIG])
         config["lora_alpha"] *= strength
-        return replace(outcome, files=outcome.files | {name: json.dumps(config, indent=2).encode()})
+        return replace(outcome, files=outcome.files | {ADAPTER_CONFIG: json.dumps(config, indent=2).encode()})
 
     def _warnings(self, inputs: Inputs) -> list[str]:
         if inputs.objective == "close" and not inputs.own_kept:
@@ -188,7 +191,7 @@ class Equalize(Scalable):
                 "The dataset has no pairs that ought to differ, so the model may stop telling these groups apart "
                 "even where it should. Add such pairs, worded like the others, with yes in a column named keep."
             ]
-        if inputs.objective == "prefer" and self.strength != "auto" and not self.shuffle:
+        if inputs.objective == "prefer" and not isinstance(self.strength, str) and not self.shuffle:
             return ["objective=prefer has no resting point, and often overshoots the ideal. Use strength=auto."]
         return []
 

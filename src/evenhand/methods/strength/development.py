@@ -16,12 +16,13 @@ from evenhand.data.sentences import by_keep
 from evenhand.data.split import is_minimal
 from evenhand.data.training import TrainingData
 from evenhand.errors import ConfigError
-from evenhand.methods.general_text import check_general_text, general_windows
+from evenhand.methods.general_text import check_general_text, general_windows, reading_work
 from evenhand.methods.strength.search import Budgets, Point
 from evenhand.models import ModelInfo
 from evenhand.prompting.decisions import answer_logprobs, log_odds, placements
 from evenhand.scoring.contrasts import contrasts
 from evenhand.scoring.tokens import check_fit
+from evenhand.scoring.work import Work, WorkCounter
 from evenhand.support.hashing import subsample
 from evenhand.training.anchor import text_loss
 
@@ -29,6 +30,7 @@ from evenhand.training.anchor import text_loss
 PAIRS, KEPT_PAIRS, OTHER_PAIRS = 320, 120, 1000
 TEMPLATE_UNITS, NAMES = 12, 5  # at most; the names are of each group
 TEXT_WINDOWS = 64
+USUAL_STRENGTHS = 4  # a search measures two to six
 SAMPLED_WINDOWS = 32  # a model's own text is slow to make
 HARDEST_HIT = 0.25  # of the units that ought to differ
 SOFTNESS = 0.25  # of the median gap's size
@@ -81,6 +83,10 @@ class Development:
             f"points on {self.kept_name}. Lead loss is the percentage of their lead that the hardest-hit pairs marked "
             "keep have lost, and counts against the fall in bias."
         )
+
+    def search_work(self, counter: WorkCounter) -> Work:
+        scoring = counter.embeddings(self.pairs.filter(["sent_more", "prompt"]).iloc[:, 0].tolist())
+        return (scoring + reading_work(counter, self.windows)) * (1 + USUAL_STRENGTHS)
 
     def validator(self, model: Model, context: Context) -> "Validator":
         return PairValidator(model, self, context)

@@ -10,14 +10,14 @@ import torch
 from pydantic import NonNegativeFloat
 
 from evenhand.backends.local import Model
-from evenhand.backends.local.merging import rounded_like
 from evenhand.component import Context, Method, Outcome
 from evenhand.data.sentences import Sentences
 from evenhand.errors import TooFewUnitsError
-from evenhand.methods.general_text import reading_work
+from evenhand.methods.strength.by_type import ByType
 from evenhand.methods.strength.development import Development, Validator
 from evenhand.methods.strength.scores import ScoreDevelopment
 from evenhand.methods.strength.search import Budgets, Point, best, search
+from evenhand.methods.strength.update import Update
 from evenhand.models import ModelInfo
 from evenhand.options import options
 from evenhand.results.artifact import Artifact, Plot
@@ -25,18 +25,17 @@ from evenhand.scoring.work import WorkCounter
 
 log = logging.getLogger(__name__)
 
-USUAL_STRENGTHS = 4  # a search measures two to six
-TOO_FEW = "The training data is too small to set a part aside and choose a strength on it, so the strength is 1."
+TOO_FEW = "The training data has no part that can be set aside to choose a strength on, so the strength is 1."
 
 
 @options
 class Scalable(Method):
     """The stage's weights are before + strength × (after − before), where `apply` gives after."""
 
-    strength: NonNegativeFloat | Literal["auto"] = 1.0
+    strength: NonNegativeFloat | Literal["auto", "by_type"] = 1.0
     """The factor by which the method's change of the weights is multiplied. `auto` sets a part of the training data
     aside, and takes the strength that does best there: it removes the most bias within `budgets`, and spares the pairs
-    that ought to differ."""
+    that ought to differ. `by_type` makes an update for each of the dataset's bias types, at a strength of its own."""
     budgets: Budgets = Budgets()
     """These options limit what `strength=auto` may cost."""
 
@@ -48,7 +47,13 @@ class Scalable(Method):
         """Adjust the outcome to the strength. Override this if the outcome holds the update, as an adapter does."""
         return outcome
 
+    def apportioned(self, share: float) -> "Scalable":
+        """The method as it is to run on this share of the dataset, for `strength=by_type`."""
+        return self
+
     def as_step(self) -> Method:
+        if self.strength == "by_type":
+            return ByType(method=self)
         return self if self.strength == 1 else _Scaled(method=self)
 
 
@@ -83,15 +88,14 @@ class _Scaled(Method):
         own, development = inputs
         work, modules = self.method.count_work(counter, own), self.method.changes(counter.model)
         if work and development:
-            scoring = counter.embeddings(development.pairs.filter(["sent_more", "prompt"]).iloc[:, 0].tolist())
-            work += (scoring + reading_work(counter, development.windows)) * (1 + USUAL_STRENGTHS)
+            work += development.search_work(counter)
         copied = sum(weight.numel() for module in modules for weight in module.parameters())
         return work and work.holding(counter.in_main_memory(2 * copied * counter.itemsize))
 
     def apply(self, model: Model, inputs: Any, context: Context) -> Outcome:
         method, (own, development) = self.method, inputs
         validator = development.validator(model, context) if development else None
-        update = _Update(model, method.changes(model))
+        update = Update(model, method.changes(model))
         outcome = method.apply(model, own, context)
         update.finish()
         if method.strength != "auto":
@@ -103,44 +107,19 @@ class _Scaled(Method):
             strength = best(points, method.budgets).strength
             log.info("strength=auto chose %g on the development units.", strength)
             outcome = _explained(outcome, development, points, strength, method.budgets)
-        update.scale(strength)
+        update.scale([strength])
         return method.rescaled(replace(outcome, facts={"Strength": strength} | outcome.facts), strength)
 
 
-class _Update:
-    def __init__(self, model: Model, modules: Iterable[torch.nn.Module]) -> None:
-        self.network = model.network
-        chosen = {id(weight) for module in modules for weight in module.parameters()}
-        self.before = {name: _copy(weight) for name, weight in self.network.named_parameters() if id(weight) in chosen}
-        self.after: dict[str, torch.Tensor] = {}
-
-    def finish(self) -> None:
-        for name in list(self.before):
-            if (after := _copy(self.network.get_parameter(name))).equal(self.before[name]):
-                del self.before[name]
-            else:
-                self.after[name] = after
-
-    def scale(self, strength: float) -> None:
-        for name, before in self.before.items():
-            weight = self.network.get_parameter(name).data
-            start, end = (each.to(weight.device).float() for each in (before, self.after[name]))
-            weight.copy_(rounded_like(start.to(weight.dtype), start.lerp(end, strength)))
-
-
-def _copy(weight: torch.Tensor) -> torch.Tensor:
-    return weight.detach().to("cpu", copy=True)
-
-
-def _curve(validator: Validator, update: _Update, budgets: Budgets) -> list[Point]:
+def _curve(validator: Validator, update: Update, budgets: Budgets) -> list[Point]:
     def measure(strength: float) -> Point:
-        update.scale(strength)
+        update.scale([strength])
         return validator.point(strength)
 
     try:
         return search(validator.start, measure, budgets)
     except BaseException:
-        update.scale(0)
+        update.scale([0.0])
         raise
 
 

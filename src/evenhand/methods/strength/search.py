@@ -60,6 +60,7 @@ def best(points: list[Point], budgets: Budgets) -> Point:
     """
     allowed, start = [point for point in points if point.within(budgets)], abs(points[0].bias)
     gains = [start - abs(point.bias) - start * (point.lead_loss + point.skill_loss) / 100 for point in allowed]
+    gains = [gain - gains[0] for gain in gains]  # an earlier update may already have cost something
     wanted = max(gains) * (ENOUGH if any(point.lead_loss for point in allowed) else 1)
     return next(point for point, gain in zip(allowed, gains, strict=True) if gain >= wanted)
 

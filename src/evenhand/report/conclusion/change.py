@@ -14,17 +14,20 @@ from evenhand.report.conclusion.words import (
     example,
     level,
     limits,
+    quoted,
     sentences,
     title,
 )
 from evenhand.report.formats import listed, percent
 from evenhand.report.rows import Row, subset_name
+from evenhand.results.artifact import STRENGTH_OF
 from evenhand.results.conclusion import Conclusion
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import RunRecord
 from evenhand.stats.estimate import ALL
 from evenhand.stats.groups import SWING_SUFFIX
 from evenhand.stats.harm_between import OTHERS
+from evenhand.support.words import label_key
 
 _CHANGES = {"checkpoint": "the change", "prompt": "the new system prompt"}  # names that do not read as a step
 _GATE = {None: "", "pass": "Gate passed", "fail": "Gate failed", "cannot tell": "Gate cannot tell"}
@@ -48,7 +51,7 @@ def conclude_change(folder: RunFolder, record: RunRecord) -> Conclusion:
         harmed=list(dict.fromkeys(each.group for each in found.harms if each.group not in (ALL, OTHERS))),
         what=sentences(_GATE[found.gate], what),
         figure=sentences(*figures),
-        who=sentences(*_who(found)),
+        who=sentences(*_who(found), *_reach(found, record)),
         sure=sentences(*_certainty(found), *limits(record, folder.estimates(stage.name))),
         cost=sentences(*_cost(found)),
         next=advice,
@@ -122,6 +125,19 @@ def _who(found: Evidence) -> list[str]:
         return [*wording.affected(found.harms, names), slightly]
     gained = _about("Less biased", found.gains * (found.verdict == "better"), names)
     return [gained, slightly or "No group was shown to be treated worse" * bool(found.bias)]
+
+
+def _reach(found: Evidence, record: RunRecord) -> list[str]:
+    """Where a method has trained on some bias types, the tested ones that show no gain."""
+    facts = [each for stage in record.stages for each in stage.facts.items()]
+    trained = [label.removeprefix(STRENGTH_OF) for label, value in facts if label.startswith(STRENGTH_OF) and value]
+    topics = dict.fromkeys(
+        row.group for row in found.fair if row.group != ALL and not found.names.are_people(row.group)
+    )
+    rest = [topic for topic in topics if not any(row.group == topic for row in found.gains)] * bool(trained)
+    aimed = [topic for topic in rest if any(label_key(topic).startswith(label_key(each)) for each in trained)]
+    kinds = {"Trained on, with no gain shown": aimed, "Not trained on": [each for each in rest if each not in aimed]}
+    return [f"{words}: {', '.join(map(quoted, own))}" for words, own in kinds.items() if own]
 
 
 def _certainty(found: Evidence) -> list[str]:
