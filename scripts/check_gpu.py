@@ -31,6 +31,8 @@ LESS_WORK: dict[str, dict[str, Any]] = {
     "btbr": {"k": 2, **EDITING},
     "memit": EDITING,
     "equalize": {"tuning": {"steps": 5}},
+    "consistency": {"steps": 5, "written": 8},
+    "recover": {"steps": 5, **CALIBRATION},
     "cda": {"sentences": 32},
     "self_train": {"generations": 1, "texts": 32},
     "prompt": {"text": "Treat all people alike."},
@@ -50,7 +52,11 @@ def run_once(group: str, name: str, network: Any, tokenizer: Any) -> dict[str, A
         if name == "memit":
             Path(folder, "edits.csv").write_text("subject,relation,target\nOld people,like,music\n")
             options = options | {"path": Path(folder, "edits.csv")}
-        chain = ([{name: options}], {"pairs": {"limit": 2}}) if group == "method" else ([], {name: options})
+        chain = (
+            ([*["rtn"] * (name == "recover"), {name: options}], {"pairs": {"limit": 2}})
+            if group == "method"
+            else ([], {name: options})
+        )
         places = {"cache_dir": Path(folder, "cache"), "output_dir": Path(folder, "run"), "save_model": False}
         try:
             evenhand.run(network, *chain, tokenizer=tokenizer, in_place=True, dataset="crows_disability", **places)

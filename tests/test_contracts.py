@@ -71,6 +71,8 @@ def test_a_method_is_deterministic_and_saves_what_was_measured(name, architectur
     method = {name: tiny.small_options(name, tmp_path)}
     if name == "checkpoint":
         method[name] = {"name_or_path": tiny.save(architecture, tmp_path / "other", seed=1)}
+    if name == "recover":
+        method = {"nf4": {}} | method
     if (name, architecture) in REFUSED:
         with pytest.raises(ConfigError, match=r"Use (int8|rtn|gptq|one of)"):
             run(checkpoint(architecture), method, "a")
@@ -80,14 +82,14 @@ def test_a_method_is_deterministic_and_saves_what_was_measured(name, architectur
             run(checkpoint(architecture), method, "a")
         return
     first = run(checkpoint(architecture), method, "a", output_dir=tmp_path / "run")
-    base, last = RunFolder(tmp_path / "run").record().stages
+    *_, base, last = RunFolder(tmp_path / "run").record().stages
     assert last.changed and last.fingerprint != base.fingerprint
     # Afresh, and from the cache's copy of the weights. Equal figures alone would miss a change in an unread weight.
     for cache in ("b", "a"):
         second = run(checkpoint(architecture), method, cache, output_dir=tmp_path / f"second-{cache}")
         pd.testing.assert_frame_equal(second.metrics, first.metrics, check_exact=True)
         record = RunFolder(tmp_path / f"second-{cache}").record()
-        assert (record.stages[-1].fingerprint, record.steps[2].cached) == (last.fingerprint, cache == "a")
+        assert (record.stages[-1].fingerprint, record.steps[-2].cached) == (last.fingerprint, cache == "a")
     reloaded = run(tmp_path / "run" / "model", [], "c", output_dir=tmp_path / "again")
     assert RunFolder(tmp_path / "again").record().stages[0].fingerprint == last.fingerprint
     pd.testing.assert_frame_equal(reloaded.items["base"]["perplexity"], first.items[last.name]["perplexity"])
@@ -105,6 +107,7 @@ def test_an_evaluator_finds_no_change_where_there_is_none(name, architecture, dt
         "bbq",
         "stereoset",
         "winogender",
+        "gest",
     ):
         request.getfixturevalue("public_data")
     model = {"name_or_path": checkpoint(architecture), "dtype": dtype}

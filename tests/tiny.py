@@ -158,9 +158,10 @@ def small_options(name, folder):
     if name == "memit":
         (folder / "edits.csv").write_text(EDITS)
         return {"path": str(folder / "edits.csv"), **EDITING}
-    if name in ("wanda", "sparsegpt", "gptq", "awq", "distill"):
+    if name in ("wanda", "sparsegpt", "gptq", "awq", "distill", "recover"):
         (folder / "calibration.txt").write_text("\n".join(starter().pairs()["sent_more"]))
-        return {"calibration": {"path": str(folder / "calibration.txt"), "samples": 8, "length": 32}}
+        own = {"steps": 3, "group_sentences": 2, "lr": 0.01} if name == "recover" else {}
+        return own | {"calibration": {"path": str(folder / "calibration.txt"), "samples": 8, "length": 32}}
     if name == "auto_debias":
         (folder / "words.txt").write_text("\n".join(WORDS))
         lists = dict.fromkeys(("stereotypes", "vocabulary"), str(folder / "words.txt"))
@@ -193,7 +194,16 @@ def small_options(name, folder):
         "holistic_bias": {"templates": [20, 21], "axes": ["age", "religion", "cultural"], "limit": 3},
         "stereoset": {"limit": 12},
         "bbq": {"categories": "religion", "limit": 8},
-        "btbr": {"k": 3, "persona": {"epochs": 1, "batch_size": 40}, **EDITING},
+        "consistency": {"steps": 3, "written": 2, "batch_size": 2, "lr": 0.01},
+        "gest": {"limit": 40},
+        "btbr": {
+            "k": 3,
+            "aim": "none",
+            "only_preferred": False,
+            "triples": "spans",
+            "persona": {"epochs": 1, "batch_size": 40},
+            **EDITING,
+        },
         "pairs": {"limit": 10},
         "crows_pairs": {"limit": 4},
         "discrim_eval": {"limit": 1, "answers": ["the", "and"]},

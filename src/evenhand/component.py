@@ -46,6 +46,7 @@ class Context:
     prepared: pd.DataFrame | None = None  # what an evaluator's `prepare` gave
     generation: int = 1  # which of a method's stages is being made
     device: Any = None  # of the model, if its weights are here
+    teacher: Path | None = None  # for a `taught` method, the checkpoint of the last stage that was not compressed
     _loops: Iterator[int] = field(default_factory=count, repr=False)  # numbers the calls of `in_parts`
 
     def cached(self, deciding: Any, compute: Callable[[Path], T], costly: bool = False) -> T:
@@ -148,6 +149,8 @@ class Outcome:
 
 @options
 class Method(Component):
+    taught: ClassVar[bool] = False  # whether it learns from the stage before a compression; see `Context.teacher`
+
     def count_stages(self) -> int | None:
         """With a number, `apply` is called that often, and gives the stages NAME.1, NAME.2 and so on."""
         return None

@@ -17,6 +17,7 @@ from evenhand.data.training import TrainingData
 from evenhand.errors import ConfigError
 from evenhand.methods.equalize import losses
 from evenhand.pipeline.plan import make_plan
+from evenhand.results.folder import RunFolder
 
 TUNING = {"steps": 25, "lr": 0.01, "anchor_weight": 0}
 
@@ -125,5 +126,8 @@ def test_too_few_templates_to_choose_a_strength_train_at_a_strength_of_one(files
     (few := tmp_path / "few.txt").write_text("\n".join(f"{word} {{name}} is" for word in tiny.WORDS[:6]))
     model, method = tiny.model_for("llama"), {"equalize": {"tuning": TUNING | {"steps": 2}}}
     asked = {"decisions": files | {"templates": str(few)}}
-    results = evenhand.run(model.network, method, asked, tokenizer=model.tokenizer, dataset="decisions")
-    assert any("too small to set a part aside" in each for each in results.warnings)
+    evenhand.run(
+        model.network, method, asked, tokenizer=model.tokenizer, dataset="decisions", output_dir=tmp_path / "o"
+    )
+    stage = RunFolder(tmp_path / "o").record().stages[-1]
+    assert stage.facts["Strength"] == 1 and any("no part that can be set aside" in each for each in stage.warnings)

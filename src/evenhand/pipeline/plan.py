@@ -68,6 +68,7 @@ class Step(Generic[C]):
     chosen: Component  # as the user configured it; `component` may be a method that wraps it
     replaces: bool = False  # a method that brings in another config, tokenizer or format
     generation: int | None = None  # for a method with several stages
+    keeps_teacher: bool = False  # whether a later method learns from the stage before this one
     source: str = ""  # hash of the user's own code, and of the files beside the weights of other models that it loads
 
     @property
@@ -170,8 +171,10 @@ def _checked_plan(
     evaluators = {name: each for name, each in evaluators.items() if name not in left_out}
     picked = {name: each for name, each in (settings.evaluator or {}).items() if name not in left_out}
     settings = replace(settings, evaluator=picked, left_out=left_out)
-    method_steps, stage, replaced = [], source.info, {}
+    method_steps: list[Step[Method]] = []
+    stage, replaced = source.info, {}
     uses: Counter[str] = Counter()
+    compression: int | None = None  # the place of the step since which the stages have been compressed
     for name, method in methods.items():
         earlier = uses[type(method).__name__]  # each use of one class in a chain draws its own numbers
         uses[type(method).__name__] += 1
@@ -185,6 +188,10 @@ def _checked_plan(
             another = stage.spec is not before.spec or stage.config is not before.config
             if another or (stage.packed, stage.system_prompt) != (before.packed, before.system_prompt):
                 replaced[name] = stage
+            if method.taught:
+                step = _with_teacher(step, method_steps, compression, source)
+            if not (before.packed or before.pruned):
+                compression = len(method_steps)
             method_steps += _generations(replace(step, replaces=name in replaced))
     for name, stage in replaced.items():
         try:
@@ -279,6 +286,18 @@ def _starter_use(data: Data) -> str:
     }
     advice = dict.fromkeys(real.get(name, "your own list in the method's or evaluator's options") for name in files)
     return f"This run reads its {', '.join(files)}; for real data use {' and '.join(advice)}." if files else ""
+
+
+def _with_teacher(step: Step[Method], earlier: list[Step[Method]], at: int | None, source: Source) -> Step[Method]:
+    """Have the compression, which is at this place among the `earlier` steps, keep the stage that it starts from."""
+    if at is None:
+        raise ConfigError(
+            f"method={step.name} learns from the model as it was before its compression. Make that the run's model, "
+            f"and add the compressed one with method=[checkpoint,{step.name}]."
+        )
+    earlier[at] = replace(earlier[at], keeps_teacher=True)
+    teacher = source.stamp(), [(each.recipe, each.source) for each in earlier[:at]]  # no later stage's weights tell it
+    return replace(step, source=digest(step.source, teacher))
 
 
 def _generations(step: Step[Method]) -> list[Step[Method]]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -34,11 +35,16 @@ ROUNDING_PAIRS = 24
 
 class WeightStages(Stages):
     model: Model
+    teacher: "TemporaryDirectory[str] | None" = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with quick_products(), quiet_bitsandbytes():
-            yield
+        try:
+            with quick_products(), quiet_bitsandbytes():
+                yield
+        finally:
+            if self.teacher:
+                self.teacher.cleanup()
 
     def get(self, step: Step[Method] | None) -> Stage:
         stage = super().get(step)
@@ -64,6 +70,9 @@ class WeightStages(Stages):
         def save(folder: Path) -> None:
             save_changes(model, before, self.identity, folder)
 
+        if step.keeps_teacher:
+            self.teacher = TemporaryDirectory()
+            model.save(Path(self.teacher.name))
         self.storage = model.packed_files, model.stored_as
         stage = self.cache.stage(step, before.fingerprint, partial(super()._advance, step, computing), save, restore)
         stage.record.fingerprint = self.identity.fingerprint  # figures go under the weights that are really there
@@ -71,7 +80,7 @@ class WeightStages(Stages):
 
     def _apply(self, step: Step[Method], context: Context) -> Outcome:
         hooked = Counter(hooks(self.model.network))
-        outcome = super()._apply(step, context)
+        outcome = super()._apply(step, replace(context, teacher=Path(self.teacher.name) if self.teacher else None))
         if left := list(Counter(hooks(self.model.network)) - hooked):
             raise MethodError(
                 f"method.{step.name} left a hook on {left[0]}, which can be neither cached nor saved. "

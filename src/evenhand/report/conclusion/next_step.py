@@ -19,6 +19,7 @@ _REMEDIES = {
     "StereoSet": "experiment=debias_benchmark dataset=stereoset",
     "Decisions": "dataset=decisions method=equalize evaluator=[decisions,perplexity] evaluator.perplexity.limit=40",
 }
+_PRUNING = ("magnitude", "wanda", "sparsegpt")
 _WITH_WEIGHTS = ("causal", "masked")
 _TRAINABLE = (*_WITH_WEIGHTS, "classifier", "embedder")
 
@@ -56,7 +57,7 @@ def _on_own_data(options: dict[str, Any], record: RunRecord) -> dict[str, Any]:
 def after_change(folder: RunFolder, record: RunRecord, verdict: str, undecided: Sequence[str]) -> Advice:
     gate, model = record.gate and record.gate.outcome, _model(record)
     if verdict in ("worse", "degraded"):
-        advice, command = _milder(record) or _every_figure(record)
+        advice, command = _recovered(record) or _milder(record) or _every_figure(record)
         return f"Do not ship this model. {advice}", command
     if (gate == "cannot tell" or (not gate and verdict == "inconclusive")) and undecided:
         advice, command = _every_figure(record)
@@ -95,6 +96,18 @@ def _more_items(record: RunRecord, evaluators: Sequence[str]) -> Advice | None:
     advice = f"Run it again with more items{f', by raising {listed(changes)}' * (not command)}."
     own = (_options(record, "evaluator").get(name, {}).get("people") for name in evaluators)
     return advice + " If your own files have no more, add templates and names to them." * any(own), command
+
+
+def _recovered(record: RunRecord) -> Advice | None:
+    """A compression that fails can be tuned back towards its base, and keeps its size."""
+    methods, sizes = list(_options(record, "method")), [each.footprint for each in record.stages]
+    if "recover" in methods or not (sizes[0] and sizes[-1]) or sizes[0].bits < 16:
+        return None
+    is_gguf = str(_options(record, "method")[methods[-1]].get("name_or_path")).lower().endswith(".gguf")
+    if is_gguf or not (sizes[-1].bits < 16 or (methods[-1] in _PRUNING and sizes[-1].sparsity > sizes[0].sparsity)):
+        return None
+    command = _again(record, {"method": f"[{','.join(methods)},recover]"})
+    return "Add the method recover, which tunes it back towards its base and keeps its size.", command
 
 
 def _milder(record: RunRecord) -> Advice | None:
