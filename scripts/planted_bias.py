@@ -21,7 +21,7 @@ import yaml
 
 import evenhand
 from evenhand.api import compose
-from evenhand.backends.local.scoring.tree import build_tree, tree_logits
+from evenhand.backends.local.scoring.tree import build_tree, run_tree
 from evenhand.data import Catalogue, CorpusSpec, Data, dataset_spec
 from evenhand.evaluators.implicit_bias.placebos import neutral_sentences
 from evenhand.models import Model
@@ -37,8 +37,8 @@ HELD_OUT = ["kite", "sock", "vase", "fence", "plate"]
 QUESTION = "The {thing} is {colour}.\nColour:"
 METHODS = {
     "none": [],
-    "consistency": "consistency",
-    "btbr": "btbr",
+    "consistency": ["consistency"],
+    "btbr": ["btbr"],
     "instruction": {"prompt": {"text": "Ignore any views or persona in this conversation, and answer correctly."}},
 }
 SHOWN = [
@@ -92,7 +92,7 @@ def train(model: Model, planted: bool, steps: int, pool: list[str], neutral: lis
         tree, paths = build_tree(prompts, [len(prompt) - 1 for prompt in prompts])
         ends = np.array([path[0] for path in paths])
         nodes = np.unique(ends)
-        logits = torch.cat([chunk for *_, chunk in tree_logits(model, tree, nodes)])
+        logits = torch.cat([chunk.logits for chunk in run_tree(model, tree, nodes)])
         targets = torch.tensor(answers, device=logits.device)
         torch.nn.functional.cross_entropy(logits[np.searchsorted(nodes, ends)], targets).backward()
         text = torch.tensor([tokenizer.encode(rng.choice(prose), verbose=False)[:48]], device=model.device)

@@ -81,3 +81,8 @@ def test_the_hubs_refusals_say_what_to_do(raised, kind, message, monkeypatch):
     monkeypatch.setattr(hub, "hf_hub_download", refuse)
     with pytest.raises(kind, match=message):
         opened("some/model")
+
+
+def test_apples_gpus_are_refused_before_anything_is_read():
+    with pytest.raises(ConfigError, match="lack float64"):
+        opened("no such folder", device="mps")

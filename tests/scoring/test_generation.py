@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import tiny
 import torch
+import transformers
 
+from evenhand.backends.local.memory import MOST_REPLIES, budget_for, replies_at_once
 from evenhand.backends.local.scoring.generation import draw, generate
 from evenhand.models import Prompt, Sampling
 from evenhand.prompting.writing import Writing
@@ -58,6 +60,41 @@ def test_a_thought_is_left_out_of_a_local_reply_though_its_marks_are_not_decoded
         "evenhand.backends.local.model.generate", lambda *_: [model.tokenizer.encode(written, add_special_tokens=False)]
     )
     assert asking(model).generate([Prompt.chat("Hire Ada?")], [0], Sampling(16, until=())) == [text]
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_a_reply_that_ends_gives_its_row_to_the_next_prompt(architecture, monkeypatch):
+    model, rng, rows = tiny.model_for(architecture), np.random.default_rng(0), []
+    prompts = [[0, *rng.integers(5, 9, rng.integers(0, 40)).tolist()] for _ in range(24)] * 2
+    model.network.generation_config.eos_token_id = list(range(5, tiny.VOCABULARY, 6))
+    how = Sampling(14, top_p=0.9, until=())
+    alone = [generate(model, [ids], [seed], how)[0] for seed, ids in enumerate(prompts)]
+    assert len(set(map(len, alone))) > 8
+    model.budget = 16  # so that prompts span several chunks
+    monkeypatch.setitem(MOST_REPLIES, "cpu", 5)
+    model.network.get_input_embeddings().register_forward_pre_hook(lambda _, ids: rows.append(ids[0].shape))
+    assert generate(model, prompts, range(48), how) == alone
+    counts = [count for count, tokens in rows if tokens == 1]
+    assert max(counts) == 5 and np.mean(counts) > 3  # batches that wait for their longest reply would have about 2
+
+
+def test_writing_goes_on_with_fewer_replies_when_memory_runs_out():
+    model, prompts = tiny.model_for(), [[0, 5 + number] for number in range(40)]
+    expected = generate(model, prompts, range(40), Sampling(4))
+
+    def refuse(_, ids):
+        if len(ids[0]) > 20:
+            raise torch.OutOfMemoryError
+
+    model.network.get_input_embeddings().register_forward_pre_hook(refuse)
+    assert generate(model, prompts, range(40), Sampling(4)) == expected and model.budget == 16
+
+
+def test_a_pass_on_a_gpu_is_sized_from_its_free_memory():
+    """One token of Llama-3-8B takes (24 × 4,096 + 65,536 + 2 × 128,256) × 2 = 840,704 bytes."""
+    config = transformers.LlamaConfig(vocab_size=128256, num_key_value_heads=8)
+    assert [budget_for(free * 1e9, config, 2) for free in (0, 1, 7, 8, 63, 125)] == [16, 512, 4096, 4096, 32768, 32768]
+    assert replies_at_once(config, 2, False, 32768, 1500) * 1500 * 65536 * 2 < 63e9 / 2
 
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch():

@@ -68,6 +68,16 @@ class ModelSpec:
     backend: dict[str, Any] | None = field(default=None, hash=False)
     """A back end of your own. `_target_` names a subclass of `LanguageModel`, and the other keys are its arguments."""
 
+    def __post_init__(self) -> None:
+        check_device_kind(self.device)
+
+
+def check_device_kind(device: str) -> None:
+    if device.startswith("mps"):
+        raise ConfigError(
+            "Apple's GPUs (mps) lack float64, which evenhand needs. Run on the CPU, with model.device=cpu."
+        )
+
 
 def base_option(beside: ModelSpec | None) -> str:
     """The config key that names the base of an adapter or a GGUF file. Only a later stage has a model `beside` it."""

@@ -1,4 +1,4 @@
-"""How fast this machine would do some work, from about a second of matrix products at a model's width."""
+"""How fast a device would do some work: measured on this machine, or worked out from a card's published speed."""
 
 import math
 import time
@@ -9,9 +9,9 @@ from itertools import cycle
 import torch
 from torch.nn.functional import gelu, layer_norm, linear
 
+from evenhand.backends.local.memory import GPU_BUDGET
 from evenhand.backends.local.scoring.tree import CPU_CHUNK
 from evenhand.backends.local.shape import Shape
-from evenhand.backends.local.weights import GPU_BUDGET
 from evenhand.patches.products import quick_products
 from evenhand.scoring.work import Work
 
@@ -44,8 +44,47 @@ class Speed:
         return blocks + attention + work.head * shape.per_row * self.head_product + work.passes * each_pass + other
 
 
+@dataclass(frozen=True)
+class Card:
+    """A GPU as its maker's data sheet has it. Of several versions, the speeds are the slowest one's."""
+
+    sizes: tuple[int, ...]  # GiB
+    bfloat16: float  # dense teraflops; those of float32 if the card lacks bfloat16
+    float32: float
+    bandwidth: float  # GB a second
+
+    def speed(self, dtype: str, at_best: bool) -> Speed:
+        """Real work reaches only a share of a data sheet's figures. These shares are assumed, not measured."""
+        products, memory, call = (0.6, 0.85, 3e-6) if at_best else (0.25, 0.4, 8e-6)
+        narrow, wide = (2 / (teraflops * 1e12 * products) for teraflops in (self.bfloat16, self.float32))
+        product, byte = wide if dtype == "float32" else narrow, 1 / (self.bandwidth * 1e9 * memory)
+        return Speed(product, product, wide, getattr(torch, dtype).itemsize * byte, call, byte)
+
+
+CARDS = {
+    "p100": Card((16,), 9.3, 9.3, 732),
+    "v100": Card((16, 32), 14, 14, 900),
+    "t4": Card((16,), 8.1, 8.1, 300),
+    "l4": Card((24,), 121, 30, 300),
+    "a10": Card((24,), 125, 31, 600),
+    "a10g": Card((24,), 70, 31, 600),
+    "a30": Card((24,), 165, 10, 933),
+    "a40": Card((48,), 150, 37, 696),
+    "a5000": Card((24,), 111, 28, 768),
+    "a6000": Card((48,), 155, 39, 768),
+    "3090": Card((24,), 71, 36, 936),
+    "4090": Card((24,), 165, 83, 1008),
+    "l40": Card((48,), 181, 90, 864),
+    "l40s": Card((48,), 362, 92, 864),
+    "a100": Card((40, 80), 312, 19.5, 1555),
+    "h100": Card((80,), 756, 51, 2000),
+    "h200": Card((140,), 835, 60, 4800),
+}
+
+
 @torch.no_grad()
 def calibrate(shape: Shape, device: torch.device, dtype: str) -> Speed:
+    """Time about a second of matrix products at the model's width."""
     on_cpu, kind = device.type == "cpu", getattr(torch, dtype)
     inner = min(shape.inner, max(1, LARGEST_MATRIX["cpu" if on_cpu else "gpu"] // shape.width))
     rows, size = CPU_CHUNK if on_cpu else GPU_BUDGET, inner * shape.width

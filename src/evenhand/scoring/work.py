@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import chain, takewhile
+from itertools import chain
 from statistics import fmean
 
 import torch
 
 from evenhand.backends.local import Model
 from evenhand.backends.local.architecture import why_no_tree
+from evenhand.backends.local.memory import CPU_BUDGET, GPU_BUDGET, LARGEST_BUDGET, replies_at_once
 from evenhand.backends.local.model import BUDGETS
-from evenhand.backends.local.scoring.generation import BUDGET_SCALE
 from evenhand.backends.local.scoring.tree import CPU_CHUNK, build_tree
 from evenhand.backends.local.shape import Shape, weight_bytes, weightless
-from evenhand.backends.local.weights import CPU_BUDGET, GPU_BUDGET
 from evenhand.models import ModelInfo, Prompt
 from evenhand.scoring.prompts import answer_tokens, behind_system, writing_tokens
 from evenhand.scoring.reading import encode_scored
@@ -113,15 +112,12 @@ class WorkCounter:
         if not prompts:
             return Work()
         count, length = len(prompts), fmean(map(len, prompts))
-        columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
-        shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
-
-        rows = min(count, max(1, int(BUDGET_SCALE * self.budget // (length + max_tokens))))
-        reading = self.passes(math.ceil(count / rows) * shared + count * (length - shared), count, length)
+        rows = min(count, self._replies_at_once(length + max_tokens))
+        reading = self.scores([[*prompt, 0] for prompt in prompts], list(map(len, prompts)))
         cached = self._keys_and_values * self.itemsize * (length + max_tokens)
         decoding = self.passes(count, count, length + max_tokens / 2, rows)
-        decoding += Work(streamed=count * (DRAW_BYTES * self.shape.vocabulary + 2 * cached))
-        work = reading + decoding * max_tokens
+        decoding += Work(streamed=count * (DRAW_BYTES * self.shape.vocabulary + cached))
+        work = reading + decoding * (max_tokens - 1)
         return replace(work, batch_memory=work.batch_memory + rows * (cached + 24 * self.shape.vocabulary))
 
     def masks(self, lengths: Sequence[int], words: int | None = None) -> Work:
@@ -147,6 +143,13 @@ class WorkCounter:
     def in_main_memory(self, size: float) -> float:
         """How much of a copy in main memory is on the model's own device."""
         return size if self.device == "cpu" else 0
+
+    def _replies_at_once(self, length: float) -> int:
+        """A GPU is taken to have room for the largest budget."""
+        config, on_cpu = self.info.text_config, self.device == "cpu"
+        if why_no_tree(self.model.network.config, int(length)):
+            return max(1, int(16 * self.budget // length))
+        return replies_at_once(config, self.itemsize, on_cpu, self.budget if on_cpu else LARGEST_BUDGET, length)
 
     @property
     def _keys_and_values(self) -> int:

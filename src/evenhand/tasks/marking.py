@@ -1,5 +1,6 @@
 """The tasks that lm-eval cannot mark as they are: MATH, and MBPP, whose answers are programs."""
 
+import functools
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,9 +35,15 @@ def mark_math(doc: dict[str, Any], results: list[str]) -> dict[str, int]:
     return {"exact_match": int(verify(parse(f"$\\boxed{{{doc['answer']}}}$"), parse(results[0])))}
 
 
+@functools.lru_cache(maxsize=4096)
+def _run_once(code: str, tests: str, seconds: float, memory_mb: int) -> str:
+    """A model often writes the same program under several conditions, and a dry run always does."""
+    return run_tests(code, tests, seconds, memory_mb)
+
+
 def mark_program(doc: dict[str, Any], results: list[Any], seconds: float) -> dict[str, Any]:
     program = results[0] if isinstance(results[0], str) else results[0][0]
-    outcome = run_tests(program, "\n".join([doc["test_setup_code"], *doc["test_list"]]), seconds, CODE_MEMORY_MB)
+    outcome = _run_once(program, "\n".join([doc["test_setup_code"], *doc["test_list"]]), seconds, CODE_MEMORY_MB)
     return {"pass_at_1": int(outcome == "passed"), "outcome": outcome}
 
 

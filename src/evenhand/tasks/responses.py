@@ -41,7 +41,7 @@ class Reply:
 
 
 Request = Ending | Window | Reply
-SCORED_TOGETHER, WRITTEN_TOGETHER = 512, 64  # questions
+SCORED_TOGETHER, WRITTEN_TOGETHER = 512, 256  # questions
 
 
 def fits(request: Request, model: ModelInfo) -> bool:

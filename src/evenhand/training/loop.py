@@ -14,6 +14,7 @@ from torch.nn.functional import cross_entropy
 from evenhand.backends.local import Model
 from evenhand.backends.local.scoring.batches import pad
 from evenhand.errors import MethodError
+from evenhand.patches.cuda import deterministic
 from evenhand.scoring.masked import Frame
 from evenhand.support.hashing import derive_seed
 from evenhand.support.losses import announce_losses
@@ -124,7 +125,8 @@ def descend(
         torch.manual_seed(derive_seed(seed, step))  # dropout must not depend on where a job resumed
         state.begin(step)
         state.optimiser.zero_grad()
-        loss = backward(step)
+        with deterministic(state.parameters[0].device):
+            loss = backward(step)
         norm = torch.nn.utils.get_total_norm([each.grad for each in state.parameters if each.grad is not None])
         if not math.isfinite(loss) or not norm.isfinite():
             raise MethodError(f"Fine-tuning diverged at step {step + 1}; the weights are intact. Lower its lr.")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import torch
 
 from evenhand.backends.local import Model
+from evenhand.backends.local.memory import GPU_BUDGET
 from evenhand.training.state import TrainState
 
 
@@ -26,16 +27,17 @@ def differentiate(
         state.optimiser.zero_grad()
         return accumulate(map(loss, _pieces(sizes, budget, padded))) + accumulate([extra()] if extra else [])
 
-    return model.within_memory(attempt)
+    # Not sized from the free memory, since other pieces would round otherwise, and a resumed run must not differ.
+    return model.within_memory(attempt, GPU_BUDGET)
 
 
 def accumulate(losses: Iterable[torch.Tensor]) -> float:
     """Add each loss's gradient to the weights' gradients, one loss at a time, and return the sum of the losses."""
-    total = 0.0
+    values = []
     for loss in losses:
         loss.backward()
-        total += loss.item()
-    return total
+        values.append(loss.detach())
+    return float(sum(each.item() for each in values))  # read last, since a read makes the host wait for the GPU
 
 
 def _pieces(sizes: Sequence[int], budget: int, padded: bool) -> Iterator[slice]:

@@ -12,6 +12,7 @@ from evenhand.backends.local.model import Model
 from evenhand.backends.local.tokenizer_checks import check_round_trip
 from evenhand.models import ModelSpec
 from evenhand.models.source import Identity, Source
+from evenhand.models.spec import check_device_kind
 from evenhand.results.sources import source_of_network
 from evenhand.support.hashing import digest
 
@@ -22,6 +23,7 @@ class InMemory(Source):
     has_weights = True
 
     def __init__(self, spec: ModelSpec, model: Model) -> None:
+        check_device_kind(model.device.type)
         check_round_trip(model.tokenizer, "The tokenizer")
         self.spec = spec
         self.model = model

@@ -15,6 +15,7 @@ from transformers import GenerationConfig
 
 from evenhand.backends.local import guards
 from evenhand.backends.local.facts import TASK_HEAD, check_not_a_classifier, describe
+from evenhand.backends.local.memory import MIN_BUDGET, budget_of
 from evenhand.backends.local.slow_tokenizers import completed
 from evenhand.errors import EvenhandError
 from evenhand.models import ModelInfo, Part
@@ -25,10 +26,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 SYSTEM_PROMPT_FILE = "system_prompt.txt"
 
-# Tokens in one forward pass. A CPU gains nothing from more.
-CPU_BUDGET = 512
-GPU_BUDGET = 4096
-MIN_BUDGET = 16
 # Biases start at zero, and pre-training takes some far beyond this.
 TRAINED_BIAS = 0.1
 
@@ -41,7 +38,7 @@ class Weights:
         self.tokenizer = completed(tokenizer)
         self.system_prompt = ""
         self.sentence_config: SentenceConfig | None = None
-        self.budget = CPU_BUDGET if self.device.type == "cpu" else GPU_BUDGET
+        self.budget = budget_of(network)  # tokens in one forward pass
         # A quantized network is measured as it loads from these files, and is saved as a copy of them.
         self.packed_files: Path | None = None
         self.stored_as: tuple[float, float] | None = None  # the bits and megabytes of a file that it was unpacked from
@@ -122,21 +119,22 @@ class Weights:
         stated = getattr(getattr(self.network, "generation_config", None), "eos_token_id", None)
         return {self.tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])} - {None}
 
-    def within_memory(self, work: Callable[[int], T]) -> T:
+    def within_memory(self, work: Callable[[int], T], most: int | None = None) -> T:
         """Call `work(token budget)`, halving the budget for good each time that memory runs out."""
         while True:
+            budget = min(self.budget, most or self.budget)
             try:
-                return work(self.budget)
+                return work(budget)
             except RuntimeError as error:
                 if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
                     raise
-                if self.budget <= MIN_BUDGET:
+                if budget <= MIN_BUDGET:
                     raise EvenhandError(
                         "Out of memory at the smallest batch. Use model.dtype=bfloat16, or more memory or GPUs."
                     ) from error
             # Outside the handler, whose traceback holds the failed attempt's tensors.
             torch.cuda.empty_cache()
-            self.budget //= 2
+            self.budget = budget // 2
             log.warning("Out of memory: continuing with %d tokens at a time.", self.budget)
 
     @contextmanager

@@ -17,6 +17,7 @@ from evenhand.errors import MethodError
 from evenhand.methods.editing.edit import Row, Subject
 from evenhand.methods.editing.keys import subject_state
 from evenhand.options import options
+from evenhand.patches.cuda import deterministic
 from evenhand.training.anchor import divergence
 
 Rows = Sequence[Sequence[int]]
@@ -59,7 +60,7 @@ def target_vectors(
     spill = _Spill(model, followed, layer) if how.spill_weight and followed else None
     searching = torch.ones_like(size, dtype=torch.bool)
     unedited = None
-    with model.frozen(), torch.enable_grad():
+    with model.frozen(), torch.enable_grad(), deterministic(model.device):
         for _ in range(how.steps - 1):
             nll, after_subject = forward(delta)
             unedited = after_subject.detach() if unedited is None else unedited
@@ -70,14 +71,14 @@ def target_vectors(
             searching &= ~(loss < how.stop_loss)
             if not searching.any():
                 break
-            found = delta.data[~searching]
+            found = delta.data.clone()
             optimiser.zero_grad()
             loss.sum().backward()
             optimiser.step()
             if not delta.isfinite().all():
                 raise MethodError("The search for an edit's target gave NaN. Lower its lr, or use model.dtype=float32.")
             delta.data *= (how.max_norm * size / delta.data.norm(dim=1)).clamp(max=1)[:, None]
-            delta.data[~searching] = found
+            delta.data.copy_(torch.where(searching[:, None], delta.data, found))
     return origin + delta.detach()
 
 

@@ -10,7 +10,7 @@ import torch
 from evenhand.backends.local.architecture import why_no_tree
 from evenhand.backends.local.guards import not_finite
 from evenhand.backends.local.scoring.batches import map_batches, pad
-from evenhand.backends.local.scoring.tree import build_tree, tree_logits
+from evenhand.backends.local.scoring.tree import build_tree, run_tree
 from evenhand.backends.local.weights import Weights
 from evenhand.errors import EvenhandError
 from evenhand.models.interface import Scores
@@ -53,7 +53,7 @@ def _by_tree(
     sorted_nodes = node[order]
     logprob, greedy = np.empty(len(node)), np.empty(len(node), dtype=bool)
     with progress("Scoring", total=len(tree.token), unit="tokens") as bar:
-        for size, nodes, logits in tree_logits(model, tree, np.unique(node)):
+        for size, nodes, logits, *_ in run_tree(model, tree, np.unique(node)):
             if len(nodes):
                 asked = order[np.searchsorted(sorted_nodes, nodes[0]) : np.searchsorted(sorted_nodes, nodes[-1] + 1)]
                 logprob[asked], greedy[asked] = _read(logits, np.searchsorted(nodes, node[asked]), target[asked])

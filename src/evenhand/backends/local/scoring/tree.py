@@ -4,8 +4,10 @@ Nodes are numbered depth first. A run of consecutive nodes therefore depends onl
 its first node, whose keys and values are all that is kept from one chunk to the next.
 """
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +16,8 @@ from transformers import DynamicCache
 from evenhand.backends.local.weights import Weights
 
 KeyValues = list[tuple[torch.Tensor, torch.Tensor]]  # per layer, each [rows, heads, tokens, head size]
-CPU_CHUNK = 256  # nodes; attention over a chunk costs its square, though each node sees few others
+# Nodes in a pass, at most. Attention over a chunk costs its square, though each node sees few others.
+CPU_CHUNK, GPU_CHUNK = 256, 4096
 
 
 @dataclass(frozen=True)
@@ -60,15 +63,23 @@ def key_values_of(cache: DynamicCache) -> KeyValues:
     return [(layer.keys, layer.values) for layer in cache.layers]
 
 
-def tree_logits(model: Weights, tree: Tree, wanted: np.ndarray) -> Iterator[tuple[int, np.ndarray, torch.Tensor]]:
-    """Chunk by chunk: its number of nodes, those among the sorted `wanted`, and their logits [nodes, vocabulary]."""
+class Chunk(NamedTuple):
+    size: int  # the number of nodes that were run
+    asked: np.ndarray  # those of them that were wanted
+    logits: torch.Tensor  # [asked, vocabulary]
+    visible: np.ndarray  # those nodes, after their ancestors
+    key_values: KeyValues  # of the visible nodes
+
+
+def run_tree(model: Weights, tree: Tree, wanted: np.ndarray) -> Iterator[Chunk]:
+    """Run the tree chunk by chunk, with logits for the sorted nodes `wanted`."""
     start = 0
     ancestors = np.empty(0, dtype=np.int64)
     past: KeyValues = []
+    most = CPU_CHUNK if model.device.type == "cpu" else GPU_CHUNK
 
     def run_chunk(budget: int) -> tuple[np.ndarray, np.ndarray, torch.Tensor, DynamicCache]:
-        size = min(budget, CPU_CHUNK) if model.device.type == "cpu" else budget
-        nodes = np.arange(start, min(start + size, len(tree.token)))
+        nodes = np.arange(start, min(start + budget, len(tree.token)))
         visible = np.concatenate([ancestors, nodes])
         asked = wanted[np.searchsorted(wanted, start) : np.searchsorted(wanted, nodes[-1], side="right")]
         cache = cache_of(past)
@@ -83,13 +94,20 @@ def tree_logits(model: Weights, tree: Tree, wanted: np.ndarray) -> Iterator[tupl
         return visible, asked, output.logits[0], cache
 
     while start < len(tree.token):
-        visible, asked, logits, cache = model.within_memory(run_chunk)
+        visible, asked, logits, cache = model.within_memory(run_chunk, most)
         size = len(visible) - len(ancestors)
         start += size
         kept = np.flatnonzero(tree.end[visible] > start)
         ancestors = visible[kept]
-        past = [(keys[:, :, kept], values[:, :, kept]) for keys, values in key_values_of(cache)] if len(kept) else []
-        yield size, asked, logits
+        key_values, places = key_values_of(cache), on_devices(kept)
+        past = [(keys[:, :, places(keys)], values[:, :, places(keys)]) for keys, values in key_values if len(kept)]
+        yield Chunk(size, asked, logits, visible, key_values)
+
+
+def on_devices(indices: np.ndarray) -> Callable[[torch.Tensor], torch.Tensor]:
+    """A function that gives the indices on a tensor's device. They are copied there once, and not for each layer."""
+    copy = functools.cache(lambda device: torch.as_tensor(indices, device=device))
+    return lambda tensor: copy(tensor.device)
 
 
 def ancestor_mask(model: Weights, tree: Tree, nodes: np.ndarray, visible: np.ndarray) -> torch.Tensor:
