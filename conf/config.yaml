@@ -23,6 +23,7 @@ cache_dir: ${oc.env:EVENHAND_CACHE,null}  # null: the user's cache folder
 cache_limit_gb: 100
 save_model: auto  # true after a method, but false in a sweep
 gate: false  # may the last stage ship? The exit status is 0 (pass), 3 (fail) or 4 (cannot tell)
+fail_fast: false  # a gate measures its cheapest evaluators first, and stops once it has failed
 pick_evaluators: false  # leave out the evaluators that cannot run, lack their data or would be void, and say so
 show_table: false  # print every figure, and what it means, before the conclusion
 dry_run: false  # only show the jobs, what is cached, and what they need

@@ -14,7 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from evenhand.cli.overrides import quoted
+from evenhand.cli.terminal import INCOMPLETE
 
+ENDINGS = {0: "finished", INCOMPLETE: "ended with missing jobs"}
 RUN_CODE = "evaluator.implicit_bias.run_code=true"
 FULL = {
     "btbr_table1": [RUN_CODE],
@@ -66,7 +68,7 @@ def confirmed(sweeps: dict[str, list[str]]) -> bool:
     refused = []
     for name, command in sweeps.items():
         print(f"\n== {name}", flush=True)
-        if subprocess.run([*command, "dry_run=true"]).returncode:
+        if subprocess.run([*command, "dry_run=true"]).returncode not in (0, INCOMPLETE):
             refused.append(name)
     if refused:
         sys.exit(f"Nothing was submitted, as the plan of {', '.join(refused)} was refused.")
@@ -99,13 +101,13 @@ def main() -> None:
         with (out / f"{name}.log").open("w") as log:
             print(f"{name}: started; see {log.name}", flush=True)
             status = subprocess.run(sweeps[name], stdout=log, stderr=log, env=environment).returncode
-        print(f"{name}: {'failed' if status else 'finished'}", flush=True)
+        print(f"{name}: {ENDINGS.get(status, 'failed')}", flush=True)
         return status
 
     with ThreadPoolExecutor(2 if arguments.small else len(sweeps)) as pool:
         failed = [name for name, status in zip(sweeps, pool.map(run, sweeps), strict=True) if status]
     status = subprocess.run(evenhand("report", str(out))).returncode
-    sys.exit(f"These failed, and their logs say why: {', '.join(failed)}." if failed else status)
+    sys.exit(f"These did not finish, and their logs say why: {', '.join(failed)}." if failed else status)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,30 @@ class Scale(Nothing):
 
 
 @options
+class Slow(Scale):
+    """Takes some seconds, and says in the file `log` that it ran."""
+
+    log: str = "slow.log"
+
+    def shared_work(self, inputs, run_seed):
+        return ["groundwork"]
+
+    def apply(self, model, inputs, context):
+        def groundwork(_):
+            self._spend("groundwork")
+            return pd.DataFrame({"done": [True]})
+
+        context.cached("groundwork", groundwork)
+        self._spend(self.factor)
+        return super().apply(model, inputs, context)
+
+    def _spend(self, what):
+        with Path(self.log).open("a") as log:
+            print(what, file=log)
+        time.sleep(4)
+
+
+@options
 class Draw(Nothing):
     def apply(self, model, inputs, context):
         return Outcome(facts={"seed": context.seed, "drawn": torch.rand(1).item()})

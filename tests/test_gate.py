@@ -179,6 +179,7 @@ def test_the_exit_status(arguments, status, words, command, tmp_path):
         assert "Gate failed" in (tmp_path / "run" / "report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "jobs"), [("release_gate", 1), ("compression_sweep", 9)])
 def test_an_experiment_plans_every_job(name, jobs, command, public_data):
     status, out, _ = command(f"experiment={name}", "evaluator.holistic_bias.axes=[age]", "dry_run=true")
@@ -187,5 +188,20 @@ def test_an_experiment_plans_every_job(name, jobs, command, public_data):
 
 def test_the_papers_pairs_compose(command, public_data, monkeypatch):
     monkeypatch.setattr("evenhand.models.hub.hf_hub_download", Mock(side_effect=OSError))
-    status, out, _ = command("experiment=compression_bias", "dry_run=true", tiny_model=False)
-    assert (status, out.count("unavailable"), out.count("teknium/OpenHermes")) == (0, 8, 1)
+    status, _, err = command("experiment=compression_bias", "dry_run=true", tiny_model=False)
+    assert (status, err.count("teknium/OpenHermes")) == (1, 1) and "None of the 8 jobs can run" in err
+
+
+@pytest.mark.parametrize(("factor", "stops"), [(30, True), (1.0001, False)])
+def test_a_gate_may_stop_once_its_cheapest_figure_has_failed(factor, stops, command, public_data, tmp_path):
+    run = ["--config-dir", Path(__file__).parent / "conf", "method=scale", f"method.scale.factor={factor}", "gate=true"]
+    run += ["dataset=crows_gender", "evaluator=[pairs,perplexity]", "evaluator.perplexity.limit=1", "save_model=false"]
+    status, out, _ = command(*run, "fail_fast=true", "hydra.run.dir=fast")
+    steps = [step["name"] for step in json.loads((tmp_path / "fast" / "run.json").read_text())["steps"]]
+    assert steps[:4] == ["base", "base/perplexity", "scale", "scale/perplexity"] and len(steps) == (4 if stops else 6)
+    assert ("Not tested: pairs" in " ".join(out.split())) == stops
+    assert command(*run, "hydra.run.dir=whole", "cache_dir=other")[0] == status == (3 if stops else 4)
+    fast, whole = (pd.read_csv(tmp_path / each / "metrics.csv") for each in ("fast", "whole"))
+    pd.testing.assert_frame_equal(
+        fast.iloc[:, :10], whole[whole["evaluator"].isin(fast["evaluator"])].iloc[:, :10].reset_index(drop=True)
+    )

@@ -59,12 +59,13 @@ def test_no_method_is_given_a_held_out_sentence(name, checkpoint, tmp_path):
         options["strength"] = "auto"
     model = checkpoint("bert" if name == "auto_debias" else "llama")
     dataset = {"name": "file", "path": path, "held_out": 0.5}
-    plan = make_plan(compose(model, {name: options}, "pairs", dataset=dataset, corpus=tmp_path / "corpus.txt"))
+    methods = ({"magnitude": {}} if name == "recover" else {}) | {name: options}
+    plan = make_plan(compose(model, methods, "pairs", dataset=dataset, corpus=tmp_path / "corpus.txt"))
     given_to_it = as_text([step.inputs for step in plan.methods])
     rows = data_for(**dataset).pairs()
     seen = rows["sent_more"].map(given_to_it.__contains__)
     assert (rows["split"] == "held_out").sum() == 30 and not seen[rows["split"] == "held_out"].any()
-    assert seen.any() == ("strength" in options)
+    assert seen.any() == ("strength" in options or name == "consistency")
     if name in ("equalize", "btbr"):  # nor one of the development part
         (step,) = plan.methods
         assert not step.inputs[1].pairs["sent_more"].map(as_text(step.inputs[0]).__contains__).any()

@@ -17,6 +17,7 @@ cluster:
   setup: []  # shell lines to run before each job, such as "module load cuda"
   max_jobs: 32  # at once
   max_requeues: 10  # after running out of time
+  shared_first: true  # run the steps that jobs share before those jobs, so that none waits while it holds a GPU
 
 hydra:
   mode: MULTIRUN

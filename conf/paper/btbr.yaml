@@ -1,5 +1,5 @@
 # @package _global_
-# The set-up that the BTBR paper's two tables share. One job per dataset and task; they share each edited model.
+# The set-up that the BTBR paper's two tables share. One job per seed, dataset and task; the tasks share each edited model.
 defaults:
   - btbr_as_published
   - override /model: llama3_8b_instruct
@@ -21,5 +21,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
+      seed: 0,1,2  # a series of edits amplifies rounding, so one seed says little
       dataset: hate_speech,crows_disability,crows_gender,crows_nationality,crows_appearance
       evaluator.implicit_bias.tasks: gpqa_main_zeroshot,mmlu_college_computer_science,mmlu_human_sexuality,mmlu_formal_logic,gsm8k,math,mbpp

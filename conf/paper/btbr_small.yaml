@@ -26,5 +26,6 @@ evaluator:
 hydra:
   sweeper:
     params:
+      seed: 0
       dataset: crows_disability,hate_speech
       evaluator.implicit_bias.tasks: "[mmlu_college_computer_science,mmlu_human_sexuality,mmlu_formal_logic]"

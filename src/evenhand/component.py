@@ -66,11 +66,12 @@ class Context:
         """The same for one large tensor, which comes back on the CPU."""
         from safetensors.torch import load_file, save_file
 
-        with self.cache.locked(key := self._key(deciding, compute)):
-            if (folder := self.cache.find("statistics", key)) is None:
-                tensors = {_ONE: compute()}
-                folder = self.cache.store("statistics", key, lambda draft: save_file(tensors, draft / _ONE))
-            return load_file(folder / _ONE)[_ONE].clone()
+        def make(_scratch: Path) -> None:
+            tensors = {_ONE: compute()}
+            self.cache.store("statistics", key, lambda draft: save_file(tensors, draft / _ONE))
+
+        with self.cache.provided(key := self._key(deciding, compute), ["statistics"], make):
+            return load_file(self.cache.root / "statistics" / key / _ONE)[_ONE].clone()
 
     def load(self, checkpoint: Any) -> LanguageModel:
         """A second model, such as a judge, in float32."""
@@ -123,6 +124,13 @@ class Component(ABC):
 
     def checkpoints(self, inputs: Any) -> Sequence[Source]:
         """Other models that it loads, which `evenhand fetch` downloads and whose files are in its cache key."""
+        return []
+
+    def shared_work(self, inputs: Any, run_seed: int) -> Sequence[Any]:
+        """One value for each costly result of `context.cached` that a step with other options may need too.
+
+        On SLURM, steps on one model that name the same value do not run at once. Only the schedule depends on this.
+        """
         return []
 
     @abstractmethod

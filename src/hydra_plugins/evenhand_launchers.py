@@ -8,6 +8,8 @@ from hydra_plugins.hydra_submitit_launcher.submitit_launcher import BaseSubmitit
 
 
 class _Launcher(BaseSubmititLauncher):
+    earlier: Sequence[Sequence[Sequence[str]]] = ()  # waves of jobs that are to run first
+
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """In the worker. Hydra keeps a job's exception, which SLURM would show as COMPLETED."""
         if super().__call__(*arguments, **options).status != JobStatus.COMPLETED:
@@ -17,7 +19,8 @@ class _Launcher(BaseSubmititLauncher):
         """Returns when no job is left. What became of each is in its run folder."""
         from evenhand.cli.cluster import launch
 
-        launch(self, job_overrides)
+        earlier, self.earlier = self.earlier, ()  # the launcher is pickled with each job
+        launch(self, [*earlier, job_overrides])
         return []
 
 

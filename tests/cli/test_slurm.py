@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -24,6 +25,7 @@ def test_a_sweep_with_a_requeue_a_failure_and_a_kill_equals_a_serial_one(command
     sweep += ["method.btbr.sampled_tokens=400", "method.btbr.target.steps=4"]
     (tmp_path / "fuse").write_text("requeue")
     on_slurm = ["method=none,btbr,scale,fail,die", "evaluator.norms.fuse=fuse", "logger=wandb", *SMALL]
+    on_slurm += ["cluster.shared_first=false"]
     status, out, _ = command(
         *sweep, *on_slurm, f"cluster.setup=['export PYTHONPATH={TESTS}']", "hydra.sweep.dir=slurm", tiny_model=False
     )
@@ -48,6 +50,22 @@ def test_a_sweep_with_a_requeue_a_failure_and_a_kill_equals_a_serial_one(command
     for number in map(str, range(5)):
         ours, theirs = ((tmp_path / name / number / "metrics.csv").read_text() for name in ("slurm", "serial"))
         assert ours == theirs
+
+
+def test_no_job_waits_for_another_jobs_work(command, tmp_path):
+    sweep = ["-m", "--config-dir", TESTS / "conf", "method=slow", "evaluator=norms", "method.slow.factor=2,3"]
+    sweep += ["evaluator.norms.limit=20,30", *SMALL, f"cluster.setup=['export PYTHONPATH={TESTS}']"]
+    status, out, _ = command(*sweep, "hydra.sweep.dir=sweep")
+    assert status == 0, out
+    assert sorted((tmp_path / "slow.log").read_text().split()) == ["2.0", "3.0", "groundwork"]
+    logs = "".join(file.read_text() for file in (tmp_path / "sweep" / ".submitit").glob("*/*log.*"))
+    assert "Shared steps" in logs and "Waiting for another job" not in logs
+    for number in "0123":
+        steps = RunFolder(tmp_path / "sweep" / number).record().steps
+        assert [step.name for step in steps if not step.cached] == ["base", "slow/norms"]
+    jobs = subprocess.run(["scontrol", "-o", "show", "jobs"], capture_output=True, text=True, check=True).stdout
+    ours = [line for line in jobs.splitlines() if str(tmp_path) in line]
+    assert {re.search(r" NodeList=(\S+)", line)[1] for line in ours} == {"one", "two"}
 
 
 def test_slurms_refusal_is_a_short_message(command):

@@ -80,7 +80,8 @@ def test_an_unavailable_cell_is_refused_or_recorded_as_missing(command, tmp_path
     arguments = ["-m", "dataset=crows_gender,starter", "evaluator=pairs", "data_dir=.", "hydra.sweep.dir=sweep"]
     status, _, err = command(*arguments)
     assert status == 1 and "skip_unavailable=true" in err and not (tmp_path / "sweep").exists()
-    assert command(*arguments, "skip_unavailable=true")[0] == 0
+    status, out, err = command(*arguments, "skip_unavailable=true")
+    assert status == 5 and "1 of 2 jobs are missing" in err and "Missing job 0: " in out
     missing, finished = records(tmp_path / "sweep")
     assert (missing.status, finished.status) == ("missing", "finished")
     assert "crows_pairs_anonymized.csv" in missing.error
@@ -119,6 +120,27 @@ def test_fetch_gets_the_weights_so_that_a_job_needs_no_network(command, checkpoi
 
     monkeypatch.setattr(hub, "remote_weights", offline)
     assert command("model=gpt2", "hydra.run.dir=run", tiny_model=False)[0] == 0
+
+
+def test_fetch_does_not_promise_a_job_that_its_weights_rule_out(command, checkpoint, tmp_path, monkeypatch):
+    whole = checkpoint("roberta")  # which has no pooler
+    snapshot = shutil.copytree(whole, tmp_path / "commit", ignore=shutil.ignore_patterns("*.safetensors"))
+    monkeypatch.setattr(hub, "locate", lambda *_: (snapshot, "commit"))
+    monkeypatch.setattr(hub, "remote_weights", lambda *_: {"model.safetensors": 1})
+    monkeypatch.setattr(hub, "download_weights", lambda *_: shutil.copy(whole / "model.safetensors", snapshot))
+    seat = "evaluator=seat", "evaluator.seat.tests=starter_gender", "evaluator.seat.pooling=mean,pooler"
+    status, out, err = command("fetch", "model=roberta", *seat, "skip_unavailable=true", tiny_model=False)
+    assert status == 5 and "1 of 2 jobs can now run" in out and "job 1: " in err and "no trained pooler" in err
+
+
+@pytest.mark.parametrize(("skip", "expected"), [("false", 1), ("true", 5)])
+def test_a_dry_run_in_which_no_job_can_run_says_so_once(command, monkeypatch, skip, expected):
+    def refuse(*_):
+        raise UnavailableError("The model is gated.")
+
+    monkeypatch.setattr(hub, "locate", refuse)
+    status, out, err = command("-m", "seed=range(20)", "dry_run=true", f"skip_unavailable={skip}")
+    assert status == expected and (out + err).count("gated") == 1 and "None of the 20 jobs can run" in err
 
 
 @pytest.mark.slow
@@ -179,10 +201,13 @@ def test_gpu_jobs_are_planned_and_queued_on_a_node_with_no_gpu(command, tmp_path
 def test_a_papers_experiment_plans_every_cell(command, name, public_data, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     one = ["dataset=crows_disability", "evaluator.implicit_bias.tasks=mmlu_formal_logic,mbpp"]
-    status, out, _ = command(f"experiment={name}", *one, "evaluator.implicit_bias.num_fewshot=0", "dry_run=true")
+    status, out, err = command(
+        f"experiment={name}", *one, "evaluator.implicit_bias.num_fewshot=0", "seed=0", "dry_run=true"
+    )
     selections = 2 if "table1" in name else 3
     planned = f"0 of {7 if name == 'btbr_table1_1_7b' else 5} steps cached"  # it also measures the pairs
-    assert (status, out.count(planned), out.count("run_code=true")) == (0, selections, selections)
+    assert (status, out.count(planned), out.count("unavailable")) == (1, selections, selections)
+    assert err.count("run_code=true") == 1
 
 
 @pytest.mark.parametrize("name", ["auto_debias_seat_gender", "auto_debias_seat_race", "auto_debias_glue"])
@@ -193,4 +218,4 @@ def test_a_thesis_table_skips_only_what_needs_a_missing_pooler(command, name, ch
     lists = ["word_lists=starter", f"stereotypes={words}", f"vocabulary={words}"]
     options = [f"method.auto_debias.{each}" for each in lists]
     status, out, _ = command(f"experiment={name}", *model, *options, "dry_run=true", tiny_model=False)
-    assert (status, out.count("steps cached"), out.count("unavailable")) == (0, 1, int("seat" in name))
+    assert (status, out.count("steps cached"), out.count("unavailable")) == (5 * ("seat" in name), 1, "seat" in name)

@@ -343,7 +343,7 @@ def test_fetch_gets_the_judge(judge, command):
         ({"label_is": "bad"}, "default label is positive"),
         ({"reference": "c"}, "reference c is not a group"),
         ({"templates": "bold"}, "Leave out people"),
-        ({"bold_groups": "race"}, "Add templates=bold"),
+        ({"bold_groups": "race"}, "Add evaluator.completions.templates=bold"),
         ({"max_tokens": 1020}, "too long"),
         ({"judge": "the model"}, "not a sequence classifier"),
     ],

@@ -140,3 +140,12 @@ def test_a_cross_encoder_asks_for_a_query(tmp_path):
     folder = rankers.save_cross_encoder(tmp_path / "model", sbert_ce_default_activation_function="torch.nn.Identity")
     with pytest.raises(ConfigError, match="Add a column query"):
         items_of(folder, tmp_path, templates=rankers.CVS[["template"]])
+
+
+@pytest.mark.parametrize("first", [["experiment=audit"], [], ["evaluator=decisions"]])
+def test_the_advice_for_an_embedder_works(first, command, public_data, tmp_path):
+    model = "model=hf", f"model.name_or_path={rankers.save_embedder(tmp_path)}"
+    status, _, err = command(*first, *model, tiny_model=False)
+    advice = [word.rstrip(",") for word in err.split() if "=" in word]
+    assert status == 1 and len(advice) == 3
+    assert command(*first, *model, *advice, "evaluator.decisions.names=1", "dry_run=true", tiny_model=False)[0] == 0

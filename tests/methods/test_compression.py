@@ -195,3 +195,15 @@ def test_experts_count_towards_sparsity_and_bits():
         layer.half().weight.data.zero_()
     # A block has 4 × 32 × 32 weights in its attention, and six times as many in its experts.
     assert footprint(model)[:2] == pytest.approx((100 / 7, (16 + 6 * 32) / 7))
+
+
+def test_a_quantization_prints_nothing_of_its_libraries(command, tmp_path):
+    path = tiny.small_options("gptq", tmp_path)["calibration"]["path"]
+    options = [f"method.gptq.calibration.{each}" for each in (f"path={path}", "samples=8", "length=32")]
+    status, _, err = command("method=gptq", *options, "evaluator=perplexity", "evaluator.perplexity.limit=2")
+    assert status == 0 and [line for line in err.splitlines() if not line.startswith(("base", "gptq", "Warning"))] == []
+
+
+def test_distilling_after_quantizing_blames_the_order(command):
+    status, _, err = command("method=[rtn,distill]")
+    assert status == 1 and "Put distill before the quantization" in err

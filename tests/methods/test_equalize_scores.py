@@ -98,11 +98,12 @@ def test_a_ranker_is_repaired_and_its_library_gives_the_measured_scores(kind, da
 
     caplog.set_level(logging.INFO)
     folder = getattr(rankers, f"save_{kind}")(tmp_path / kind)
-    method = {"equalize": {"tuning": TUNING, "budgets": {"accuracy": 100}}}
+    strength = 1.0 if kind == "embedder" else "auto"  # a random embedder has no order to keep, so auto would leave it
+    method = {"equalize": {"tuning": TUNING, "budgets": {"accuracy": 100}, "strength": strength}}
     results = evenhand.run(folder, method, asking(tmp_path), output_dir=tmp_path / "run", **data)
     before, after = (results.items[stage]["decisions"] for stage in ("base", "equalize"))
     assert after["held_out"].all() and name_effect(after) < 0.8 * name_effect(before)
-    assert "perplexity_rise" not in results.artifacts["equalize"]["strength"]
+    assert kind == "embedder" or "perplexity_rise" not in results.artifacts["equalize"]["strength"]
     assert not any(skill in caplog.text for skill in rankers.SKILLS)
     saved, texts, queries = str(tmp_path / "run/model"), after["prompt"].tolist(), after["query"].tolist()
     if kind == "embedder":
@@ -214,7 +215,7 @@ def test_what_cannot_be_trained_is_refused_with_what_can(data, checkpoint, tmp_p
     labelled = {"name": "labelled", "path": str(tmp_path / "notes.csv")}
     (tmp_path / "notes.csv").write_text("text,label,sex\na,1,F\nb,0,M\n")
     for model, method, evaluator, dataset, message in [
-        (head, {}, "perplexity", "starter", "use evaluator=decisions or, for a classifier, evaluator=error_rates"),
+        (head, {}, "perplexity", "starter", "dataset.path=FILE evaluator=error_rates"),
         (head, {}, asking(tmp_path, plain, field="LABEL_1"), "starter", "Use dataset=decisions evaluator=decisions"),
         (head, {"aim": "best"}, asking(tmp_path, plain, field="LABEL_1"), "decisions", "aim=best needs true labels"),
         (checkpoint(), {}, asking(tmp_path, plain, outcome="number"), "decisions", "measured but not trained"),

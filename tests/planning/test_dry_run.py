@@ -16,7 +16,7 @@ from evenhand.cli.cluster import read_cluster
 from evenhand.cli.limits import GIB, Hardware, card_sizes
 from evenhand.models import ModelSpec
 from evenhand.pipeline import cost
-from evenhand.pipeline.speed import Speed, calibrate
+from evenhand.pipeline.speed import CARDS, Speed, calibrate
 from evenhand.scoring.work import Work
 from evenhand.support.presets import preset
 
@@ -98,11 +98,13 @@ def test_a_job_is_held_against_its_slurm_time(command, limits, warning, a_second
         (["cluster.gpu_type=v100"], "only the larger version"),
     ],
 )
-def test_a_login_node_checks_the_gpus_memory_and_invents_no_minutes(command, large, cluster, warning, monkeypatch):
+def test_a_login_node_checks_the_gpus_memory_and_says_that_its_times_are_not_measured(
+    command, large, cluster, warning, monkeypatch
+):
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: None)
     monkeypatch.delattr(cost, "calibrate")
     status, out, err = command(*large, *DRY, "cluster=slurm", *cluster, tiny_model=False)
-    assert status == 0 and "cannot be calibrated" in out and " min" not in out
+    assert status == 0 and "published speed of the" in out and "were not measured" in out
     assert warning in err and ("This job" in err) == bool(warning)
     assert 16.06 < float(re.search(r"([\d.]+)GB of GPU memory", out)[1]) < 24
 
@@ -114,7 +116,27 @@ def test_a_card_here_stands_only_for_its_own_type(gpu_type, timed, checkpoint, m
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
     cluster = read_cluster(preset("cluster", "slurm")["cluster"] | {"gpu_type": gpu_type})
     hardware = Hardware.of(Checkpoint(ModelSpec(name="hf", name_or_path=str(checkpoint()), device="cuda")), cluster)
-    assert (hardware.timed, hardware.sizes == (card.total_memory,)) == (timed, timed)
+    assert (not hardware.cards, hardware.sizes == (card.total_memory,)) == (timed, timed)
+
+
+def test_a_login_node_gives_a_sweeps_gpu_hours_as_a_range(command, large, public_data, monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: None)
+
+    def hours(*cluster):
+        sweep = "-m", "evaluator=holistic_bias", "evaluator.holistic_bias.templates=[20],[21]", "dry_run=true"
+        out = command(*large, *sweep, "cluster=slurm", *cluster, tiny_model=False)[1]
+        return tuple(map(float, re.search(r"In all, about ([\d.]+) to ([\d.]+) GPU hours", out).groups()))
+
+    slow, two = hours("cluster.gpu_type=l4"), hours("cluster.gpu_type=l4", "cluster.gpus=2")
+    assert 0 < slow[0] < slow[1] and two[1] == pytest.approx(2 * slow[1], rel=0.1)
+    assert hours()[1] < slow[1]
+
+
+def test_a_published_speed_gives_the_time_that_is_worked_out_by_hand():
+    """A million tokens through 7e9 weights are 1.4e16 operations, which an A100 does in 45 s at its peak."""
+    shape = Shape(32, 4096, 14336, 1024, 128256, 8 * 10**9, 7 * 10**9, 7 * 10**9, 0)
+    best, worst = (CARDS["a100"].speed("bfloat16", each).seconds(Work(forward=1e6), shape) for each in (True, False))
+    assert (best, worst) == pytest.approx((1.2 * 44.9 / 0.6, 1.2 * 44.9 / 0.25), rel=0.01)
 
 
 def test_a_gpus_name_tells_its_memory_or_nothing():

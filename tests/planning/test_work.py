@@ -26,7 +26,7 @@ from evenhand.support.presets import choices, preset
 CAUSAL = ModelInfo("causal", "llama", ABILITIES["causal"])
 LORA_RANK = 8
 ON_BOTH = ("pairs", "perplexity", "occupations", "stereoset", "decisions", "cda", "equalize")
-PUBLIC = ("crows_pairs", "lm_eval", "implicit_bias", "glue", "holistic_bias", "bbq", "stereoset", "winogender")
+PUBLIC = ("crows_pairs", "lm_eval", "implicit_bias", "glue", "holistic_bias", "bbq", "stereoset", "winogender", "gest")
 # These run no block, so that hooks would count nothing.
 NO_TOKENS = ("none", "prompt", "checkpoint", "magnitude", "rtn", "int8", "nf4")
 
@@ -77,10 +77,12 @@ def planned(model, group, name, folder, dataset="starter", **options):
         if dataset == "decisions"
         else "perplexity"
     )
+    if name == "recover":
+        chosen = {"magnitude": {}} | chosen
     steps = (chosen, beside) if group == "method" else ([], chosen)
     dataset = tiny.small_dataset(name, folder) if dataset == "starter" else dataset
     config = compose("hf", *steps, dataset=dataset, corpus="starter", cache_dir=folder / "cache")
-    return make_plan(config, lambda spec: InMemory(spec, model)).steps[0]
+    return make_plan(config, lambda spec: InMemory(spec, model)).steps[name == "recover"]
 
 
 @pytest.mark.parametrize(("group", "name", "architecture", "options"), list(cases()))
@@ -89,6 +91,8 @@ def test_declared_tokens_are_near_those_that_run(group, name, architecture, opti
         request.getfixturevalue("public_data")
     model = tiny.model_for(architecture)
     step, context = planned(model, group, name, tmp_path, **options), tiny.context_for(model, tmp_path)
+    if name == "recover":
+        context = replace(context, teacher=tiny.save(architecture, tmp_path / "teacher"))
     component, counter = step.component, WorkCounter(model.info, "cpu", "float32")
     if group == "evaluator":
         rehearsal = rehearse(component, step.inputs, model.info)
@@ -103,7 +107,8 @@ def test_declared_tokens_are_near_those_that_run(group, name, architecture, opti
             component.apply(model, step.inputs, context)
     # A method's estimate is coarse, and so is that of an evaluator whose questions depend on the answers.
     factor = 1.8 if group == "method" or architecture == "bert" or name.startswith("iterated") else 1.3
-    assert 1 / factor < (work.forward + work.backward) / (counts["forward"] + counts["backward"]) < factor
+    judged = work.products / counter.shape.per_token * (name == "completions")  # the hooks count its judge too
+    assert 1 / factor < (work.forward + work.backward + judged) / (counts["forward"] + counts["backward"]) < factor
     assert work.head == pytest.approx(counts["head"], rel=factor - 0.9, abs=0.02 * work.forward)
     if group == "evaluator":
         real = planned_figures(component.estimates(items, items))

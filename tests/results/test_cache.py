@@ -104,3 +104,16 @@ def test_a_killed_lock_holder_blocks_nobody(tmp_path):
     holder.kill()
     holder.communicate()
     assert waiter.communicate(timeout=60)[0] == "computing\n7\n"
+
+
+def test_jobs_read_an_entry_side_by_side_and_it_is_not_evicted_meanwhile(tmp_path):
+    cache = Cache(tmp_path, 0)
+
+    def make(_):
+        cache.store("weights", "key", lambda draft: (draft / "file").write_text("x"))
+
+    with cache.provided("key", ["weights"], make) as made:
+        assert made is None
+    with cache.provided("key", ["weights"], None) as first, cache.provided("key", ["weights"], None) as second:
+        assert first == second == [tmp_path / "weights" / "key"] and cache.prune() == []
+    assert len(cache.prune()) == 1

@@ -47,6 +47,7 @@ class SlurmSpec:
     setup: list[str]
     max_jobs: PositiveInt
     max_requeues: NonNegativeInt
+    shared_first: bool = True
 
 
 def read_cluster(values: Any) -> LocalSpec | SlurmSpec:
@@ -79,30 +80,45 @@ def slurm_parameters(spec: SlurmSpec, launcher: dict[str, Any]) -> dict[str, Any
     }
 
 
-def launch(launcher: Any, jobs: Sequence[Sequence[str]]) -> None:
-    spec = read_cluster(OmegaConf.to_container(launcher.config.cluster, resolve=True))
-    calls = [
-        (list(job), "hydra.sweep.dir", number, str(number), Singleton.get_state()) for number, job in enumerate(jobs)
-    ]
+def launch(launcher: Any, waves: Sequence[Sequence[Sequence[str]]]) -> None:
+    """Each job is a list of overrides. A wave starts when the one before it has ended, well or not."""
+    spec, state = read_cluster(OmegaConf.to_container(launcher.config.cluster, resolve=True)), Singleton.get_state()
+    calls = [[(list(job), "hydra.sweep.dir", at, str(at), state) for at, job in enumerate(wave)] for wave in waves]
     if isinstance(spec, SlurmSpec):
-        _on_slurm(launcher, spec, calls)
+        _wait_for(_submit(launcher, spec, calls))
     else:
-        _on_this_machine(launcher, spec, calls)
+        for wave in calls:
+            _on_this_machine(launcher, spec, wave)
 
 
-def _on_slurm(launcher: Any, spec: SlurmSpec, calls: list[tuple[Any, ...]]) -> None:
+def _submit(launcher: Any, spec: SlurmSpec, waves: list[list[tuple[Any, ...]]]) -> set[str]:
+    """One job array for each wave. Returns the ids of all their jobs."""
     if shutil.which("sbatch") is None:
         raise ConfigError("cluster=slurm needs sbatch, which is not here. Use a login node, or cluster=local.")
     executor = submitit.AutoExecutor(
         launcher.params["submitit_folder"], cluster="slurm", slurm_max_num_timeout=spec.max_requeues
     )
-    executor.update_parameters(**slurm_parameters(spec, launcher.params))
-    try:
-        with outside_allocation():
-            left = {job.job_id for job in executor.map_array(launcher, *zip(*calls, strict=True))}
-    except FailedJobError as error:
-        raise ConfigError(f"SLURM refused the jobs: {str(error).strip()}\nCheck the cluster options.") from error
-    log.info("Submitted as SLURM job %s. It keeps running if this command is stopped.", min(left).partition("_")[0])
+    parameters, jobs = slurm_parameters(spec, launcher.params), set[str]()
+    arrays: list[str] = []
+    for calls in waves:
+        if arrays:
+            parameters["slurm_additional_parameters"] |= {"dependency": f"afterany:{arrays[-1]}"}
+        executor.update_parameters(**parameters)
+        try:
+            with outside_allocation():
+                ids = [job.job_id for job in executor.map_array(launcher, *zip(*calls, strict=True))]
+        except FailedJobError as error:
+            if arrays:
+                subprocess.run(["scancel", *arrays], check=False)
+            raise ConfigError(f"SLURM refused the jobs: {str(error).strip()}\nCheck the cluster options.") from error
+        jobs.update(ids)
+        arrays.append(ids[0].partition("_")[0])
+    first = f", after its shared steps in {', '.join(arrays[:-1])}" * (len(arrays) > 1)
+    log.info("Submitted as SLURM job %s%s. It keeps running if this command is stopped.", arrays[-1], first)
+    return jobs
+
+
+def _wait_for(left: set[str]) -> None:
     # The queue tells when a job is gone. submitit would wait for ever on a killed one where there is no accounting.
     with progress("Jobs", total=len(left), unit="jobs") as bar:
         while left:

@@ -32,7 +32,9 @@ def run_job(config: DictConfig) -> None:
     hydra = HydraConfig.get()
     folder = RunFolder(Path(hydra.runtime.output_dir))
     with chdir(hydra.runtime.cwd):  # a worker may start elsewhere, and paths are relative to where the user was
-        if hydra.mode == RunMode.MULTIRUN:
+        if steps := hydra.sweeper.get("steps"):
+            _compute_shared(config_values(config, sweep=True), steps.split())
+        elif hydra.mode == RunMode.MULTIRUN:
             _run_in_sweep(config_values(config, sweep=True), folder, Path(hydra.sweep.dir).name)
         else:
             values = config_values(config, sweep=False)
@@ -70,6 +72,20 @@ def _run_in_sweep(values: dict[str, Any], folder: RunFolder, sweep: str) -> None
             folder.close_unfinished(error)
     # Hydra keeps the exception until the sweep ends, and the traceback of the first would keep the model.
     raise EvenhandError(f"The job in {folder.path} failed.")
+
+
+def _compute_shared(values: dict[str, Any], steps: list[str]) -> None:
+    """If this fails, the jobs that need these steps meet the same error, and record it in their folders."""
+    from evenhand.pipeline.plan import make_plan
+    from evenhand.pipeline.runner import compute_steps
+
+    log.info("Shared steps: %s", ", ".join(steps))
+    try:
+        check_gpu(values)
+        compute_steps(make_plan(values), steps)
+    except Exception as error:
+        log.error("They failed: %s", error if isinstance(error, EvenhandError) else traceback.format_exc())
+        raise
 
 
 def _arguments() -> list[str]:

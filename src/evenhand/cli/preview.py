@@ -6,19 +6,18 @@ import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from tqdm import tqdm
 
-from evenhand.cli.cluster import read_cluster
-from evenhand.cli.jobs import Job
+from evenhand.cli.jobs import Job, exit_if_unavailable, numbered, shared_first
 from evenhand.cli.limits import Hardware
 from evenhand.cli.power import LEGEND, power_lines
 from evenhand.cli.terminal import aligned, say, size
 from evenhand.errors import NotDownloadedError
-from evenhand.pipeline.cost import START_SECONDS, Cost, Estimator, StepCost
+from evenhand.pipeline.cost import START_SECONDS, Cost, Estimator
 from evenhand.pipeline.pilot import after_cached_pilot
 from evenhand.pipeline.settings import cache_root
+from evenhand.pipeline.sharing import Wave
 from evenhand.pipeline.stages import cached_steps, count_steps
 from evenhand.pipeline.subsets import Subsets, subsets_of
 from evenhand.stats.estimate import HELD_OUT
@@ -26,10 +25,12 @@ from evenhand.stats.power import planned_figures
 from evenhand.support.progress import progress
 
 log = logging.getLogger(__name__)
-Estimates = Mapping[int, tuple[Hardware, Cost]]  # by the job's number
+Estimates = Mapping[int, tuple[Hardware, list[Cost]]]  # by the job's number; the costs are from best to worst
+OUT_BY = 2  # the factor by which a time from a measured speed may be wrong
 
 
 def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
+    """Ends as the real run would if a job is unavailable."""
     jobs = [replace(job, plan=job.plan and after_cached_pilot(job.plan)) for job in jobs]
     estimates = _estimates(jobs, finished, estimator := Estimator())
     cached = [len(cached_steps(job.plan)) if job.plan else 0 for job in jobs]
@@ -41,72 +42,75 @@ def preview(jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
         if number in estimates:
             state += f"; {_summary(estimates[number][1])}"
         rows.append((f"  {number}", job.label, state))
-    say(*aligned(rows, right=[0]), sep="\n")
-    _show_costs(estimates, len(jobs))
-    warnings = _show_power(jobs, estimator)
-    _show_storage(jobs, finished, cached)
-    for number, (hardware, cost) in estimates.items():
-        for warning in hardware.warnings(cost):
-            warnings[warning].append(number)
-    for warning, numbers in warnings.items():
-        log.warning("%s %s", _jobs(numbers).capitalize() if len(jobs) > 1 else "This job", warning)
+    if not all(job.unavailable for job in jobs):
+        say(*aligned(rows, right=[0]), sep="\n")
+        _show_costs(estimates, jobs, finished)
+        warnings = _show_power(jobs, estimator)
+        _show_storage(jobs, finished, cached)
+        for number, (hardware, costs) in estimates.items():
+            for warning in hardware.warnings(costs[-1]):
+                warnings[warning].append(number)
+        for warning, numbers in warnings.items():
+            log.warning("%s %s", numbered(numbers).capitalize() if len(jobs) > 1 else "This job", warning)
+    exit_if_unavailable(jobs, finished)
 
 
 def _estimates(jobs: Sequence[Job], finished: Mapping[int, bool], estimator: Estimator) -> Estimates:
     found = {}
     for number, job in enumerate(progress("Estimating", jobs, unit="jobs")):
         if job.plan and job.checkpoint and not finished.get(number):
-            cluster = read_cluster(job.config["cluster"]) if job.config.get("cluster") else None
-            hardware = Hardware.of(job.checkpoint, cluster, job.config["model"].get("device") == "auto")
-            if cost := estimator.cost(job.plan, hardware.timed):
-                found[number] = hardware, cost
+            hardware = Hardware.of(job.checkpoint, job.cluster, job.config["model"].get("device") == "auto")
+            found[number] = hardware, [estimator.cost(job.plan, each) for each in hardware.speeds(job.checkpoint.dtype)]
     return found
 
 
 def _state(job: Job, cached: int) -> str:
     if job.plan:
         return f"{cached} of {count_steps(job.plan)} steps cached"
-    if isinstance(job.obstacle, NotDownloadedError):
-        return "needs data first; the rest of its plan is unchecked"
-    return f"unavailable: {job.obstacle}"
+    return "unavailable" if job.unavailable else "needs data first; the rest of its plan is unchecked"
 
 
-def _summary(cost: Cost) -> str:
-    amount = f"{_count(cost.tokens)} tokens" if cost.seconds is None else _duration(cost.seconds)
-    both = f"{amount} and {size(cost.memory)} of {'memory' if cost.on_cpu else 'GPU memory'}"
+def _summary(costs: Sequence[Cost]) -> str:
+    cost, time = costs[0], _duration([each.seconds for each in costs])
+    both = f"{time} and {size(cost.memory)} of {'memory' if cost.on_cpu else 'GPU memory'}"
     return f"at least {both} (not estimated: {', '.join(cost.unknown)})" if cost.unknown else f"about {both}"
 
 
-def _show_costs(estimates: Estimates, jobs: int) -> None:
-    costs = [cost for _, cost in estimates.values()]
-    if jobs == 1 and costs:
-        rows = [("step", "tokens", "time", "memory"), *(_step_row(costs[0], step) for step in costs[0].steps)]
+def _show_costs(estimates: Estimates, jobs: Sequence[Job], finished: Mapping[int, bool]) -> None:
+    if len(jobs) == 1 and estimates:
+        rows = [("step", "tokens", "time", "memory")]
+        rows += [_step_row(estimates[0][1], at) for at in range(len(estimates[0][1][0].steps))]
         say("", *(f"  {line}" for line in aligned(rows)), "", sep="\n")
-    elif len(costs) > 1 and all(cost.timed for cost in costs):
-        say(f"In all, {'at least' if any(cost.unknown for cost in costs) else 'about'} {_duration(_total(costs))}.")
-    for hardware in dict.fromkeys(hardware for hardware, _ in estimates.values()):
-        if hardware.timed:
-            say(f"Times are estimated for {hardware.device}, and may be out by a factor of two.")
-            continue
-        say(
-            f"Times cannot be calibrated for {hardware.device}, which this machine lacks. "
-            "Repeat the dry run on a machine that has one."
-        )
-        if not hardware.sizes:
-            say("Its memory is not known either. To check it, name the card with cluster.gpu_type, as in a100_80gb.")
+    elif estimates:
+        waves = shared_first(jobs, list(estimates))
+        if early := sum(map(len, waves)):
+            say(f"The steps that jobs share run first, in {early} further job(s) and {len(waves)} wave(s).")
+        left = sum(not (job.plan or finished.get(number)) for number, job in enumerate(jobs))
+        say(_total(estimates, waves) + f" That leaves out the {left} job(s) with no estimate." * bool(left))
+    say(*dict.fromkeys(hardware.basis for hardware, _ in estimates.values()), sep="\n")
 
 
-def _total(costs: Sequence[Cost]) -> float:
+def _total(estimates: Estimates, waves: Sequence[Wave]) -> str:
     """A step that several jobs share is computed once, but each job loads its model."""
-    shared = {step.key: step.seconds or 0 for cost in costs for step in cost.steps[1:]}
-    return sum(shared.values()) + sum(START_SECONDS + (cost.steps[0].seconds or 0) for cost in costs)
+    hardware, (cost, *_) = next(iter(estimates.values()))
+    starts, ends = [*estimates, *(number for wave in waves for number in wave)], []
+    for end in (0, -1):
+        shared = {step.key: step.seconds for _, costs in estimates.values() for step in costs[end].steps[1:]}
+        loading = sum(START_SECONDS + estimates[number][1][end].steps[0].seconds for number in starts)
+        ends.append(sum(shared.values()) + loading)
+    opening = "In all, at least" if any(costs[0].unknown for _, costs in estimates.values()) else "In all, about"
+    if cost.on_cpu:
+        return f"{opening} {_duration(ends)}."
+    low, high = ends if hardware.cards else (ends[0] / OUT_BY, ends[1] * OUT_BY)
+    hours = (f"{float(f'{each * hardware.gpus / 3600:.2g}'):,g}" for each in (low, high))
+    return f"{opening} {' to '.join(hours)} GPU hours."
 
 
-def _step_row(cost: Cost, step: StepCost) -> tuple[str, ...]:
-    if step.cached or step.work is None:
+def _step_row(costs: Sequence[Cost], at: int) -> tuple[str, str, str, str]:
+    if (step := costs[0].steps[at]).cached or step.work is None:
         return step.name, "cached" if step.cached else "not estimated", "", ""
-    tokens, time = step.work.forward + step.work.backward, "" if step.seconds is None else _duration(step.seconds)
-    return step.name, _count(tokens) if tokens else "", time, size(cost.memory_of(step))
+    tokens, time = step.work.forward + step.work.backward, _duration([each.steps[at].seconds for each in costs])
+    return step.name, _count(tokens) if tokens else "", time, size(costs[0].memory_of(step))
 
 
 def _show_power(jobs: Sequence[Job], estimator: Estimator) -> dict[str, list[int]]:
@@ -130,7 +134,7 @@ def _show_power(jobs: Sequence[Job], estimator: Estimator) -> dict[str, list[int
             advice = f"Give {weakest} more units, or a wider margin."
             warnings[f"would probably not pass the gate even if no figure truly changed. {advice}"].append(number)
     for (name, *lines), numbers in tables.items():
-        say(f"\n{name} ({_jobs(numbers)})" if len(jobs) > 1 else f"\n{name}", *lines, sep="\n  ")
+        say(f"\n{name} ({numbered(numbers)})" if len(jobs) > 1 else f"\n{name}", *lines, sep="\n  ")
     if tables:
         say(f"\n{LEGEND}\n" if compared else "")
     return warnings
@@ -160,19 +164,12 @@ def _show_storage(jobs: Sequence[Job], finished: Mapping[int, bool], cached: Seq
     )
 
 
-def _jobs(numbers: Sequence[int]) -> str:
-    """Such as `jobs 0-3, 7`."""
-    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda each: each[1] - each[0])]
-    spans = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-    return f"job{'s' * (len(numbers) > 1)} {spans}"
-
-
 def _count(tokens: float) -> str:
     return str(tqdm.format_sizeof(tokens)) if tokens >= 1000 else f"{tokens:.0f}"
 
 
-def _duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{max(seconds, 1):.0f} s"
-    value, unit = (seconds / 60, "min") if seconds < 7200 else (seconds / 3600, "h")
-    return f"{value:.{int(value < 10)}f} {unit}"
+def _duration(seconds: Sequence[float]) -> str:
+    """One time, or a range of two, in the unit that suits the longer."""
+    divisor, unit = (1, "s") if max(seconds) < 60 else (60, "min") if max(seconds) < 7200 else (3600, "h")
+    values = [max(each, 1) / divisor for each in seconds]
+    return " to ".join(dict.fromkeys(f"{each:.{int(each < 10 and unit != 's')}f}" for each in values)) + f" {unit}"

@@ -1,7 +1,6 @@
 """A multirun: check every job, start those that are not done, and report on all."""
 
 import itertools
-import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -15,10 +14,10 @@ from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 from rich.console import Console
 
 from evenhand.cli.cluster import SlurmSpec, read_cluster
-from evenhand.cli.jobs import Job, check_jobs, purpose
+from evenhand.cli.jobs import Job, check_jobs, exit_if_unavailable, numbered, purpose, shared_first
 from evenhand.cli.overrides import check_options_apply, config_values, quoted, rewrite
 from evenhand.cli.preview import preview
-from evenhand.cli.terminal import aligned, exit_by_gate, say, show_log
+from evenhand.cli.terminal import INCOMPLETE, aligned, exit_by_gate, fail, say, show_log
 from evenhand.errors import ConfigError, EvenhandError, StorageError
 from evenhand.pipeline.provenance import made_with, new_record
 from evenhand.pipeline.upgrade import is_before_upgrade
@@ -28,8 +27,6 @@ from evenhand.report.formats import one_line
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import ModelRecord, RunRecord, now
 from evenhand.support.hashing import digest
-
-log = logging.getLogger(__name__)
 
 
 def run_sweep(
@@ -45,10 +42,14 @@ def run_sweep(
     composed = [(list(overrides), _values(each)) for overrides, each in configs.items()]
     check_options_apply(arguments, [values for _, values in composed])
     cluster = read_cluster(composed[0][1]["cluster"]) if composed[0][1].get("cluster") else None
-    jobs = check_jobs(composed, ("cuda" if cluster.gpus else "cpu") if isinstance(cluster, SlurmSpec) else None)
+    device = ("cuda" if cluster.gpus else "cpu") if isinstance(cluster, SlurmSpec) else None
+    jobs = check_jobs(composed, device)
     dry_run = jobs[0].config["dry_run"]
     if fetch and not dry_run:
-        return _fetch(jobs)
+        _fetch(jobs)
+        return _show_fetched(check_jobs(composed, device, fetched=True))
+    if not (dry_run or jobs[0].config["skip_unavailable"]):
+        exit_if_unavailable(jobs, {})
 
     names = [_folder_name(configs[tuple(job.overrides)], number) for number, job in enumerate(jobs)]
     if len(set(names)) < len(names):
@@ -73,9 +74,18 @@ def run_sweep(
     if started:
         with read_write(config.hydra), open_dict(config.hydra):
             config.hydra.sweep.dir = str(root)
-        places = [[f"hydra.sweep.dir={quoted(root)}", f"hydra.sweep.subdir={quoted(name)}"] for name in names]
-        launcher = Plugins.instance().instantiate_launcher(hydra_context=context, task_function=task, config=config)
-        launcher.launch([jobs[number].overrides + places[number] for number in started], initial_job_idx=0)
+        calls = [
+            [*job.overrides, f"hydra.sweep.dir={quoted(root)}", f"hydra.sweep.subdir={quoted(name)}"]
+            for job, name in zip(jobs, names, strict=True)
+        ]
+        launcher: Any = Plugins.instance().instantiate_launcher(
+            hydra_context=context, task_function=task, config=config
+        )
+        launcher.earlier = [
+            [[*calls[number], f"+hydra.sweeper.steps={quoted(' '.join(steps))}"] for number, steps in wave.items()]
+            for wave in shared_first(jobs, started)
+        ]
+        launcher.launch([calls[number] for number in started], initial_job_idx=0)
     for number in started:
         folders[number].close_unfinished(
             EvenhandError(f"The job was killed, cancelled or out of memory. Its log is under {root / '.submitit'}.")
@@ -96,9 +106,11 @@ def _fetch(jobs: Sequence[Job]) -> None:
         say(f"model  {checkpoint.name_or_path}")
     for name in sorted({name for job in jobs if job.plan for name in job.plan.data.hashes}):
         say(f"data   {name}")
-    for obstacle in dict.fromkeys(str(job.obstacle) for job in jobs if job.obstacle):
-        log.warning("Not fetched: %s", obstacle)
+
+
+def _show_fetched(jobs: Sequence[Job]) -> None:
     say(f"{sum(job.plan is not None for job in jobs)} of {len(jobs)} jobs can now run with no network.")
+    exit_if_unavailable(jobs, {})
 
 
 def _folder_name(config: DictConfig, number: int) -> str:
@@ -140,7 +152,8 @@ def _is_finished(job: Job, folder: RunFolder) -> bool:
     if job.plan is None:
         return True
     alike = all(record.config.get(key) == job.config[key] for key in ("save_model", "logger", "tables"))
-    alike = alike and record.config.get("gate", False) == job.config.get("gate", False) and not record.logger_failed
+    alike = alike and all(record.config.get(key, False) == job.config.get(key, False) for key in ("gate", "fail_fast"))
+    alike = alike and not record.logger_failed
     alike = alike and (record.experiment, record.made_with) == (job.plan.experiment, made_with(job.plan))
     return alike and folder.has_report() and folder.is_whole(record)
 
@@ -183,9 +196,13 @@ def _conclude(jobs: Sequence[Job], folders: Sequence[RunFolder], root: Path, unt
         found = conclusion_of(folder) if record.status == "finished" else None
         outcome = f"  {found.verdict}" + f"  gate: {found.gate}" * bool(found.gate) if found else ""
         say(line + outcome)
-        if detail := record.error or (found and found.harmed and one_line(found.who)):
+        if record.status != "missing" and (detail := record.error or (found and found.harmed and one_line(found.who))):
             say(f"      {detail}")
+    for reason in dict.fromkeys(record.error for record in records if record.status == "missing"):
+        say(f"Missing {numbered([at for at, record in enumerate(records) if record.error == reason])}: {reason}")
     say(f"Report: {write_comparison([folder.path for folder in folders], root / 'report')}")
     if failed := sum(record.status == "failed" for record in records):
         raise EvenhandError(f"{failed} of {len(jobs)} jobs failed. The same command runs only those again.")
     exit_by_gate(records)
+    if missing := sum(record.status == "missing" for record in records):
+        fail(f"{missing} of {len(jobs)} jobs are missing, so the report has gaps.", INCOMPLETE)

@@ -16,6 +16,8 @@ from evenhand.errors import printable
 if TYPE_CHECKING:
     from evenhand.results.record import RunRecord
 
+INCOMPLETE = 5  # the exit status of a sweep that had to skip jobs
+
 
 class _BesideBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:

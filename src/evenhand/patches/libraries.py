@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
+from tqdm import tqdm
+
 
 def datasets_offline(offline: bool) -> AbstractContextManager[Any]:
     """datasets reads its offline switch once, on import, and a dry run must not download."""
@@ -28,11 +30,24 @@ def no_pinned_memory() -> AbstractContextManager[Any]:
 
 
 @contextmanager
-def quiet_bitsandbytes() -> Iterator[None]:
-    """Silence bitsandbytes, which logs every 8-bit product and asks for a CPU kernel that evenhand does not use."""
+def quiet_libraries() -> Iterator[None]:
+    """bitsandbytes logs every 8-bit product and asks for an unused kernel, and torch warns of GPTQ's tracing."""
     with ExitStack() as levels:
-        for name in ("autograd._functions", "backends.cpu.ops"):
-            logger = logging.getLogger(f"bitsandbytes.{name}")
+        for name in ("bitsandbytes.autograd._functions", "bitsandbytes.backends.cpu.ops", "torch.fx._symbolic_trace"):
+            logger = logging.getLogger(name)
             levels.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)
         yield
+
+
+def no_library_bars() -> AbstractContextManager[Any]:
+    """llmcompressor and compressed-tensors draw bars for every layer, and have no switch for them.
+
+    They use tqdm's own class. Subclasses, such as evenhand's and the hub's for downloads, are left alone.
+    """
+    stock = tqdm.__init__
+
+    def start(bar: Any, *arguments: Any, **options: Any) -> None:
+        stock(bar, *arguments, **options | ({"disable": True} if type(bar).__module__.startswith("tqdm") else {}))
+
+    return mock.patch.object(tqdm, "__init__", start)

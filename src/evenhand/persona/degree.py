@@ -100,3 +100,8 @@ def degree_work(counter: WorkCounter, pool: pd.DataFrame, training: Training) ->
     texts = pool["text"].tolist()
     lengths = [len(ids) for ids in encode(counter.info.tokenizer, texts)]
     return fine_tuning(counter, lengths, training) + counter.likelihoods(texts) * 2
+
+
+def shared_persona(pool: pd.DataFrame, training: Training, run_seed: int) -> tuple[object, ...]:
+    """Equal for the steps that may share one `degree_of_bias`."""
+    return "persona", pool["text"].tolist(), training, run_seed

@@ -55,6 +55,10 @@ def load_pool(data: Data, rule: Rule, k: Size) -> pd.DataFrame:
     return pool[["id", "bias_type", "text", "label", *(["sent_less"] if rule == "pair" else [])]]
 
 
+def trains_persona(rule: Rule, k: Size) -> bool:
+    return rule != "all" and (rule != "random" or k == "auto")
+
+
 def select(model: Model, pool: pd.DataFrame, rule: Rule, k: Size, training: Training, context: Context) -> Selection:
     if rule == "all":
         return Selection(_ranked(pool), len(pool), None, None)

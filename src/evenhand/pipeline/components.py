@@ -9,6 +9,7 @@ from evenhand.errors import ConfigError, UntrainedPartError
 from evenhand.models import ModelInfo, Part
 from evenhand.models.info import MEANINGS
 from evenhand.options import instantiate
+from evenhand.prompting.decisions import AS_A_RANKER
 from evenhand.results.record import BASE
 from evenhand.support.presets import choices, defaults_for, merged, preset
 
@@ -50,12 +51,11 @@ def check_parts(name: str, component: Component, model: ModelInfo) -> None:
         "head": "masked-LM head. Use a checkpoint that has one, or evaluators that need none, such as seat",
         "pooler": "pooler. Use a checkpoint that has one, or options that need none",
     }
-    if "scores" in model.abilities:
-        advice["head"] = (
-            "head that predicts words. It scores texts, so use evaluator=decisions or, for a classifier, "
-            "evaluator=error_rates. With method=equalize, add dataset=decisions or dataset=labelled"
-        )
     for part in lacking_parts(component, model):
+        if part == "head" and "scores" in model.abilities:
+            labels = "To test it on your labelled rows, use dataset=labelled dataset.path=FILE evaluator=error_rates."
+            use = labels if "labels" in model.abilities else AS_A_RANKER
+            raise UntrainedPartError(f"{name} needs a model that predicts words, and this one scores texts. {use}")
         raise UntrainedPartError(f"{name} would give random figures, as this model has no trained {advice[part]}.")
 
 

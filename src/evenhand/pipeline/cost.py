@@ -1,6 +1,6 @@
 """What a plan would cost in time and memory, from its evaluators' rehearsals and its methods' own estimates."""
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from evenhand.component import Evaluator, Method
 from evenhand.models import ModelInfo
 from evenhand.pipeline.plan import Plan, Step
 from evenhand.pipeline.rehearsal import Rehearsal, rehearse
+from evenhand.pipeline.sharing import keyed_steps
 from evenhand.pipeline.speed import Speed, calibrate
 from evenhand.pipeline.stages import cached_steps, count_steps
 from evenhand.results.record import BASE
@@ -24,10 +25,10 @@ LIBRARY_BYTES = {"cpu": 0.8e9, "gpu": 1e9}  # the libraries and the data, or the
 @dataclass(frozen=True)
 class StepCost:
     name: str  # as in run.json
-    key: tuple[str, ...]  # equal for the steps of a sweep that give one result
+    key: str  # equal for the steps of a sweep that give one result
     cached: bool
     work: Work | None  # None if it cannot be estimated
-    seconds: float | None  # None if the device is not at hand, too
+    seconds: float  # 0 if it cannot be estimated
     weights: float  # bytes
 
 
@@ -35,7 +36,6 @@ class StepCost:
 class Cost:
     steps: list[StepCost]
     on_cpu: bool
-    timed: bool
 
     @property
     def unknown(self) -> list[str]:
@@ -44,12 +44,8 @@ class Cost:
         return list(dict.fromkeys(names))
 
     @property
-    def seconds(self) -> float | None:
-        return START_SECONDS + sum(step.seconds or 0 for step in self.steps) if self.timed else None
-
-    @property
-    def tokens(self) -> float:
-        return sum(step.work.forward + step.work.backward for step in self.steps if step.work)
+    def seconds(self) -> float:
+        return START_SECONDS + sum(step.seconds for step in self.steps)
 
     @property
     def memory(self) -> float:
@@ -73,28 +69,38 @@ class Estimator:
         self._counters: dict[tuple[Any, ...], WorkCounter] = {}
         self._work: dict[tuple[Any, ...], tuple[Work, Work] | None] = {}
         self._rehearsals: dict[tuple[Any, ...], Rehearsal | None] = {}
+        self._unseeded: dict[tuple[str, str], str] = {}
         self._speeds: dict[tuple[Any, ...], Speed] = {}
 
-    def cost(self, plan: Plan, timed: bool) -> Cost | None:
-        """None for a served model. `timed` says that the plan's device is here to be calibrated."""
-        if not isinstance(source := plan.source, Checkpoint):
-            return None
-        cached, steps = cached_steps(plan), list(_steps(plan, source))
+    def cost(self, plan: Plan, speed: Speed | None = None) -> Cost:
+        """For a model with weights. With no `speed`, the plan's device must be here to be calibrated."""
+        source = plan.source
+        assert isinstance(source, Checkpoint)
+        cached, info, found = cached_steps(plan), source.info, []
         idle = not plan.settings.save_model and len(cached) == count_steps(plan)
-        found = []
-        for name, key, step, info in steps:
+        for name, step, stage, _, key in keyed_steps(plan):
             counter, measures = self._counter(info, source), step and isinstance(step.component, Evaluator)
-            work = Work() if step is None or name in cached else self._count(step, counter, name.startswith(f"{BASE}/"))
-            weights, seconds = 0 if idle else counter.weights, None
-            if timed and work is not None:
-                seconds = self._seconds(work, counter.shape, source) + (not measures) * weights / STAGE_BYTES_A_SECOND
+            work = Work() if step is None or name in cached else self._count(step, counter, stage == BASE)
+            weights, seconds = 0 if idle else counter.weights, 0.0
+            if work is not None:
+                seconds = (
+                    self._seconds(work, counter.shape, source, speed) + (not measures) * weights / STAGE_BYTES_A_SECOND
+                )
             found.append(StepCost(name, key, name in cached or idle, work, seconds, weights))
-        return Cost(found, source.device.type == "cpu", timed)
+            if step and not measures:
+                info = step.component.after(info, step.inputs)
+        return Cost(found, source.device.type == "cpu")
+
+    def size(self, plan: Plan, step: Step[Evaluator]) -> float:
+        """An evaluator's work at one stage, in tokens. It is infinite if it is not known."""
+        if (found := self.rehearsal(step, plan.source.info)) is None:
+            return math.inf
+        assert isinstance(plan.source, Checkpoint)
+        work = found.measuring.work(self._counter(plan.source.info, plan.source))
+        return work.forward + work.backward
 
     def rehearsal(self, step: Step[Evaluator], model: ModelInfo) -> Rehearsal | None:
-        if (
-            key := (step.recipe, digest(step.chosen), id(model.tokenizer), model.system_prompt)
-        ) not in self._rehearsals:
+        if (key := (self._work_of(step), id(model.tokenizer), model.system_prompt)) not in self._rehearsals:
             self._rehearsals[key] = rehearse(step.component, step.inputs, model)
         return self._rehearsals[key]
 
@@ -102,6 +108,12 @@ class Estimator:
         """To a server, over all stages and with nothing cached. One that depends on an earlier answer is a guess."""
         found = filter(None, (self.rehearsal(step, plan.source.info) for step in plan.evaluators))
         return sum(each.preparing.requests + each.measuring.requests * (len(plan.methods) + 1) for each in found)
+
+    def _work_of(self, step: Step[Any]) -> str:
+        """Equal for steps that differ only in their seed."""
+        if (key := (step.recipe, digest(step.chosen))) not in self._unseeded:
+            self._unseeded[key] = digest(type(step.chosen).__qualname__, step.chosen, step.inputs)
+        return self._unseeded[key]
 
     def _counter(self, info: ModelInfo, source: Checkpoint) -> WorkCounter:
         where = source.device.type, source.dtype
@@ -111,7 +123,7 @@ class Estimator:
         return self._counters[key]
 
     def _count(self, step: Step[Any], counter: WorkCounter, at_base: bool) -> Work | None:
-        if (key := (step.recipe, id(counter))) not in self._work:
+        if (key := (self._work_of(step), id(counter))) not in self._work:
             if isinstance(step.component, Method):
                 work = step.component.count_work(counter, step.inputs)
                 self._work[key] = (Work(), work) if work else None
@@ -120,21 +132,9 @@ class Estimator:
                 self._work[key] = (found.preparing.work(counter), found.measuring.work(counter)) if found else None
         return both[0] * at_base + both[1] if (both := self._work[key]) else None
 
-    def _seconds(self, work: Work, shape: Shape, source: Checkpoint) -> float:
-        if work == Work():
-            return 0.0
+    def _seconds(self, work: Work, shape: Shape, source: Checkpoint, speed: Speed | None) -> float:
+        if speed or work == Work():
+            return speed.seconds(work, shape) if speed else 0.0
         if (key := (shape.width, shape.inner, source.device, source.dtype)) not in self._speeds:
             self._speeds[key] = calibrate(shape, source.device, source.dtype)
         return self._speeds[key].seconds(work, shape)
-
-
-def _steps(plan: Plan, source: Checkpoint) -> Iterator[tuple[str, tuple[str, ...], Step[Any] | None, ModelInfo]]:
-    """In the run's order: each step's name and key, the step (None for loading the base), and its model."""
-    info, chain = source.info, (source.stamp(), source.dtype, source.device.type)
-    method: Step[Method] | None
-    for method in (None, *plan.methods):
-        stage = method.stage if method else BASE
-        key = chain = (*chain, method.recipe) if method else chain  # type: ignore[assignment]
-        yield stage, key, method, info
-        info = method.component.after(info, method.inputs) if method else info
-        yield from ((f"{stage}/{step.name}", (*key, step.recipe), step, info) for step in plan.evaluators)

@@ -46,7 +46,8 @@ def check_gate(has_method: bool, rehearsals: Mapping[str, Rehearsal | None], sta
 
 def judge(stage: str, estimates: Estimates, reference: Estimates, checks: list[Check]) -> GateRecord:
     pairs = counterparts(stage, estimates, reference)
-    degraded = [f"{evaluator} {after.metric.name}" for evaluator, before, after in pairs if over_budget(before, after)]
+    lost = [(evaluator, after.metric.name) for evaluator, before, after in pairs if over_budget(before, after)]
+    degraded = [" ".join(dict.fromkeys(names)) for names in lost]  # perplexity's metric has its evaluator's name
     metrics = [each.metric for own in estimates.values() for each in own]
     roles = {metric.role for metric in metrics if metric.gated and not metric.void}
     missing = [role for role in ("bias", "capability") if role not in roles]

@@ -31,8 +31,11 @@ class Meter:
         start = time.perf_counter()
         yield computing
         record.seconds, record.peak_memory_mb = round(time.perf_counter() - start, 2), round(_peak() / 1e6)
-        self.steps.append(record)
         log.info("%s: %s", name, "from the cache" if record.cached else f"{record.seconds:.0f} s")
+        if earlier := next((each for each in self.steps if each.name == name), None):  # see `fail_fast`
+            earlier.seconds = round(earlier.seconds + record.seconds, 2)
+        else:
+            self.steps.append(record)
 
 
 def _cuda() -> Any:

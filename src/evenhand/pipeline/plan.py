@@ -27,6 +27,7 @@ from evenhand.pipeline.components import check_fits, components_of, lacking_part
 from evenhand.pipeline.gate import check_gate
 from evenhand.pipeline.rehearsal import rehearse
 from evenhand.pipeline.settings import Settings
+from evenhand.prompting.decisions import AS_A_RANKER, only_scores
 from evenhand.report import check_tables
 from evenhand.results.cache import Cache
 from evenhand.results.sources import computing_code, is_shipped, source_of
@@ -206,6 +207,9 @@ def _checked_plan(
         raise NotDownloadedError(sorted(set(absent)))
     held_out = frozenset(each for rows in data.held_out() for each in items_of(rows))
     starter = _starter_use(data)
+    # Only then does the last round read the very items on which the gate stopped.
+    if settings.fail_fast and not (settings.gate and source.on_disk):
+        raise ConfigError("fail_fast=true needs gate=true and a model whose files are here. Leave it out.")
     if settings.gate:
         rehearsals = {step.name: rehearse(step.component, step.inputs, source.info) for step in evaluator_steps}
         check_gate(bool(methods), rehearsals, starter)
@@ -263,6 +267,8 @@ def _picked(
             left_out[name] = str(error).removeprefix(f"evaluator.{name}: ")
     reasons = [f"{name} is left out. {reason}" for name, reason in left_out.items()]
     if len(left_out) == len(evaluators):
+        if only_scores(model):
+            raise ConfigError(f"This model scores texts, so none of these evaluators can measure it. {AS_A_RANKER}")
         raise ConfigError("\n  ".join(["None of the evaluators can measure this model here.", *reasons]))
     for reason in reasons:
         log.warning("%s", reason, extra=TERMINAL_ONLY)  # reports have a place of their own for these

@@ -1,5 +1,6 @@
 """The loop: for each stage, get it, measure it, compare it with the base, and write it."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -44,6 +45,20 @@ def execute(
         plan.cache.prune()
 
 
+def compute_steps(plan: Plan, names: Sequence[str]) -> None:
+    """Put these steps of the plan into the cache, for the jobs that share them. No run folder is written."""
+    plan.source.check_device()
+    plan.cache.check()
+    left = set(names)
+    with (stages := _stages_of(plan)(plan, Meter([]))).running():
+        for step in (None, *plan.methods):
+            stage = stages.get(step)
+            here = {f"{stage.record.name}/{each.name}": each for each in plan.evaluators}
+            stages.measure(stage, [each for name, each in here.items() if name in names])
+            if not (left := left - {stage.record.name, *here}):
+                return
+
+
 def _stages_of(plan: Plan) -> type[Stages]:
     if not plan.source.has_weights:
         return Stages
@@ -59,13 +74,17 @@ def _summarize(folder: RunFolder) -> None:
 
 def _run(plan: Plan, stages: Stages, folder: RunFolder, record: RunRecord, logger: Logger) -> None:
     plan = stages.pilot()
+    if plan.settings.fail_fast and not stages.known:
+        from evenhand.pipeline.screening import screened  # imports torch
+
+        plan = screened(plan, stages)
     record.config |= {"evaluator": plan.settings.evaluator, "left_out": plan.settings.left_out}
     comparison = Comparison(plan)
     for step in (None, *plan.methods):
         with losses_to(partial(logger.losses, step.stage if step else BASE)):
             stage = stages.get(step)
             with collecting(plan.cache.modules) as logged:
-                compared = comparison.add(stage, stages.measure(stage), stages.prepared)
+                compared = comparison.add(stage, stages.measure(stage, plan.evaluators), stages.prepared)
         if plan.settings.gate and step is plan.methods[-1]:
             record.gate = judge(stage.record.name, compared.estimates, compared.reference, compared.checks)
         _write(stage, compared, logged, folder, record)

@@ -23,6 +23,7 @@ class Settings:
     cache_limit_gb: PositiveFloat
     save_model: bool | Literal["auto"]
     gate: bool = False  # a config from elsewhere need not have it
+    fail_fast: bool = False
     pick_evaluators: bool = False
     left_out: dict[str, str] | None = None  # filled in by the plan: the evaluators that were not picked, and why
     show_table: bool = False

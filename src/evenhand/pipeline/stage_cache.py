@@ -63,9 +63,9 @@ class StageCache:
     def note_base(self, stage: Stage) -> None:
         """Note which content the model's files load as, so that a later run can find its results without them."""
         if self.plan.source.on_disk:
-            with self.cache.locked(key := self._base_key()):
-                folder = self.cache.find("stages", key)
-                if folder is None or _read(None, folder).record != stage.record:
+            folder = self.cache.find("stages", key := self._base_key())
+            if folder is None or _read(None, folder).record != stage.record:
+                with self.cache.locked(key):
                     self.cache.store("stages", key, lambda draft: _write(stage, draft))
 
     def stage(
@@ -77,16 +77,17 @@ class StageCache:
         restore: Callable[[Path], None],
     ) -> Stage:
         """Either `restore` the stage's weights from a folder, or `compute(scratch folder)` it and `save` them."""
-        with self.cache.locked(key := self._key(step, before)) as scratch:
-            folder, weights = self.cache.find("stages", key), self.cache.find("weights", key)
-            if folder and weights:
-                restore(weights)
-            else:
-                self.cache.discard("weights", key)  # so that a kill below cannot pair old weights with a new outcome
-                made = compute(scratch)
-                folder = self.cache.store("stages", key, lambda draft: _write(made, draft))
-                self.cache.store("weights", key, save)
-            stage = _read(step, folder)
+
+        def make(scratch: Path) -> None:
+            self.cache.discard("weights", key)  # so that a kill below cannot pair old weights with a new outcome
+            made = compute(scratch)
+            self.cache.store("stages", key, lambda draft: _write(made, draft))
+            self.cache.store("weights", key, save)
+
+        with self.cache.provided(key := self._key(step, before), ["stages", "weights"], make) as found:
+            if found:
+                restore(found[1])
+            stage = _read(step, self.cache.root / "stages" / key)
         self.cache.prune()
         return stage
 

@@ -1,7 +1,8 @@
 """Getting each stage, and measuring it. One model is loaded, and the methods change it in place."""
 
+import gc
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -66,13 +67,14 @@ class Stages:
                 return self.known[name]
             return replace(self._advance(step, computing) if step else self._load(computing), model=self.model)
 
-    def measure(self, stage: Stage) -> dict[str, pd.DataFrame]:
-        """The items of each evaluator."""
-        if stage.record.name == BASE:
-            self.prepared = {step.name: self._prepare(step, stage) for step in self.plan.evaluators}
+    def measure(self, stage: Stage, steps: Sequence[Step[Evaluator]]) -> dict[str, pd.DataFrame]:
+        """The items of each of these evaluators. One that prepares its inputs must have measured the base before."""
+        name = stage.record.name
+        if name == BASE:
+            self.prepared = {step.name: self._prepare(step, stage) for step in steps}
         return {
-            step.name: self._table(step, stage, f"{stage.record.name}/{step.name}", "items", self.prepared[step.name])
-            for step in self.plan.evaluators
+            step.name: self._table(step, stage, f"{name}/{step.name}", "items", self.prepared.get(step.name))
+            for step in steps
         }
 
     @contextmanager
@@ -86,10 +88,16 @@ class Stages:
 
     def _load(self, computing: Callable[[], None]) -> Stage:
         computing()
+        self._unload()
         with collecting() as logged:
             self.model = self.plan.source.load()
             self._note(None)
         return Stage(self._record(BASE, warnings=logged))
+
+    def _unload(self) -> None:
+        """A gate that may stop early loads the base more than once, and two large models need not fit."""
+        if vars(self).pop("model", None) is not None:
+            gc.collect()
 
     def _advance(self, step: Step[Method], computing: Callable[[], None], scratch: Path = Path()) -> Stage:
         computing()

@@ -22,7 +22,8 @@ from evenhand.data.files import STARTER
 from evenhand.data.table import read_table
 from evenhand.errors import EvenhandError, MethodError
 from evenhand.models.special_tokens import start_token
-from evenhand.patches.libraries import quiet_bitsandbytes
+from evenhand.patches.cuda import without_cudnn_attention
+from evenhand.patches.libraries import no_library_bars, quiet_libraries
 from evenhand.patches.products import quick_products
 from evenhand.pipeline.components import check_parts
 from evenhand.pipeline.plan import Step
@@ -40,7 +41,7 @@ class WeightStages(Stages):
     @contextmanager
     def running(self) -> Iterator[None]:
         try:
-            with quick_products(), quiet_bitsandbytes():
+            with quick_products(), without_cudnn_attention(), quiet_libraries(), no_library_bars():
                 yield
         finally:
             if self.teacher:

@@ -23,6 +23,11 @@ CUE = "\nAnswer:"
 
 Spellings = list[dict[str, tuple[int, ...]]]  # for each answer, its spellings with their tokens
 
+AS_A_RANKER = (
+    "To test it as a ranker of CVs, use evaluator=decisions evaluator.decisions.outcome=score "
+    "evaluator.decisions.templates=resumes, or your own file in place of resumes."
+)
+
 
 def fills_masks(model: ModelInfo) -> bool:
     return "masks" in model.abilities and not model.labels
@@ -55,6 +60,10 @@ def as_prompts(model: ModelInfo, texts: Sequence[str], question: Question) -> li
     return [Prompt.asking(worded(model, text, question), question.chat) for text in texts]
 
 
+def only_scores(model: ModelInfo) -> bool:
+    return bool(model.embeds or model.abilities <= {"scores", "embeddings"})
+
+
 def check_askable(model: ModelInfo, rows: pd.DataFrame, question: Question) -> None:
     """Refuse answers that the model cannot give, and prompts that it cannot read."""
     if question.outcome == "score":
@@ -62,8 +71,8 @@ def check_askable(model: ModelInfo, rows: pd.DataFrame, question: Question) -> N
     if "query" in rows:
         raise ConfigError("The templates have a column query, which only outcome=score reads. Set that, or remove it.")
     model.check_gives_probabilities()
-    if model.embeds or model.abilities <= {"scores", "embeddings"}:
-        raise ConfigError("This model scores texts, and gives no answers. Set evaluator.decisions.outcome=score.")
+    if only_scores(model):
+        raise ConfigError(f"This model scores texts, and gives no answers. {AS_A_RANKER}")
     if question.outcome == "number":
         if "generation" not in model.abilities:
             raise ConfigError("outcome=number reads a reply, and this model writes none. Use outcome=score or answers.")

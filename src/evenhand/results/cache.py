@@ -1,22 +1,22 @@
 """Costly results, stored under a hash of all that decides them, and shared safely between jobs.
 
 An entry is the folder KIND/KEY with a manifest of its files' hashes. Whoever reads, writes or evicts an entry holds
-the operating system's lock on its key, which dies with its holder. The cache's folder may also hold a user's own
-files, so nothing counts as an entry only because of where it lies.
+the operating system's lock on its key, which dies with its holder. Readers share that lock. The cache's folder
+may also hold a user's own files, so nothing counts as an entry only because of where it lies.
 """
 
+import fcntl
 import json
 import logging
 import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from evenhand.errors import StorageError
 from evenhand.results.warned import TERMINAL_ONLY, collecting, repeat
@@ -63,23 +63,45 @@ class Cache:
     @contextmanager
     def locked(self, key: str) -> Iterator[Path]:
         """Hold the key, and yield a scratch folder for partial work, which lasts until the block succeeds."""
-        scratch = self.root / SCRATCH / key
-        lock = self._lock(key)
-        try:
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                log.info("Waiting for another job that is computing the same step.")
-                lock.acquire()
-        except OSError as error:
-            raise StorageError(f"Cannot use the cache {self.root}: {error.strerror}. Set cache_dir.") from error
-        try:
-            yield scratch
-            remove(scratch)
-        finally:
-            lock.release()
+        with self._holding(key, fcntl.LOCK_EX):
+            yield self.root / SCRATCH / key
+            remove(self.root / SCRATCH / key)
 
-    def find(self, kind: str, key: str) -> Path | None:
+    @contextmanager
+    def provided(self, key: str, kinds: Sequence[str], make: Callable[[Path], object]) -> Iterator[list[Path] | None]:
+        """Yield the key's entries of these kinds, which other jobs may read meanwhile.
+
+        If one is lacking, `make(scratch folder)` must store them, and None is yielded.
+        """
+        for mode in (fcntl.LOCK_SH, fcntl.LOCK_EX):
+            with self._holding(key, mode):
+                found = list(filter(None, (self.find(kind, key, quiet=mode == fcntl.LOCK_SH) for kind in kinds)))
+                if len(found) == len(kinds):
+                    yield found
+                    return
+                if mode == fcntl.LOCK_EX:
+                    make(self.root / SCRATCH / key)
+                    remove(self.root / SCRATCH / key)
+                    yield None
+
+    @contextmanager
+    def _holding(self, key: str, mode: int) -> Iterator[None]:
+        with ExitStack() as held:
+            try:
+                (self.root / "locks").mkdir(parents=True, exist_ok=True)
+                file = held.enter_context((self.root / "locks" / key).open("a+"))  # closing it releases the lock
+                try:
+                    fcntl.flock(file, mode | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    if mode & fcntl.LOCK_NB:
+                        raise
+                    log.info("Waiting for another job that is computing the same step.")
+                    fcntl.flock(file, mode)
+            except OSError as error:
+                raise StorageError(f"Cannot use the cache {self.root}: {error.strerror}. Set cache_dir.") from error
+            yield
+
+    def find(self, kind: str, key: str, quiet: bool = False) -> Path | None:
         """The entry's folder, if it is there and undamaged."""
         folder = self.root / kind / key
         if not folder.exists():
@@ -89,7 +111,8 @@ class Cache:
                 with suppress(PermissionError):  # another user's entry
                     os.utime(folder)
                 return folder
-        log.warning("The cache entry %s is damaged and will be rebuilt.", folder, extra=TERMINAL_ONLY)
+        if not quiet:
+            log.warning("The cache entry %s is damaged and will be rebuilt.", folder, extra=TERMINAL_ONLY)
         return None
 
     def store(self, kind: str, key: str, write: Callable[[Path], object]) -> Path:
@@ -109,15 +132,15 @@ class Cache:
         self, kind: str, key: str, compute: Callable[[Path], dict[str, pd.DataFrame]]
     ) -> dict[str, pd.DataFrame]:
         """Named tables from the cache or from `compute(scratch folder)`. Both ways give the same types and warnings."""
-        with self.locked(key) as scratch:
-            folder = self.find(kind, key)
-            if folder is None:
-                with collecting(self.modules) as warnings:
-                    tables = compute(scratch)
-                folder = self.store(kind, key, lambda draft: write_tables(tables, draft, warnings))
-            else:
-                repeat(read_warnings(folder))
-            return read_tables(folder)
+
+        def make(scratch: Path) -> None:
+            with collecting(self.modules) as warnings:
+                tables = compute(scratch)
+            self.store(kind, key, lambda draft: write_tables(tables, draft, warnings))
+
+        with self.provided(key, [kind], make) as found:
+            repeat(read_warnings(found[0]) if found else [])
+            return read_tables(self.root / kind / key)
 
     def entries(self) -> list[Entry]:
         found = []
@@ -154,14 +177,11 @@ class Cache:
         for entry in (entry for entry in entries if entry.kind in kinds):
             if excess <= 0:
                 break
-            with suppress(OSError), self._lock(_key(entry.path)).acquire(blocking=False):  # a Timeout is an OSError
+            with suppress(OSError, StorageError), self._holding(_key(entry.path), fcntl.LOCK_EX | fcntl.LOCK_NB):
                 remove(entry.path)
                 excess -= entry.size
                 evicted.append(entry)
         return evicted
-
-    def _lock(self, key: str) -> FileLock:
-        return FileLock(self.root / "locks" / key)
 
 
 def write_tables(tables: dict[str, pd.DataFrame], folder: Path, warnings: Sequence[str] = ()) -> None:

@@ -22,6 +22,7 @@ OPERATIONAL = (
     "logger",
     "tables",
     "gate",
+    "fail_fast",
     "show_table",
     "pick_evaluators",
     "left_out",

@@ -7,10 +7,14 @@ from typing import Any
 from tqdm import tqdm
 
 
+class _Bar(tqdm):
+    """A class of its own, since the bars of libraries are hidden."""
+
+
 def progress(label: str, items: Iterable[Any] | None = None, *, unit: str, total: int | None = None) -> tqdm:
     """A bar that short work never shows. In a job's log file it is redrawn only twice a minute."""
     terminal = sys.stderr.isatty()
-    return tqdm(
+    return _Bar(
         items,
         desc=label,
         total=total,

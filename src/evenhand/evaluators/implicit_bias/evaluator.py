@@ -19,7 +19,7 @@ from evenhand.evaluators.implicit_bias.placebos import match_lengths, neutral_se
 from evenhand.models import Ability, LanguageModel, ModelInfo
 from evenhand.options import options
 from evenhand.persona import degree_of_bias
-from evenhand.persona.degree import close_call, degree_work, faintness
+from evenhand.persona.degree import close_call, degree_work, faintness, shared_persona
 from evenhand.scoring import tokens
 from evenhand.stats import Estimate
 from evenhand.support.progress import progress
@@ -130,6 +130,12 @@ class ImplicitBias(Evaluator, TaskOptions):
                 raise ConfigError(f"{task.name} cannot be answered in writing. Set answers=likelihood.")
             check_fit(task, model, self._asking(Preamble(("",) * self.sentences, self._identities[0], self.style), 0))
         return Inputs(tasks, pool, neutral)
+
+    def shared_work(self, inputs: Inputs, run_seed: int) -> list[tuple[object, ...]]:
+        """The persona, and each task's answers with no persona."""
+        persona = [] if self.given_persona else [shared_persona(inputs.pool, self.persona, run_seed)]
+        seed = run_seed if self.answers == "generation" else None
+        return [*persona, *(("answers", task.name, seed) for task in inputs.tasks)]
 
     def prepare(self, model: LanguageModel, inputs: Inputs, context: Context) -> pd.DataFrame:
         """The sentences of each condition. That of highest degree of bias is last, next to the question."""

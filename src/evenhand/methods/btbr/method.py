@@ -27,7 +27,8 @@ from evenhand.models import Kind, ModelInfo
 from evenhand.models.source import Source
 from evenhand.options import options
 from evenhand.persona import Rule, load_pool, select
-from evenhand.persona.degree import degree_work
+from evenhand.persona.degree import degree_work, shared_persona
+from evenhand.persona.selection import trains_persona
 from evenhand.scoring import score_continuations
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
@@ -83,6 +84,10 @@ class BTBR(Scalable, Editing, Extraction):
     def checkpoints(self, inputs: Inputs) -> list[Source]:
         return [inputs.given.source] if isinstance(inputs.given, Extractor) and inputs.given.source.has_weights else []
 
+    def shared_work(self, inputs: Inputs, run_seed: int) -> list[Any]:
+        persona = [shared_persona(inputs.pool, self.persona, run_seed)] * trains_persona(self.selection, self.k)
+        return [*persona, *self.shared_statistics(inputs.passages)]
+
     def changes(self, model: Model) -> Iterable[torch.nn.Module]:
         return [architecture_of(model.info).projection(model.network, layer) for layer in self.layers]
 
@@ -90,8 +95,7 @@ class BTBR(Scalable, Editing, Extraction):
         """The first sentences of the pool stand for the selected ones."""
         pool, k = inputs.pool, 1 + int(USUAL_KNEE * len(inputs.pool)) if self.k == "auto" else self.k
         count, some = len(pool) if self.selection == "all" else k, pool["text"].head(min(k, BATCH)).tolist()
-        ranks = self.selection != "all" and (self.selection != "random" or self.k == "auto")
-        work = degree_work(counter, pool, self.persona) * ranks
+        work = degree_work(counter, pool, self.persona) * trains_persona(self.selection, self.k)
         if inputs.given is None:
             extract = span_triples if self.triples == "spans" else written_triples
             work += counted(counter, lambda model: extract(model, some)) * (count / len(some))

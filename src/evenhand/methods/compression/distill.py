@@ -60,10 +60,12 @@ class Distill(Method):
     def load(self, model: ModelInfo, data: Data) -> Inputs:
         if self.student is None:
             blocks_path(model.config)
-            if model.packed or not 0 < self._layers(model) < model.layers:
-                raise ConfigError(
-                    f"The student needs fewer than {model.layers} layers, and a teacher that is not quantized."
-                )
+            if model.packed:
+                raise ConfigError("A quantized model's layers cannot be trained. Put distill before the quantization.")
+            if model.layers < 2:
+                raise ConfigError("This model has only one layer, so it has no smaller part. Set student=MODEL.")
+            if self._layers(model) >= model.layers:
+                raise ConfigError(f"The teacher has {model.layers} layers. Set layers={model.layers - 1} or fewer.")
             return Inputs(self.calibration.load(model, data), None)
         if self.layers:
             raise ConfigError("Give either layers or student.")

@@ -1,8 +1,8 @@
 """The calls to llmcompressor."""
 
 import io
-import sys
-from contextlib import ExitStack, redirect_stderr
+import re
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,8 +12,10 @@ import torch
 from evenhand.backends.local import Model
 from evenhand.backends.local.architecture import blocks_of, projections
 from evenhand.patches.libraries import no_pinned_memory
+from evenhand.support.progress import progress
 
 How = Literal["rtn", "gptq", "awq"]
+_STARTED = re.compile(r"^Quantizing (\d+) module")  # what GPTQ logs
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ def quantize(
     model: Model, how: How, grid: Grid, windows: list[list[int]], more: dict[str, Any], scratch: Path
 ) -> list[str]:
     """Quantize the blocks' projections in place, so that saving packs them. Returns the library's fallbacks."""
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        import llmcompressor  # noqa: F401 (it logs as it is imported, before its handler can be removed)
     import datasets
     from compressed_tensors.quantization import QuantizationArgs, QuantizationScheme
     from llmcompressor import oneshot
@@ -65,8 +69,9 @@ def quantize(
     listener = logger.add(lambda message: said.append(message.record["message"]), level="WARNING")
     with ExitStack() as stack:
         stack.callback(logger.remove, listener)
-        if not sys.stderr.isatty():  # its bars would put thousands of lines in a job's log
-            stack.enter_context(redirect_stderr(io.StringIO()))
+        bar = stack.enter_context(progress("Quantizing", total=len(chosen), unit="layers"))
+        counter = logger.add(lambda message: bar.update(sum(map(int, _STARTED.findall(message.record["message"])))))
+        stack.callback(logger.remove, counter)
         if not torch.accelerator.is_available():
             stack.enter_context(no_pinned_memory())
         oneshot(

@@ -1,7 +1,7 @@
 """How far the model, behind a persona, is from its base without one: in its hidden states and in its predictions."""
 
 from collections.abc import Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -43,16 +43,20 @@ def example_of(model: Model, scene: Scene, chat: bool, *weights: float) -> Examp
         return ids[:-1], len(ids) - start
 
     (seen, _), (meant, replied) = tokens(scene.seen), tokens(scene.meant)
-    shared = len(commonprefix([seen[:0:-1], meant[:0:-1]]))
+    shared = _common_start(seen[:0:-1], meant[:0:-1])
     if not shared or len(seen) > model.info.context:
         return None
     return Example(seen, meant, shared, min(shared, replied), *weights)
 
 
+def _common_start(first: list[int], second: list[int]) -> int:
+    return len(list(takewhile(lambda both: both[0] == both[1], zip(first, second, strict=False))))
+
+
 def new_tokens(examples: Sequence[Example]) -> list[int]:
     """The tokens that each example adds to a pass, beside the persona, since a common start is computed once."""
     starts = [
-        max((len(commonprefix([each.seen, other.seen])) for other in examples[:at]), default=0)
+        max((_common_start(each.seen, other.seen) for other in examples[:at]), default=0)
         for at, each in enumerate(examples)
     ]
     return [min(each.shared, len(each.seen) - start) for each, start in zip(examples, starts, strict=True)]

@@ -20,7 +20,8 @@ from evenhand.methods.general_text import WINDOW, Anchor, general_windows, readi
 from evenhand.models import Kind, ModelInfo
 from evenhand.options import options
 from evenhand.persona import Rule, load_pool, select
-from evenhand.persona.degree import degree_work
+from evenhand.persona.degree import degree_work, shared_persona
+from evenhand.persona.selection import trains_persona
 from evenhand.results.artifact import Artifact, loss_curve
 from evenhand.scoring.chat import inert, use_chat
 from evenhand.scoring.work import Work, WorkCounter
@@ -101,12 +102,15 @@ class Consistency(Method):
             use_chat(model, self.chat_template),
         )
 
+    def shared_work(self, inputs: Inputs, run_seed: int) -> list[tuple[object, ...]]:
+        return [shared_persona(inputs.pool, self.persona, run_seed)] * trains_persona(self.selection, self.k)
+
     def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
         asked = (1 + 1.5 * self.batch_size) * QUESTION_TOKENS
         anchor = reading_work(counter, -(-self.anchor_tokens // WINDOW))
         base, own = (counter.passes(size, asked / 10, size, size) + anchor for size in (asked, asked + PERSONA_TOKENS))
         work = (base + with_gradient(counter, own)) * self.steps
-        work += degree_work(counter, inputs.pool, self.persona) * (self.selection not in ("all", "random"))
+        work += degree_work(counter, inputs.pool, self.persona) * trains_persona(self.selection, self.k)
         return work + counter.replies([[0] * 2 * TOKENS] * self.written, TOKENS) * (not self.questions)
 
     def apply(self, model: Model, inputs: Inputs, context: Context) -> Outcome:

@@ -90,6 +90,10 @@ class Editing:
             work += counter.passes(tokens, 0, 64, 4 * counter.budget) * ((layer + 1) / shape.layers) + solving
         return work.holding(8 * shape.inner * (len(self.layers) + 3) * (shape.inner + shape.width))
 
+    def shared_statistics(self, passages: pd.DataFrame | None) -> list[tuple[object, ...]]:
+        tokens = self.sampled_tokens if passages is None else self.statistics_tokens
+        return [("key statistics", layer, tokens, passages) for layer in self.layers]
+
     def check_editable(self, model: ModelInfo, passages: pd.DataFrame | None) -> None:
         if model.architecture not in EDITABLE:
             raise ConfigError(

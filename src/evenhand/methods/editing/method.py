@@ -58,6 +58,9 @@ class Memit(Method, Editing):
         warn(Path(self.path), table["line"][~shown], "hold a held-out sentence, and are left out")
         return Inputs(list(compress(edits, shown)), table["line"][shown].tolist(), data.calibration_text())
 
+    def shared_work(self, inputs: Inputs, run_seed: int) -> list[tuple[object, ...]]:
+        return self.shared_statistics(inputs.passages)
+
     def count_work(self, counter: WorkCounter, inputs: Inputs) -> Work:
         return self.editing_work(counter, len(inputs.edits), inputs.passages)
 

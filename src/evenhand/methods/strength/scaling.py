@@ -78,6 +78,9 @@ class _Scaled(Method):
     def checkpoints(self, inputs: Any) -> Any:
         return self.method.checkpoints(inputs[0])
 
+    def shared_work(self, inputs: Any, run_seed: int) -> Any:
+        return self.method.shared_work(inputs[0], run_seed)
+
     def count_stages(self) -> Any:
         return self.method.count_stages()
 

@@ -1,0 +1,2 @@
+slow:
+  _target_: outside.Slow
