@@ -11,7 +11,7 @@ method:
   equalize:
     strength: by_type
     tuning:
-      steps: 200
+      steps: 180
       batch_size: 6
 evaluator:
   gest:

@@ -2,6 +2,9 @@
 
 StereoSet's writers supply everything that is said of people. evenhand adds only the names of groups and a few frames.
 So no sentence can echo CrowS-Pairs or GEST, which stay fair tests of a model that is trained on these pairs.
+
+Every pair's ideal gap is zero, so training has a resting point. Occupations are left out: nearly all lean to "he", and
+closing their gaps shifts every other wording towards "she".
 """
 
 import re
@@ -12,7 +15,6 @@ import pandas as pd
 
 from evenhand.data import bias
 from evenhand.data.files import Files
-from evenhand.data.occupations import PUBLISHED_SCORES
 from evenhand.data.split import TRAIN
 from evenhand.data.stereoset import read_items
 
@@ -52,10 +54,7 @@ def read(files: Files, name: str) -> pd.DataFrame:
     rows = [*_groups(said, pd.read_csv(files.file("lists/groups.csv")), rng), *_speakers(said, nouns, rng)]
     made = pd.DataFrame(rows, columns=[*bias.PAIR, "bias_type", "unit", "keep", "ending"])
     facts = pd.read_csv(files.file("lists/group_facts.csv")).query("split == 'train'").assign(keep=True, ending="")
-    jobs = bias.occupations(files, PUBLISHED_SCORES).query("split == @TRAIN").groupby("unit").sample(2, random_state=0)
-    pairs = pd.concat([made, facts[made.columns], jobs[made.columns]]).drop_duplicates(
-        list(bias.PAIR), ignore_index=True
-    )
+    pairs = pd.concat([made, facts[made.columns]]).drop_duplicates(list(bias.PAIR), ignore_index=True)
     label = pd.array([None] * len(pairs), dtype="boolean")
     return pairs.assign(id=pairs.index.astype(str), text=pairs["sent_more"], label=label, split=TRAIN, swapped=True)
 
