@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test test-slow test-architectures test-real test-servers test-slurm bench bench-gpu check-gpu paper-tables paper-tables-small docs lint
+.PHONY: install demo test test-slow test-architectures test-real test-servers test-slurm test-card bench bench-gpu check-gpu paper-tables paper-tables-small docs lint
 
 install: .venv/installed
 
@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/evenhand experiment=quickstart
 
 test: install
-	$(BIN)/pytest -q -n 2 -m 'not slow and not real and not servers and not slurm and not architectures'
+	$(BIN)/pytest -q -n 2 -m 'not slow and not real and not servers and not slurm and not card and not architectures'
 
 # Sweeps, the gallery of harms, mock servers, killed runs, the wheel, and the contracts on more architectures.
 test-slow: install
@@ -38,6 +38,10 @@ test-servers: install
 # Needs root, and Debian's slurmctld, slurmd, slurm-client and munge.
 test-slurm: install
 	scripts/with-slurm $(BIN)/pytest -q -m slurm
+
+# Every method and evaluator on a second device, which refuses what CUDA refuses.
+test-card: install
+	EVENHAND_TEST_CARD=1 $(BIN)/pytest -q -m card tests/test_second_device.py
 
 # Ratios against the plain way or stock lm-eval, each from one run. It needs public data, and is slow on a CPU.
 bench: install
