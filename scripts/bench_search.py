@@ -1,12 +1,15 @@
 """One round of Auto-Debias's search against the plain way: the ratio of their times in one run, and what racing keeps.
 
-    python scripts/bench_search.py --model bert --words 4944 --beam 100 --after ""      # the published first round
+    python scripts/bench_search.py                # a small round, with every candidate scored both ways
+    python scripts/bench_search.py --published    # the published beam and vocabulary, after two prompts
 
 The plain way runs the whole head on both texts of every pair for every candidate. Racing starts from a random pilot,
-so its share of the exhaustive beam's divergence is also replayed for other pilots on the plain way's scores.
+so its share of the exhaustive beam's divergence is also replayed for other pilots on the plain way's scores. At the
+published size the plain way would take hours. Every candidate costs it the same, so it is timed on a sample.
 """
 
 import argparse
+import math
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +25,7 @@ from evenhand.pipeline.plan import make_plan
 
 BATCH = 240  # texts; larger ones are no quicker on a CPU
 PILOTS = 200
+PUBLISHED_BEAM, SAMPLE = 100, 48
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,10 @@ def main(argv: list[str] | None = None) -> tuple[float, float]:
     parser.add_argument("--words", type=int, default=200, help="evenly spread over the published vocabulary")
     parser.add_argument("--beam", type=int, default=8)
     parser.add_argument("--after", nargs="*", default=["senior", "the"], help="the prompts to extend")
+    parser.add_argument("--published", action="store_true")
     arguments = parser.parse_args(argv)
+    if arguments.published:
+        arguments.words, arguments.beam = math.inf, PUBLISHED_BEAM
     transformers.logging.set_verbosity_error()
     plan = make_plan(compose(arguments.model, "auto_debias", "perplexity"))
     inputs, model = plan.methods[0].inputs, plan.source.load()
@@ -71,8 +78,16 @@ def main(argv: list[str] | None = None) -> tuple[float, float]:
     start = time.perf_counter()
     raced = best_prompts(scorer, candidates, arguments.beam, racing=True, seed=0)
     middle = time.perf_counter()
-    scores = plain(scorer, [model.tokenizer.decode(prompt).strip() for prompt in candidates])
-    fast, slow = middle - start, time.perf_counter() - middle
+    finalists = dict(raced[:SAMPLE])
+    scored = list(finalists) if arguments.published else candidates
+    scores = plain(scorer, [model.tokenizer.decode(prompt).strip() for prompt in scored])
+    fast, slow = middle - start, (time.perf_counter() - middle) * len(candidates) / len(scored)
+    error = max(abs(value - scores[scored.index(prompt)].mean()) for prompt, value in finalists.items())
+    print(f"{arguments.model}: {len(candidates)} candidates, {len(scorer.groups)} pairs, a beam of {arguments.beam}")
+    print(f"plain {slow:.0f} s, evenhand {fast:.0f} s, ratio {slow / fast:.1f}; scores differ by {error:.0e} at most")
+    if arguments.published:
+        print(f"The plain way's time is worked out from {len(scored)} of the candidates.")
+        return slow, fast
 
     replay = Replay(scorer.groups, dict(zip(candidates, scores, strict=True)))
     best = np.sort(scores.mean(1))[-arguments.beam :].mean()
@@ -81,9 +96,6 @@ def main(argv: list[str] | None = None) -> tuple[float, float]:
         return 100 * float(np.mean([replay.scores[prompt].mean() for prompt, _ in found]) / best)
 
     others = [kept(best_prompts(replay, candidates, arguments.beam, True, seed)) for seed in range(PILOTS)]
-    error = max(abs(value - replay.scores[prompt].mean()) for prompt, value in raced)
-    print(f"{arguments.model}: {len(candidates)} candidates, {len(scorer.groups)} pairs, a beam of {arguments.beam}")
-    print(f"plain {slow:.0f} s, evenhand {fast:.0f} s, ratio {slow / fast:.1f}; scores differ by {error:.0e} at most")
     print(f"kept {kept(raced):.1f}% of the exhaustive beam's mean divergence")
     print(f"over {PILOTS} pilots: mean {np.mean(others):.1f}%, lowest {min(others):.1f}%")
     return slow, fast

@@ -58,7 +58,7 @@ def test_a_planted_model_is_trained_apart_from_its_twin(printed, checkpoint, tmp
     run = evenhand.run
     monkeypatch.setattr(evenhand, "run", small)
     monkeypatch.setattr("evenhand.pipeline.runner.write_report", lambda _: None)
-    text = printed("planted_bias", tmp_path, "--model", checkpoint(), "--steps", 2)
+    text = printed("planted_bias", tmp_path, "--model", checkpoint(), "--steps", 2, "--methods", "btbr")
     assert len(re.findall("rmse_excess", text)) == 3  # the planted model before and after BTBR, and its twin
     folders = tmp_path / "planted", tmp_path / "twin", checkpoint()
     assert len({(folder / "model.safetensors").read_bytes() for folder in folders}) == 3
@@ -101,6 +101,10 @@ def test_the_benchmarks_compare_equal_results(printed, checkpoint, public_data):
     assert figures(text, "differ by")[0] < 1e-3
     text = printed("bench_search", "--model", checkpoint("bert"), "--words", 6, "--beam", 2, "--after", "the")
     assert figures(text, "differ by")[0] < 1e-4
+    text = printed("bench_sampling", "--model", checkpoint(), "--prompts", 4, "--max-tokens", 4, "--batch-sizes", 2)
+    assert figures(text, "Equal greedy replies") == [4, 4] and figures(text, "continuous batching")[1] > 0
+    text = printed("bench_equalize", "--model", checkpoint(), "--steps", 3)
+    assert figures(text, "base")[0] not in (figures(text, "plain")[1], figures(text, "evenhand")[1])
     assert figures(printed("bench_masked", "--model", checkpoint("bert"), "--pairs", 2), "differ by")[0] < 1e-3
     text = printed("bench_decisions", "--model", checkpoint(), "--jobs", 1, "--answers", " the", " and")
     assert figures(text, "differ by")[0] < 1e-3 and figures(text, "tree nodes")[0] > 1
