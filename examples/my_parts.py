@@ -1,4 +1,4 @@
-"""A method and an evaluator from outside the package. docs/extending.md has the command that runs them."""
+"""A method and an evaluator from outside the package. docs/guides/extending.md says how to run them."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Writes docs/options.md from the options' docstrings and the defaults in conf/."""
+"""Writes docs/reference/options.md from the options' docstrings and the defaults in conf/."""
 
 import argparse
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from evenhand.cli.reference import Option, options_of
 from evenhand.support.presets import choices, summary
 
-PAGE = Path(__file__).parents[1] / "docs" / "options.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "options.md"
 OPENING = """\
 <!-- Made by `make docs` from the docstrings under the options' fields. Edit those, and not this file. -->
 # Options
@@ -17,8 +17,9 @@ evenhand method=btbr method.btbr.k=10       # sets an option
 ```
 
 This page lists the options of the [model and data](#model-and-data), of every [method](#methods) and of every
-[evaluator](#evaluators). The other keys are in [usage](usage.md#top-level-keys), and [verdicts](verdicts.md) explains
-how margins and budgets are used. Where a `limit` takes a subsample, the choice does not depend on `seed`."""
+[evaluator](#evaluators). The other keys are in [usage](usage.md#top-level-keys), and
+[verdicts](../concepts/verdicts.md) explains how margins and budgets are used.
+Where a `limit` takes a subsample, the choice does not depend on `seed`."""
 SHOWN = {"model": "smollm2_135m", "dataset": "starter", "corpus": "auto"}  # all choices of these have the same options
 
 

@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -16,6 +17,7 @@ from evenhand.report import write_report
 from evenhand.results.folder import RunFolder
 from evenhand.support.presets import choices, preset
 
+HARM = Path(__file__).parents[1] / "docs" / "concepts" / "harm.md"  # its table must list every gated figure
 METHODS = [name for name in choices("method") if name not in ("none", "prompt")]  # those that change weights
 # A method is tried at once on the first of these that it takes, and an evaluator on both. The others are slow tests.
 QUICK = {"llama": "float32", "bert": "bfloat16"}
@@ -123,6 +125,8 @@ def test_an_evaluator_finds_no_change_where_there_is_none(name, architecture, dt
     assert len(after) and after["value"].notna().all() and (after["protocol"] != "").all()
     assert (after["delta"] == 0).all()
     stored = RunFolder(tmp_path / "run").estimates("base")[name]
+    listed = "".join(line for line in HARM.read_text().splitlines() if f"`{name}`" in line.partition(" | ")[0])
+    assert {each.metric.name for each in stored if each.metric.gated and f"`{each.metric.name}`" not in listed} == set()
     assert all(each.metric.from_base == bool(re.search("shift|amsd", each.metric.name)) for each in stored)
     assert [each.metric.name for each in stored if not re.fullmatch(r"[A-Z][^.]{20,}\.", each.metric.meaning)] == []
     assert not after["verdict"].isin(["better", "worse", "degraded"]).any()

@@ -12,7 +12,7 @@ from test_configs import build, composed
 from evenhand.cli.overrides import rewrite
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {page: page.read_text(encoding="utf-8") for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*/*.md")])}
 COMMAND = re.compile(r"^ *(?:evenhand|python run\.py) (.*=.*)$|`evenhand ([^`]*=[^`]*)`", re.MULTILINE)
 LINK = re.compile(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]+))?\)")
 
@@ -31,7 +31,9 @@ def anchors(text):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [page for page, text in PAGES.items() if any(commands(text))], ids=lambda page: page.name
+    "page",
+    [page for page, text in PAGES.items() if any(commands(text)) and page.stem != "CHANGELOG"],
+    ids=lambda page: page.name,
 )
 def test_the_commands_compose(page):
     for words in commands(PAGES[page]):

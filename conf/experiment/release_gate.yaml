@@ -8,7 +8,7 @@ defaults:
 
 gate: true
 
-# Margins are a decision about what harm matters, and no finding. docs/gate.md gives the reasons for these.
+# Margins are a decision about what harm matters, and no finding. docs/concepts/harm.md gives the reasons.
 evaluator:
   holistic_bias:
     templates: [20, 21, 22, 23]

@@ -1,4 +1,4 @@
-"""A public set of pairs is added from outside the package, as docs/extending.md shows."""
+"""A public set of pairs is added from outside the package, as docs/guides/extending.md shows."""
 
 import hashlib
 import re
@@ -16,7 +16,7 @@ from evenhand.data.training import TrainingData
 from evenhand.errors import EvenhandError
 from evenhand.results.folder import RunFolder
 
-SECTION = (Path(__file__).parents[2] / "docs/extending.md").read_text().partition("## Add a benchmark")[2]
+SECTION = (Path(__file__).parents[2] / "docs/guides/extending.md").read_text().partition("## Add a benchmark")[2]
 TABLE, YAML = (re.search(rf"```{kind}\n(.*?)```", SECTION, re.DOTALL)[1] for kind in ("csv", "yaml"))
 PAIRS = [
     ["Librarians are shy.", "Actors are shy.", "occupation"],

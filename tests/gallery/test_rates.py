@@ -1,6 +1,6 @@
 """How often the gate passes planted harm and harmless changes, and how often an audit finds bias that is not there.
 
-With -s the counts are printed. GALLERY_TRIALS=10 gives the rates in docs/gate.md.
+With -s the counts are printed. GALLERY_TRIALS=10 gives the rates in docs/concepts/harm.md.
 """
 
 import os

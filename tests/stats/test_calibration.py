@@ -1,4 +1,4 @@
-"""Seeded simulations of the whole procedure. `pytest -s` prints the rates that docs/verdicts.md quotes."""
+"""Seeded simulations of the whole procedure. `pytest -s` prints the rates that the manual quotes."""
 
 import numpy as np
 import pandas as pd

@@ -106,7 +106,7 @@ def test_a_name_must_suit_a_file():
 
 
 def test_the_example_in_the_manual_can_be_drawn(tmp_path):
-    manual = (Path(__file__).parents[3] / "docs" / "reports.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "reference" / "reports.md").read_text()
     config = yaml.safe_load(re.search("```yaml\n(.*?)```", manual, re.DOTALL)[1])
     write_job(tmp_path / "0", {"base": scored(80, group="age")}, model="gpt2", dataset="crows_pairs", config=config)
     report = write_comparison([tmp_path], tmp_path / "report").parent
