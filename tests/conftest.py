@@ -18,7 +18,9 @@ os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 SLOW_FILES = (
     *("test_gallery", "test_calibration", "test_work", "test_scripts", "test_configs", "test_sweep"),
     *("test_audit_command", "test_wandb", "test_served", "test_server_replies", "test_adapters", "test_completions"),
-    *("test_dry_run", "test_self_train", "test_pilot", "test_reruns"),
+    *("test_dry_run", "test_self_train", "test_pilot", "test_reruns", "test_implicit_bias", "test_main"),
+    *("test_upgrades", "test_equalize_scores", "test_compression", "test_scores", "test_comparison_files"),
+    *("test_iterated_acre", "test_chats_and_numbers", "test_equalize_decisions", "test_gate"),
 )
 
 
