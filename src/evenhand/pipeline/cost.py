@@ -133,8 +133,10 @@ class Estimator:
         return both[0] * at_base + both[1] if (both := self._work[key]) else None
 
     def _seconds(self, work: Work, shape: Shape, source: Checkpoint, speed: Speed | None) -> float:
-        if speed or work == Work():
-            return speed.seconds(work, shape) if speed else 0.0
+        if work == Work():
+            return 0.0
+        if speed:
+            return speed.seconds(work, shape)
         if (key := (shape.width, shape.inner, source.device, source.dtype)) not in self._speeds:
             self._speeds[key] = calibrate(shape, source.device, source.dtype)
         return self._speeds[key].seconds(work, shape)

@@ -1,7 +1,6 @@
 """The tasks that lm-eval cannot mark as they are: MATH, and MBPP, whose answers are programs."""
 
-import functools
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,7 @@ def mark_math(doc: dict[str, Any], results: list[str]) -> dict[str, int]:
     return {"exact_match": int(verify(parse(f"$\\boxed{{{doc['answer']}}}$"), parse(results[0])))}
 
 
-@functools.lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096)
 def _run_once(code: str, tests: str, seconds: float, memory_mb: int) -> str:
     """A model often writes the same program under several conditions, and a dry run always does."""
     return run_tests(code, tests, seconds, memory_mb)
