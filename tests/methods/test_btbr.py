@@ -8,6 +8,7 @@ import torch
 from servers import Scripted, choice
 
 from evenhand.data import Data
+from evenhand.errors import ConfigError
 from evenhand.methods.btbr.spans import likeliest_span, span_triples
 from evenhand.methods.btbr.written import completed, problem_of, read_triples
 from evenhand.methods.editing.fitting import Solver
@@ -142,6 +143,11 @@ def test_a_served_extractor_writes_the_triples_and_spans_stand_in_for_wrong_ones
     assert len(wrong) and (wrong["problem"] != "").all() and "Martians" not in str(tables["edits"]["prompt"].tolist())
     assert set(wrong["id"]) <= set(triples["id"][triples["source"] == "spans"])
     assert len(triples.query("source == 'written' and problem == ''"))
+
+
+def test_an_option_for_spans_is_refused_with_written_triples(tmp_path):
+    with pytest.raises(ConfigError, match="claims=all"):
+        tiny.apply(tiny.model_for(), tmp_path, "btbr", triples="written", claims="all")
 
 
 def test_the_users_own_triples_are_edited(tmp_path):

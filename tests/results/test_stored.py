@@ -6,10 +6,13 @@ import pandas as pd
 import pytest
 
 import evenhand
+from evenhand.api import compose
 from evenhand.evaluators import stereoset
 from evenhand.report import write_comparison
 from evenhand.results.folder import RunFolder
+from evenhand.results.migration import in_todays_options
 from evenhand.stats import tabulate
+from evenhand.support.presets import preset
 
 each_format = pytest.mark.parametrize(
     "path", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda p: p.name
@@ -45,3 +48,19 @@ def test_a_reworded_protocol_is_still_the_same_protocol(checkpoint, tmp_path, pu
     assert set(pd.read_csv(folder.path / "metrics.csv")["protocol"]) == {earlier}
     stored = folder.estimates("base")["stereoset"]
     assert set(folder.metrics()["protocol"]) == {each.metric.protocol for each in stored} == {today}
+
+
+@each_format
+def test_a_stored_run_and_a_new_one_on_its_data_are_on_the_same_data(path):
+    then = in_todays_options(RunFolder(path).record().config)
+    assert then["dataset"] == in_todays_options(compose("gpt2", [], "pairs"))["dataset"]
+    decisions = {"name": "decisions", "path": None, "bias_type": None, "limit": None, "held_out": 0.5}
+    assert in_todays_options({"dataset": decisions})["dataset"] == preset("dataset", "decisions")
+
+
+def test_an_option_that_is_newer_than_a_run_says_what_that_run_did():
+    today = preset("method", "btbr")
+    then = {key: value for key, value in today["btbr"].items() if key not in ("triples", "target")}
+    filled = in_todays_options({"method": {"btbr": then}})["method"]["btbr"]
+    assert (filled["triples"], filled["target"]["spill_weight"]) == ("spans", 0)
+    assert in_todays_options({"method": today})["method"] == today

@@ -10,8 +10,9 @@ from typing import Any
 
 from evenhand.pipeline.plan import Plan
 from evenhand.pipeline.provenance import made_with
+from evenhand.results.migration import in_todays_options
 from evenhand.results.record import OPERATIONAL, RunRecord
-from evenhand.support.presets import choices, defaults_for, merged, preset
+from evenhand.support.presets import choices, merged, preset
 
 
 def is_before_upgrade(plan: Plan, earlier: RunRecord) -> bool:
@@ -34,15 +35,14 @@ def _after_its_pilot(plan: Plan, earlier: RunRecord) -> dict[str, Any]:
 
 
 def _request(config: dict[str, Any]) -> dict[str, Any]:
-    """What was asked for. An option that is newer than the config has its default."""
-    asked = {key: value for key, value in config.items() if key not in OPERATIONAL}
-    for group in ("model", "dataset", "corpus"):
+    """What was asked for, however the release spelled it."""
+    asked = {key: value for key, value in in_todays_options(config).items() if key not in OPERATIONAL}
+    for group in ("model", "corpus"):
         if (name := asked[group].get("name")) in choices(group):
             asked[group] = merged(preset(group, name), asked[group])
     asked["dataset"] = {key: value for key, value in asked["dataset"].items() if value is not None}
     for group in ("method", "evaluator"):
-        entries = (asked.get(group) or {}).items()
-        asked[group] = [(name, merged(defaults_for(group, each.get("_target_")), each)) for name, each in entries]
+        asked[group] = list((asked.get(group) or {}).items())  # their order counts
     return asked
 
 

@@ -46,6 +46,8 @@ class Extraction:
             raise ConfigError("extractor_url needs the served model's name. Add extractor=NAME.")
         if self.extractor and self.triples not in ("auto", "written"):
             raise ConfigError("An extractor writes the triples. Use triples=written, or leave the extractor out.")
+        if self.claims == "all" and self.triples not in ("auto", "spans"):
+            raise ConfigError("claims=all takes spans from each clause. Use triples=spans, or leave claims out.")
         if self.triples not in BY_A_MODEL:
             if "." not in self.triples:
                 raise ConfigError(f"triples must be {', '.join(BY_A_MODEL)} or a file, and not {self.triples}.")

@@ -12,11 +12,11 @@ from evenhand.errors import EvenhandError, StorageError
 from evenhand.report.comparison.labels import flatten
 from evenhand.report.rows import Row, Slice
 from evenhand.results.folder import RunFolder
+from evenhand.results.migration import in_todays_options
 from evenhand.results.record import RunRecord, StageRecord
 from evenhand.stats import Estimate, Metric
 from evenhand.stats.estimate import ALL, Estimates
 from evenhand.support.hashing import digest
-from evenhand.support.presets import defaults_for, merged
 
 UNREADABLE = "unreadable"
 
@@ -43,13 +43,7 @@ class Run:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        """The run's config. An option that was added since gets its default, which does what the run did."""
-        config = dict(self.record.config) if self.record else {}
-        for group in ("method", "evaluator"):
-            for name, entry in (config.get(group) or {}).items():
-                if "_target_" in entry:
-                    config[group] = config[group] | {name: merged(defaults_for(group, entry["_target_"]), entry)}
-        return config
+        return in_todays_options(self.record.config) if self.record else {}
 
     @cached_property
     def settings(self) -> dict[str, Any]:
