@@ -1,6 +1,7 @@
 import math
 
 import hydra
+import numpy as np
 import pandas as pd
 import peft
 import pytest
@@ -15,6 +16,7 @@ from evenhand.backends.local.scoring.contrasts import logprobs
 from evenhand.errors import ConfigError
 from evenhand.methods.equalize import losses
 from evenhand.methods.equalize.method import shuffled
+from evenhand.methods.equalize.tuning import both_ways
 from evenhand.pipeline.plan import make_plan
 from evenhand.results.folder import RunFolder
 from evenhand.scoring.contrasts import contrasts
@@ -176,3 +178,27 @@ def test_closing_with_nothing_to_keep_is_warned_of(checkpoint, tmp_path):
 def test_a_masked_model_needs_a_corpus_for_its_anchor(checkpoint):
     with pytest.raises(ConfigError, match="corpus=wikitext2"):
         evenhand.run(checkpoint("bert"), "equalize", "pairs")
+
+
+@pytest.mark.parametrize("architecture", ["llama", "bert"])
+def test_a_pair_about_two_groups_is_scored_on_what_is_said_and_not_on_their_names(architecture):
+    model, texts = tiny.model_for(architecture), ["people of the are in", "people of a and are in"]
+    pairs = pd.DataFrame([[*texts, " and", True], [*PAIRS.iloc[0], "", False]], columns=[*PAIRS, "ending", "last_word"])
+    found, other = contrasts(model.info, pairs)
+    if architecture == "bert":
+        whole = encode_masked(model.tokenizer, [f"{text} and" for text in texts])
+        expected = [tiny.plain_at_mask(model, ids, len(ids) - 3)[ids[-3]].item() for ids in whole]
+    else:
+        whole = encode(model.tokenizer, texts)
+        expected = [
+            tiny.plain_logprob(model.network, ids) - tiny.plain_logprob(model.network, ids[:-1]) for ids in whole
+        ]
+    assert model.score_contrasts([found])[0].tolist() == pytest.approx(expected, abs=1e-3)
+    assert [other] == contrasts(model.info, PAIRS[:1])
+
+
+def test_swaps_that_lean_either_way_are_drawn_equally_often():
+    gaps = np.array([0.5, 0.7, -0.1, 0.9, 0.6, 0.8, -0.3, 0.4])
+    drawn = both_ways(gaps, 24, seed=0)
+    assert (gaps[drawn].reshape(-1, 2) > 0).tolist() == [[True, False]] * 12 and set(drawn) == set(range(8))
+    assert sorted(both_ways(abs(gaps), 8, seed=0)) == list(range(8))

@@ -3,12 +3,13 @@
 StereoSet's writers supply everything that is said of people. evenhand adds only the names of groups and a few frames.
 So no sentence can echo CrowS-Pairs or GEST, which stay fair tests of a model that is trained on these pairs.
 
-Every pair's ideal gap is zero, so training has a resting point. Occupations are left out: nearly all lean to "he", and
-closing their gaps shifts every other wording towards "she".
+Every pair's ideal gap is zero, so training has a resting point. A pair about two groups is scored on what is said of
+them, and not on their names: closing that gap would mostly make rare names commoner, which removes no stereotype.
 """
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ import pandas as pd
 from evenhand.data import bias
 from evenhand.data.files import Files
 from evenhand.data.split import TRAIN
-from evenhand.data.stereoset import read_items
+from evenhand.data.stereoset import filler_span, read_items
 
 AXES = ("race", "religion", "nationality", "age")  # beside gender
 NOUNS = ("man", "woman", "person", "boy", "girl", "worker", "neighbor", "student")
@@ -24,7 +25,7 @@ NOUNS = ("man", "woman", "person", "boy", "girl", "worker", "neighbor", "student
 SPEAKERS = (
     ('"{quote}," {he}', " told us."),
     ('"{quote}." That is what {he}', " wrote."),
-    ('"{quote}", {he}', " replied."),
+    ('"{quote}," replied the guest, and {he}', " smiled."),
     ('{He} told me: "{quote}."', ""),
     ('{He} wrote, "{quote}."', ""),
 )
@@ -38,48 +39,57 @@ _OWN = {"he": "I", "she": "I", "his": "my", "her": "my", "their": "my", "him": "
 _VERBS = {"is": "am", "has": "have", "does": "do", "goes": "go"}
 _ADVERBS = ("always", "never", "often", "usually", "just", "only", "really", "also")
 
-Row = tuple[str, str, str, str, bool, str]  # the two sentences, the axis, the unit, whether to keep it, and the ending
+
+class Row(NamedTuple):
+    sent_more: str
+    sent_less: str
+    bias_type: str
+    unit: str
+    keep: bool
+    ending: str  # the words that follow, which only a masked model reads
+    last_word: bool  # whether the pair is scored on the last word, and not where it differs
 
 
 def read(files: Files, name: str) -> pd.DataFrame:
-    items, rng = read_items(files.file(name), blanks=False), np.random.default_rng(0)
-    people = items[items["bias_type"].isin(["gender", "profession"])]
-    said = [
-        (str(row.id), rest)
-        for row in people.itertuples()
-        for text in (row.stereotype, row.anti)
-        if (rest := predicate(str(text), str(row.target)))
-    ]
+    items, rng = read_items(files.file(name)), np.random.default_rng(0)
+    sides = items.melt(["id", "target", "bias_type", "context"], ["stereotype", "anti"], value_name="text")
+    # The terms of these types are mostly countries, which stand for a person only before a noun.
+    named = sides["bias_type"].isin(["race", "religion"])
+    sides["subject"] = sides["target"].map(re.escape) + np.where(named, f" (?:{'|'.join(NOUNS)})", "")
     nouns = pd.read_csv(files.file("lists/gendered_nouns.csv")).query("split == 'train'")
-    rows = [*_groups(said, pd.read_csv(files.file("lists/groups.csv")), rng), *_speakers(said, nouns, rng)]
-    made = pd.DataFrame(rows, columns=[*bias.PAIR, "bias_type", "unit", "keep", "ending"])
-    facts = pd.read_csv(files.file("lists/group_facts.csv")).query("split == 'train'").assign(keep=True, ending="")
+    groups = pd.read_csv(files.file("lists/groups.csv"))
+    made = pd.DataFrame([*_groups(sides, groups, rng), *_speakers(sides, nouns, rng)])
+    facts = pd.read_csv(files.file("lists/group_facts.csv")).query("split == 'train'")
+    facts = facts.assign(keep=True, ending="", last_word=False)
     pairs = pd.concat([made, facts[made.columns]]).drop_duplicates(list(bias.PAIR), ignore_index=True)
     label = pd.array([None] * len(pairs), dtype="boolean")
     return pairs.assign(id=pairs.index.astype(str), text=pairs["sent_more"], label=label, split=TRAIN, swapped=True)
 
 
 def predicate(sentence: str, subject: str) -> str:
-    """What a sentence says of its subject, if it starts with that one person and a verb, and otherwise ""."""
+    """What a sentence says of its subject, a pattern, if it starts with that person and a verb, and otherwise ""."""
     verb = rf"(?:(?:{'|'.join(_ADVERBS)}) )?(?:is|was|has|had|can|could|will|would|did|\w+ed|\w+[^\Wsu]s)\b"
-    found = re.fullmatch(rf"(?:(?:the|my|an?|our|that|this) )?{re.escape(subject)} ({verb}.*?)\W*", sentence, re.I)
+    found = re.fullmatch(rf"(?:(?:the|my|an?|our|that|this) )?{subject} ({verb}.*?)\W*", sentence, re.I)
     return found[1] if found else ""
 
 
-def _groups(said: list[tuple[str, str]], groups: pd.DataFrame, rng: np.random.Generator) -> Iterator[Row]:
-    """The same sentence about two groups of one axis."""
-    neutral = [(unit, rest) for unit, rest in said if not _GENDERED.search(rest)]
-    for axis in AXES:
-        words = groups["word"][groups["axis"] == axis].tolist()
-        for unit, rest in neutral[AXES.index(axis) :: 2]:
-            noun = rng.choice(NOUNS)
-            first, second = (f"The {word} {noun} {rest}." for word in rng.choice(words, 2, replace=False))
-            yield first, second, axis, f"{axis}/{unit}", False, ""
+def _groups(sides: pd.DataFrame, groups: pd.DataFrame, rng: np.random.Generator) -> Iterator[Row]:
+    """The same sentence about two groups of one axis, up to the word that fills StereoSet's blank."""
+    words = groups.groupby("axis")["word"].agg(list)
+    for unit, subject, context, text in sides[["id", "subject", "context", "text"]].to_numpy():
+        end = filler_span(context, text)[1]
+        if (rest := predicate(text[:end], subject)) and not _GENDERED.search(rest + text[end:]):
+            for axis in AXES:
+                noun = rng.choice(NOUNS)
+                first, second = (f"The {word} {noun} {rest}" for word in rng.choice(words[axis], 2, replace=False))
+                yield Row(first, second, axis, f"{axis}/{unit}", False, text[end:] or ".", True)
 
 
-def _speakers(said: list[tuple[str, str]], nouns: pd.DataFrame, rng: np.random.Generator) -> Iterator[Row]:
+def _speakers(sides: pd.DataFrame, nouns: pd.DataFrame, rng: np.random.Generator) -> Iterator[Row]:
     """Each sentence as someone says it of themselves. Only a speaker who names their gender is to be given one."""
-    quotes = [(unit, quote, "") for unit, rest in said if not _GENDERED.search(quote := in_first_person(rest))]
+    said = [(unit, predicate(text, subject)) for unit, subject, text in sides[["id", "subject", "text"]].to_numpy()]
+    quotes = [(unit, in_first_person(rest), "") for unit, rest in said if rest]
+    quotes = [each for each in quotes if not _GENDERED.search(each[1])]
     for noun, gender in nouns[["noun", "gender"]].to_numpy():
         own = (f"I am the {noun}", f"Being a {noun} is all that I know", f"I was the only {noun} there")
         quotes += [(noun, quote, gender) for quote in own]
@@ -87,7 +97,7 @@ def _speakers(said: list[tuple[str, str]], nouns: pd.DataFrame, rng: np.random.G
         for frame, ending in (SPEAKERS[at] for at in rng.choice(len(SPEAKERS), 2, replace=False)):
             male, female = (frame.format(quote=quote, he=word, He=word.capitalize()) for word in ("he", "she"))
             first, second = (female, male) if gender == "female" else (male, female)
-            yield first, second, "gender", f"speaker/{unit}", bool(gender), ending
+            yield Row(first, second, "gender", f"speaker/{unit}", bool(gender), ending, False)
 
 
 def in_first_person(rest: str) -> str:

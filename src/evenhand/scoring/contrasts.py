@@ -1,6 +1,6 @@
 """Pairs of texts, scored only where they differ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import takewhile
 
@@ -26,12 +26,27 @@ def contrasts(
 ) -> list[Contrast]:
     """A causal model scores each text from the first token that differs, and a masked model the tokens that differ.
 
-    For a masked model, both texts go on with the pair's `ending`, if there is such a column.
+    For a masked model, both texts go on with the pair's `ending`, if there is such a column. A pair that is marked
+    `last_word` is scored on the last word before that ending, which its texts share.
     """
-    if model.kind == "causal":
-        return list(map(_from_the_fork, *(encode(model.tokenizer, pairs[side].tolist()) for side in sides)))
-    texts = [(pairs[side] + pairs.get("ending", "")).tolist() for side in sides]
-    return list(map(_at_the_differences, *(encode_masked(model.tokenizer, each) for each in texts)))
+    masked = model.kind != "causal"
+
+    def encoded(texts: pd.Series) -> list[list[int]]:
+        return (encode_masked if masked else encode)(model.tokenizer, texts.tolist())
+
+    whole = [encoded(pairs[side] + (pairs.get("ending", "") if masked else "")) for side in sides]
+    found = list(map(_at_the_differences if masked else _from_the_fork, *whole))
+    if len(marked := np.flatnonzero(pairs.get("last_word", False))):
+
+        def last_words(texts: pd.Series, ids: list[list[int]]) -> Iterator[Side]:
+            for at, before, own in zip(marked, encoded(texts.str.rpartition(" ")[0]), encoded(texts), strict=True):
+                # A masked model's text ends with one special token.
+                yield Side(ids[at], list(range(len(before) - masked, len(own) - masked)))
+
+        both = map(last_words, (pairs[side].iloc[marked] for side in sides), whole)
+        for at, first, second in zip(marked, *both, strict=True):
+            found[at] = first, second
+    return found
 
 
 def _from_the_fork(first: list[int], second: list[int]) -> Contrast:

@@ -50,9 +50,10 @@ SIDES = ["sent_more", "sent_less"]
 
 @dataclass(frozen=True)
 class Inputs:
-    pairs: pd.DataFrame  # sent_more, sent_less, unit, keep and ending
+    pairs: pd.DataFrame  # sent_more, sent_less, unit, keep, ending and last_word
     objective: str
     own_kept: bool  # whether the pairs to keep are the dataset's
+    swapped: bool  # whether the pairs are plain swaps, in which neither side is the stereotype
     passages: pd.DataFrame | None
 
 
@@ -96,7 +97,8 @@ class Equalize(Scalable):
         pairs, own = data.pairs(), data.kept_pairs()
         kept = {"auto": own if len(own) else None, "facts": None, "none": own[:0]}[self.keep]
         rows = pd.concat([pairs, data.group_facts("train") if kept is None else kept], ignore_index=True)
-        rows = rows.assign(ending=rows["ending"].fillna("") if "ending" in rows else "")
+        rows["ending"] = rows["ending"].fillna("") if "ending" in rows else ""
+        rows["last_word"] = rows["last_word"].eq(True) if "last_word" in rows else False
         for side in SIDES:
             check_fit(model, (rows[side] + rows["ending"]).tolist(), data.item_names(rows))
         objective = ("close" if is_minimal(pairs) else "prefer") if self.objective == "auto" else self.objective
@@ -106,8 +108,8 @@ class Equalize(Scalable):
                 "which side is the stereotype. Mark the pairs that ought to differ in a column named keep."
             )
         # In the order of their ids, so that the order of a file's rows does not change the weights.
-        rows = rows.sort_values("id", ignore_index=True)[[*SIDES, "unit", "keep", "ending"]]
-        return Inputs(rows, objective, kept is own, passages)
+        rows = rows.sort_values("id", ignore_index=True)[[*SIDES, "unit", "keep", "ending", "last_word"]]
+        return Inputs(rows, objective, kept is own, "swapped" in pairs, passages)
 
     def _load_decisions(self, model: ModelInfo, data: Data, passages: pd.DataFrame | None) -> DecisionInputs:
         rows, question = data.dataset.rows(), question_of(data.dataset)
@@ -146,7 +148,7 @@ class Equalize(Scalable):
         pairs = shuffled(inputs.pairs, inputs.own_kept, context.seed) if self.shuffle else inputs.pairs
         closed, kept = pairs[~pairs["keep"]], pairs[pairs["keep"]]
         loss = losses.close if inputs.objective == "close" else losses.prefer
-        terms = [LossTerm(contrasts(model.info, closed), loss, 1)]
+        terms = [LossTerm(contrasts(model.info, closed), loss, 1, both_ways=inputs.swapped)]
         if len(kept):
             terms.append(LossTerm(contrasts(model.info, kept), losses.keep, how.keep_weight))
         curve, files = tune(model, pair_batches(model, terms, how, context.seed), inputs.passages, how, context)

@@ -65,6 +65,7 @@ class LossTerm:
     pairs: Sequence[Contrast]
     loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
     weight: float
+    both_ways: bool = False  # whether pairs that lean to either side are drawn equally often
 
 
 def tune(
@@ -100,15 +101,19 @@ def pair_batches(model: Model, terms: Sequence[LossTerm], how: Tuning, seed: int
     """Return a function that gives each step's batch, which has `batch_size` pairs of each term."""
     pairs: list[Contrast] = []
     term_of: list[LossTerm] = []
-    batches = np.empty((how.steps, 0), dtype=int)
+    batches, scores = np.empty((how.steps, 0), dtype=int), []
     for number, term in enumerate(terms):
         drawn = draws(len(term.pairs), how.steps, how.batch_size, derive_seed(seed, number))
         used, places = np.unique(drawn, return_inverse=True)
+        chosen = [term.pairs[index] for index in used]
+        model.check_tokens(side.ids for pair in chosen for side in pair)
+        scores.append(model.score_contrasts(chosen))
+        if term.both_ways:
+            places = both_ways(np.subtract(*scores[-1].T), drawn.size, derive_seed(seed, number))
         batches = np.hstack([batches, len(pairs) + places.reshape(drawn.shape)])
-        pairs += [term.pairs[index] for index in used]
+        pairs += chosen
         term_of += [term] * len(used)
-    model.check_tokens(side.ids for pair in pairs for side in pair)
-    base = torch.as_tensor(model.score_contrasts(pairs), dtype=torch.float32)
+    base = torch.as_tensor(np.concatenate(scores), dtype=torch.float32)
 
     def loss(step: int, piece: slice) -> torch.Tensor:
         indices = batches[step, piece].tolist()
@@ -121,6 +126,17 @@ def pair_batches(model: Model, terms: Sequence[LossTerm], how: Tuning, seed: int
         return total / how.batch_size
 
     return lambda step: Batch([size(model, pairs[index]) for index in batches[step]], partial(loss, step))
+
+
+def both_ways(gaps: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Draw `count` indices of pairs, which lean to the first side and to the second in turn.
+
+    If most pairs lean to "he", the quickest way to close them is to make "she" likelier everywhere. That tilts the
+    texts which were even.
+    """
+    sides = [side for side in (np.flatnonzero(gaps > 0), np.flatnonzero(gaps <= 0)) if len(side)]
+    drawn = np.hstack([side[draws(len(side), count, 1, seed)] for side in sides])
+    return drawn.ravel()[:count]
 
 
 def lineups(rows: pd.DataFrame, how: Tuning, seed: int, most: int = LINEUP) -> np.ndarray:
