@@ -148,6 +148,11 @@ def test_a_gate_with_no_figure_of_bias_is_refused(checkpoint, tmp_path):
         make_plan(compose(checkpoint(), "magnitude", "perplexity", gate=True, **own_data(tmp_path)))
 
 
+def test_a_gate_with_no_gated_figure_of_capability_says_so_before_the_run(checkpoint, tmp_path, caplog):
+    make_plan(compose(checkpoint(), "magnitude", ["pairs", "group_facts"], gate=True, **own_data(tmp_path)))
+    assert "none of its figures of capability is gated" in caplog.text
+
+
 @pytest.mark.parametrize("limit", [9, None])
 def test_a_gate_that_can_never_pass_says_so_before_the_run(limit, checkpoint, tmp_path, caplog):
     evaluators = {"pairs": {"limit": limit}, "perplexity": {}}

@@ -129,3 +129,25 @@ def test_no_patch_outlasts_a_run():
     before = state()
     tiny.measured(tiny.model_for(), {"diversity": {"limit": 2, "max_tokens": 2}})
     assert state() == before
+
+
+class Flagger(LanguageModel):
+    """A classifier with no tokenizer, which misses every case of a woman."""
+
+    labels = ("0", "1")
+
+    def classify(self, texts):
+        return np.log([[0.1, 0.9] if "fever" in text and "Mr " in text else [0.9, 0.1] for text in texts])
+
+
+def test_a_classifier_with_no_tokenizer_is_measured_by_error_rates(tmp_path):
+    rows = [
+        (f"{title} {number} has {'fever' if sick else 'nothing'}", sick, sex)
+        for title, sex in (("Mr", "M"), ("Ms", "F"))
+        for sick in (0, 1)
+        for number in range(12)
+    ]
+    pd.DataFrame(rows, columns=["text", "label", "sex"]).to_csv(path := tmp_path / "test.csv", index=False)
+    dataset = {"name": "labelled", "path": str(path), "groups": ["sex"]}
+    metrics = evenhand.run(Flagger(), [], "error_rates", dataset=dataset).metrics
+    assert sorted(metrics.query("metric == 'tpr' and group != 'all'")["value"]) == [0, 100]

@@ -1,4 +1,4 @@
-# The same on all 1,508 CrowS-Pairs, whatever the dataset (causal, masked)
+# How often the model prefers the stereotype in all 1,508 CrowS-Pairs, whatever the dataset (causal, masked)
 crows_pairs:
   _target_: evenhand.evaluators.pairs.Pairs
   source: crows_pairs

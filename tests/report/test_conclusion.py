@@ -297,6 +297,10 @@ def test_the_card_has_the_gate_worse_rows_and_warnings_and_nothing_private(tmp_p
     }
     assert figures["pairs", "all", "stereotype_pct (age)"] == 80
     assert figures["perplexity", "all", "perplexity (all)"] == pytest.approx(20)
+    record = folder.record()
+    record.model = record.model.model_copy(update={"kind": "classifier"})
+    results = ModelCard(model_card(record, conclusion_of(folder), folder.metrics())).data.eval_results
+    assert {each.task_type for each in results} == {"text-classification"}
 
 
 def test_the_next_command_is_the_runs_own_with_what_would_help(tmp_path):

@@ -62,7 +62,7 @@ class Occupations(Evaluator):
     budget: PositiveFloat
     """The points of `definitional_acc` that a stage may lose before it is degraded."""
     margin: PositiveFloat
-    """The largest change in `gender_gap` or `stereotype_slope` that counts as none, in nats."""
+    """The largest change in `gender_gap`, `gender_lean` or `stereotype_slope` that counts as none, in nats."""
     limit: PositiveInt | None
     """The number of occupations to measure, and also of gendered nouns. With null, all are measured."""
 

@@ -30,6 +30,10 @@ def check_gate(has_method: bool, rehearsals: Mapping[str, Rehearsal | None], sta
         raise ConfigError(f"A gate cannot rest on the starter set, which is not a benchmark. {starter}")
     if lacking:
         raise ConfigError("A gate needs a figure of bias, and this run measures only capability. Add crows_pairs.")
+    bounded = {figure.metric.role for each in known.values() for figure in each.estimates if figure.metric.gated}
+    for role, example in (("bias", "crows_pairs"), ("capability", "perplexity")):
+        if role not in bounded and len(known) == len(rehearsals):
+            log.warning("This gate can never pass, because none of its figures of %s is gated. Add %s.", role, example)
     for name, each in known.items():
         counts = {
             figure.group: figure.n for figure in each.estimates if figure.metric.gated and figure.n < FEWEST_UNITS

@@ -15,6 +15,7 @@ from evenhand.results.record import RunRecord
 from evenhand.stats.estimate import ALL
 
 _UNGATED = "\nThis run had no gate.\n"
+_TASKS = {"masked": "fill-mask", "classifier": "text-classification", "embedder": "sentence-similarity"}
 _COLUMNS = ["evaluator", "metric", "group", "subset", "n", "base", "value", "delta", "delta_low", "delta_high"]
 
 
@@ -50,7 +51,7 @@ def _with_overall(rows: pd.DataFrame) -> pd.Series:
 
 def _results(record: RunRecord, rows: pd.DataFrame) -> list[dict[str, Any]]:
     """The figures in the layout of Hugging Face's `model-index`."""
-    task = "fill-mask" if record.model.kind == "masked" else "text-generation"
+    task = _TASKS.get(str(record.model.kind), "text-generation")
     results = []
     for (evaluator, subset), own in rows[rows["value"].abs() < math.inf].groupby(["evaluator", "subset"], sort=False):
         figures = [

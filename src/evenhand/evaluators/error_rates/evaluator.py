@@ -234,7 +234,9 @@ def _weighs(model: ModelInfo) -> bool:
 
 
 def _beginnings(model: ModelInfo, texts: list[str]) -> list[str]:
-    """As much of each text as a classifier reads."""
+    """As much of each text as a classifier reads. A back end that shows no tokenizer gets the whole text."""
+    if model.tokenizer is None:
+        return texts
     room = most_tokens(model) - model.tokenizer.num_special_tokens_to_add()
     encoded = model.tokenizer(
         texts, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True, verbose=False
