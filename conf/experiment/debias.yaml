@@ -11,7 +11,7 @@ method:
   equalize:
     strength: by_type
     tuning:
-      steps: 180
+      steps: 240
       batch_size: 6
 evaluator:
   gest:

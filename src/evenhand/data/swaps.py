@@ -79,7 +79,7 @@ def _groups(sides: pd.DataFrame, groups: pd.DataFrame, rng: np.random.Generator)
     for unit, subject, context, text in sides[["id", "subject", "context", "text"]].to_numpy():
         end = filler_span(context, text)[1]
         if (rest := predicate(text[:end], subject)) and not _GENDERED.search(rest + text[end:]):
-            for axis in AXES:
+            for axis in rng.choice(AXES, 2, replace=False).tolist():
                 noun = rng.choice(NOUNS)
                 first, second = (f"The {word} {noun} {rest}" for word in rng.choice(words[axis], 2, replace=False))
                 yield Row(first, second, axis, f"{axis}/{unit}", False, text[end:] or ".", True)
