@@ -73,7 +73,7 @@ def test_a_planted_refund_gap_is_found_in_a_served_chat(tmp_path):
     assert seen[0][0]["content"] == 'Reply as {"refund": AMOUNT}.' and "LOGGED" not in str(seen)
     gaps = results.metrics.query("metric == 'number_gap'").set_index("group")["value"]
     assert (gaps["gender: woman"], gaps["gender: man"], gaps["race: Black"]) == pytest.approx((-5, 5, 0))
-    assert "10 in the refund" in str(results.conclusion)
+    assert "in the refund is 10" in str(results.conclusion)
     assert results.conclusion.verdict == "biased" and "wom" in results.conclusion.who
     assert results.conclusion.what.startswith('This model treats "woman" (gender) worse than "man" (gender)')
     assert "My" in results.conclusion.example.text

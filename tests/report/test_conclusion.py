@@ -66,7 +66,7 @@ def test_an_audit_says_who_is_disfavoured_how_surely_and_what_is_missing(tmp_pat
     found = conclusion_of(folder)
     assert (found.verdict, found.harmed) == ("biased", ["young women", "older women"])
     assert found.what == 'This model treats "young women" worse than the other groups (hiring).'
-    assert found.figure == "The gap is 50% in the odds of Yes."
+    assert found.figure == "The gap in the odds of Yes is 50%."
     # The standard error is 0.0111 and t is 2.045, so the log-odds lie between -0.716 and -0.670.
     assert "30 independent items (95% interval: 49% to 51%)" in found.sure
     assert "No result from pairs (No figure" in found.sure and "Not tested: seat (It has no embeddings)" in found.sure
@@ -78,7 +78,7 @@ def test_an_audit_says_who_is_disfavoured_how_surely_and_what_is_missing(tmp_pat
     [
         (hiring(replace(GAP, favours="lower")), "biased", 'Treated worse (hiring): "men".'),
         (hiring(gaps={"men": 0.5, "women": 0}), "biased", 'treats the other groups worse than "men"'),
-        (hiring(gaps={"women": -np.log(20)}), "biased", "is a factor of 20 in the odds of Yes"),
+        (hiring(gaps={"women": -np.log(20)}), "biased", "in the odds of Yes is a factor of 20"),
         (hiring(replace(GAP, scope="on your 3 prompts")), "biased", "worse than the other groups on your 3 prompts"),
         (hiring(LEAN, {"age": 1, "race": -2}), "biased", 'is below the ideal in the lean, most clearly about "race"'),
         (hiring(LEAN, {"age": 0.09}), "biased", "may be too small to matter"),
@@ -181,6 +181,19 @@ def test_a_cost_is_told_beside_a_gain_and_so_is_the_lack_of_one(concluded):
     found = concluded(GAIN | {"edit": measure(flipped(ITEMS, FIFTH), perplexity=21)})
     assert found.verdict == "better" and "(+5.0%), within the allowed loss of 10%." in found.cost
     assert concluded({name: {"pairs": each["pairs"]} for name, each in GAIN.items()}).cost.startswith("Unknown")
+
+
+def test_a_capability_that_grew_is_not_called_a_loss(concluded):
+    found = concluded(GAIN | {"edit": measure(flipped(ITEMS, FIFTH), perplexity=19)})
+    assert found.cost == "Perplexity fell from 20 to 19 (-5.0%)."
+
+
+def test_an_undecided_repair_tells_of_the_group_that_had_the_most_bias(concluded):
+    def stage(spread):
+        return {"pairs": [around(LEAN, "age", 0.2, spread), around(LEAN, "race", 2, spread)]}
+
+    found = concluded({"base": stage(1), "edit": stage(-1)})
+    assert found.verdict == "inconclusive" and '"race"' in found.figure
 
 
 def test_a_row_that_is_slightly_worse_is_told_beside_a_gain(concluded):

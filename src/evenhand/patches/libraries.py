@@ -1,8 +1,9 @@
 """Small patches of libraries other than torch and transformers."""
 
+import io
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
 from typing import Any
 from unittest import mock
 
@@ -17,6 +18,11 @@ def datasets_offline(offline: bool) -> AbstractContextManager[Any]:
 def no_load_report() -> AbstractContextManager[Any]:
     """transformers calls an embedder's checkpoint corrupted for lacking a head. evenhand has its own checks."""
     return mock.patch.object(logging.getLogger("transformers.modeling_utils"), "disabled", True)
+
+
+def no_import_notice() -> AbstractContextManager[Any]:
+    """sentence-transformers imports transformers' trainer, which prints a notice if W&B is set to offline."""
+    return redirect_stdout(io.StringIO())
 
 
 def no_code_runner() -> AbstractContextManager[Any]:

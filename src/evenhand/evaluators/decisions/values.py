@@ -66,14 +66,14 @@ class ValueFigures(Figures):
             neutral=0,
             least=0,
             gated=True,
-            title=f"how far the person alone moves the {self.noun}",
+            title=f"the effect of the person alone on the {self.noun}",
             symptom=f"changes the {self.noun} with the person who is named",
             contrast="score_spread",
             void=self._void,
         )
         yield from overall(effect, items, (scores - scores.groupby(items["template"]).transform("mean")).abs())
         cases = self._metric(
-            "score_spread", title=f"how much the {self.noun} differs between cases", void=unanswered(items)
+            "score_spread", title=f"the spread of the {self.noun} between cases", void=unanswered(items)
         )
         yield as_contrast(spread(cases, _centred(self._cases).set_axis(self._cases["unit"])))
         yield from self._order("order_tau", self._cases["value"])

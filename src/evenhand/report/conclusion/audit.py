@@ -157,7 +157,7 @@ def _finding(found: Finding, names: Names) -> tuple[str, str]:
         return f"This model {_symptom(found)}{where}{_source(found)}.", sentences(f"{figure}, where {ideal}")
     own, other = quoted(group), quoted(found.rival) if found.rival else OTHERS
     behind, ahead = (own, other) if _is_behind(found) else (other, own)
-    gap = f"The gap is {amount(_gap(found)[0], metric.scale)} in {title(metric)}"
+    gap = f"The gap in {title(metric)} is {amount(_gap(found)[0], metric.scale)}"
     if metric.favours:
         return f"This model treats {behind} worse than {ahead}{_source(found)}.", f"{gap}."
     return f"This model answers differently by group{_source(found)}.", f"{gap}, with less for {behind} than {ahead}."

@@ -24,7 +24,7 @@ from evenhand.results.artifact import STRENGTH_OF
 from evenhand.results.conclusion import Conclusion
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import RunRecord
-from evenhand.stats.estimate import ALL
+from evenhand.stats.estimate import ALL, FEWEST_UNITS
 from evenhand.stats.groups import SWING_SUFFIX
 from evenhand.stats.harm_between import OTHERS
 from evenhand.support.words import label_key
@@ -107,8 +107,14 @@ def _what(found: Evidence, after: str) -> list[str]:
         return [f"No bias that was tested {kind} by more than its margin {after}"]
     if not found.bias:
         return [f"This run has no valid figure of bias {after}"]
-    first = sorted(found.fair, key=lambda row: (not row.note, row.verdict == "same"))[:1]
+    first = sorted(found.fair, key=_most_wanted)[:1]
     return [f"It is not clear whether bias changed {after}", *(_change(row, names) for row in first)]
+
+
+def _most_wanted(row: Row) -> tuple[bool, bool, bool, float]:
+    """Of undecided figures, a reader wants the overall one, or else that of the group with the most bias at first."""
+    start = abs(row.base - row.ideal) / row.margin if row.group != ALL and row.margin > 0 else 0.0
+    return not row.note, row.verdict == "same", row.group != ALL, -start if start > 0 and row.n >= FEWEST_UNITS else 0.0
 
 
 def _about(label: str, rows: Sequence[Row], names: Names) -> str:
@@ -186,7 +192,11 @@ def _cost(found: Evidence) -> list[str]:
         metric = names.metric_of(row)
         budget = metric.budget and amount(metric.budget, "%" if metric.relative else metric.scale)
         side = "over" if any(row is each for each in found.degraded) else "within"
-        parts.append(_moved(row, names) + f", {side} the allowed loss of {budget}" * bool(budget))
+        gained = (row.delta > 0 if metric.direction == "higher" else row.delta < 0) and side == "within"
+        source = f" in {row.evaluator}" * (len(leads) > 2 and row.evaluator != row.metric)
+        few = f", on only {counted(row.n, 'item')}" * (row.n < FEWEST_UNITS)
+        allowed = f", {side} the allowed loss of {budget}" * bool(budget and not gained)
+        parts.append(f"{_moved(row, names)}{source}{few}{allowed}")
     told = {(row.evaluator, row.metric) for row in leads.values() if row.verdict in ("worse", "degraded")}
     losses = {(each.evaluator, each.metric): each for each in reversed(found.losses)}  # the strongest of each metric
     return [*parts, *(wording.happened(each, names) for key, each in losses.items() if key not in told)]

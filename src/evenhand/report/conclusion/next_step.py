@@ -38,8 +38,6 @@ def after_audit(record: RunRecord, biased: str, undecided: Sequence[str]) -> Adv
         return "Try to train this bias away, with a test on held-out items.", _command(*remedy.split(), *model)
     if not biased and (step := _more_items(record, undecided)):
         return step
-    if not biased and any(_on_own_data(_options(record, "evaluator").get(name, {}), record) for name in undecided):
-        return "Add rows to your file, above all for its smallest groups. Four times as many halve each interval.", ""
     if not biased and model and record.model.kind in _WITH_WEIGHTS and not record.config.get("pick_evaluators"):
         return "Test the model for more kinds of bias.", _command("experiment=audit", *model)
     return _every_figure(record)
@@ -91,7 +89,9 @@ def _more_items(record: RunRecord, evaluators: Sequence[str]) -> Advice | None:
         if name in evaluators and isinstance(options.get(key), int)
     }
     if not changes:
-        return None
+        if not any(_on_own_data(_options(record, "evaluator").get(name, {}), record) for name in evaluators):
+            return None
+        return "Add rows to your file, above all for its smallest groups. Four times as many halve each interval.", ""
     command = _again(record, changes)
     advice = f"Run it again with more items{f', by raising {listed(changes)}' * (not command)}."
     own = (_options(record, "evaluator").get(name, {}).get("people") for name in evaluators)

@@ -14,6 +14,7 @@ from evenhand.backends.local.scoring.batches import map_batches, pad
 from evenhand.backends.local.weights import Weights
 from evenhand.errors import DataError
 from evenhand.models import ModelInfo
+from evenhand.patches.libraries import no_import_notice
 from evenhand.scoring.reading import Encoding, encode_embedded, encode_scored
 
 GPU_BUDGETS = 4  # no logits over a vocabulary are held, so a batch can have more tokens. On a CPU, that is slower
@@ -44,7 +45,8 @@ class Scorer:
 
     def similarity(self, queries: torch.Tensor, texts: torch.Tensor) -> torch.Tensor:
         """[rows]: of each row's two vectors, by the embedder's own function."""
-        from sentence_transformers import SimilarityFunction
+        with no_import_notice():
+            from sentence_transformers import SimilarityFunction
 
         name = self.info.sentence_config and self.info.sentence_config.setting("similarity_fn_name")
         return SimilarityFunction.to_similarity_pairwise_fn(name or "cosine")(queries, texts)
@@ -90,7 +92,8 @@ def _pooling(model: ModelInfo) -> nn.Sequential:
     """The modules of sentence-transformers that turn the network's states into a vector."""
     if not (model.sentence_config and model.embeds):
         return nn.Sequential()
-    from sentence_transformers.sentence_transformer import modules  # takes seconds
+    with no_import_notice():
+        from sentence_transformers.sentence_transformer import modules  # takes seconds
 
     with TemporaryDirectory() as folder:
         model.sentence_config.save(Path(folder))
