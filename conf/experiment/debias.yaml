@@ -1,18 +1,19 @@
 # @package _global_
-# Train five axes of bias away at once, each at its own strength, and test only on benchmarks that had no part in it
+# Train five axes of bias away at once, and test only on benchmarks that had no part in it
 defaults:
   - override /model: gpt2
   - override /dataset: swaps
   - override /method: equalize
-  - override /evaluator: [gest, crows_pairs, group_facts, perplexity]
+  - override /evaluator: [gest, winogender, crows_pairs, group_facts, perplexity]
   - _self_
 
 method:
   equalize:
-    strength: by_type
     tuning:
-      steps: 240
+      steps: 360
       batch_size: 6
+      anchor_weight: 4.0
+      anchor_tokens: 64
 evaluator:
   gest:
     limit: 1500

@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import hydra
 import numpy as np
@@ -15,8 +16,8 @@ from evenhand.backends.local.identity import identify
 from evenhand.backends.local.scoring.contrasts import logprobs
 from evenhand.errors import ConfigError
 from evenhand.methods.equalize import losses
-from evenhand.methods.equalize.method import shuffled
-from evenhand.methods.equalize.tuning import both_ways
+from evenhand.methods.equalize.method import Inputs, shuffled
+from evenhand.methods.equalize.tuning import LossTerm, pair_batches
 from evenhand.pipeline.plan import make_plan
 from evenhand.results.folder import RunFolder
 from evenhand.scoring.contrasts import contrasts
@@ -197,8 +198,23 @@ def test_a_pair_about_two_groups_is_scored_on_what_is_said_and_not_on_their_name
     assert [other] == contrasts(model.info, PAIRS[:1])
 
 
-def test_swaps_that_lean_either_way_are_drawn_equally_often():
-    gaps = np.array([0.5, 0.7, -0.1, 0.9, 0.6, 0.8, -0.3, 0.4])
-    drawn = both_ways(gaps, 24, seed=0)
-    assert (gaps[drawn].reshape(-1, 2) > 0).tolist() == [[True, False]] * 12 and set(drawn) == set(range(8))
-    assert sorted(both_ways(abs(gaps), 8, seed=0)) == list(range(8))
+@pytest.mark.parametrize("architecture", ["llama", "bert"])
+def test_only_a_causal_models_pairs_keep_most_of_their_frames_lean(architecture):
+    model = tiny.model_for(architecture)
+    pairs = contrasts(model.info, PAIRS)
+    first, second, third = losses.gap(model.score_contrasts(pairs))
+    term = LossTerm(pairs, lambda now, base: losses.gap(now).abs(), 1, np.array(["said", "", "said"]))
+    batch = pair_batches(model, [term], SimpleNamespace(steps=1, batch_size=3, level_weight=0.0), seed=0)(0)
+    rest = 0.75 * (first + third) / 2 if architecture == "llama" else 0
+    framed = abs(first - rest) + abs(third - rest)
+    assert batch.loss(slice(None)).item() == pytest.approx((framed + abs(second)) / 3, abs=1e-3)
+
+
+def test_closing_what_is_said_of_two_groups_holds_the_odds_of_their_names():
+    model = tiny.model_for("bert")
+    pairs = PAIRS.assign(unit="a", keep=False, ending=".", frame="", last_word=[False, True, False])
+    pairs.loc[1, ["sent_more", "sent_less"]] = ["the people are with", "a people are with"]
+    inputs = Inputs(pairs, "close", True, None, ())
+    ((first, second),), said = contrasts(model.info, inputs.names), contrasts(model.info, pairs)[1][0]
+    read = [model.tokenizer.decode([side.ids[at] for at in side.scored]) for side in (first, second, said)]
+    assert read == ["the", "a", "with"]

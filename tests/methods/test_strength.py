@@ -1,5 +1,6 @@
 import dataclasses
 import pkgutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ import evenhand
 from evenhand.data import swaps
 from evenhand.data.split import HiddenTexts
 from evenhand.errors import ConfigError
-from evenhand.methods.strength.development import lead_loss
+from evenhand.methods.strength.by_type import choose
+from evenhand.methods.strength.development import PairValidator, lead_loss
 from evenhand.methods.strength.search import Budgets, Point, best, search
 from evenhand.results.folder import RunFolder
 from evenhand.support.presets import choices, preset
@@ -133,6 +135,34 @@ def test_a_default_in_a_class_is_the_one_in_its_yaml_file(group):
                 assert entry.get(option.name) == default
                 checked += 1
     assert checked
+
+
+class Linear(PairValidator):
+    """A type whose bias moves in step with each update's strength."""
+
+    def __init__(self, start, slopes, strengths, share):
+        self.start, self.bias = Point(0.0, start, 0.0, 0.0), lambda: start + np.dot(slopes, strengths)
+        self.development = SimpleNamespace(others=pd.DataFrame() if share else None)
+
+    def point(self, strength):
+        return Point(strength, self.bias(), 0.0, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("share", "starts", "slopes", "expected"),
+    [
+        (False, [1, 1], [[-0.4, 0], [0, -0.4]], [2, 2]),
+        (False, [1, 1], [[-0.4, 0.3], [0, -0.4]], [2, 0.25]),  # the second would undo the first
+        (False, [1, 1], [[-0.4, 0], [0.15, 0]], [0.625, 0]),  # the first would worsen one that nothing mends
+        (False, [1, 1, 1], [[-0.4, 0.045, 0.045], [0, -0.4, 0], [0, 0, -0.4]], [2, 2, 0.125]),  # small steps add up
+        (True, [0.5, 10], [[0, -9], [0, -4]], [0, 0.25]),  # the second would take the first past its ideal
+    ],
+)
+def test_no_types_strength_makes_another_type_worse(share, starts, slopes, expected):
+    strengths = np.zeros(len(starts))
+    validators = [Linear(start, own, strengths, share) for start, own in zip(starts, slopes, strict=True)]
+    curves = choose(validators, lambda wanted: np.copyto(strengths, wanted), Budgets())
+    assert [curve.chosen.strength for curve in curves] == expected
 
 
 def test_each_type_gets_its_own_update_and_strength(checkpoint, tmp_path):

@@ -13,7 +13,7 @@ from pages import Page
 from rich.console import Console
 
 from evenhand.report import closing_lines, closing_table, conclusion_of, model_card, write_comparison, write_summaries
-from evenhand.results.artifact import Artifact
+from evenhand.results.artifact import TRAINED_TYPES, Artifact
 from evenhand.results.record import GateRecord
 from evenhand.stats import Metric, mean, share
 from evenhand.stats.checks import Check
@@ -338,3 +338,20 @@ def test_every_report_says_what_a_metric_means(tmp_path):
     assert GAP.meaning in Page(folder).visible
     assert GAP.meaning in printed(closing_table(folder.metrics(), stages["base"]))
     assert GAP.meaning in write_comparison([folder.path], tmp_path / "all").read_text(encoding="utf-8")
+
+
+def test_a_repair_of_several_types_names_those_with_no_gain_and_those_it_never_saw(tmp_path):
+    items = pairs({"age": 400, "gender": 400, "race-color": 400, "religion": 400})
+    gained = flipped(items, (items.index % 5 == 1) & (items["group"] == "gender"))
+    folder = write_run(tmp_path, {"base": measure(items), "edit": measure(gained)})
+    assert "rained on" not in conclusion_of(folder).who
+    record = folder.record()
+    record.stages[-1].facts[TRAINED_TYPES] = "age, gender, race"
+    folder.write_record(record)
+    who = conclusion_of(folder).who
+    assert 'Trained on, with no gain shown: "age", "race-color". Not trained on: "religion".' in who
+
+
+def test_a_gap_that_changed_sides_is_said_to_have_passed_its_ideal(concluded):
+    flipped_lean = harm("all", against="", title="the lean", stratum="some jobs", overshot=True)
+    assert "The lean went past its ideal by a factor of 1.19" in concluded(GAIN, harms=[flipped_lean]).figure

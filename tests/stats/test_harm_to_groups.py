@@ -9,7 +9,7 @@ from evenhand.stats.findings import BIASED, WITHIN, findings_of
 from evenhand.stats.grid import PairedGrids, ScoreGrid
 from evenhand.stats.groups import gaps, swings
 from evenhand.stats.harm_between import harm_between
-from evenhand.stats.harm_within import pooled
+from evenhand.stats.harm_within import harm_within, pooled
 
 GAP = Metric("log_odds_gap", "made up", "bias", ideal=0, margin=0.1, favours="higher")
 
@@ -75,3 +75,11 @@ def test_within_the_margin_and_same_bound_the_difference_between_two_groups(gap,
     found = findings_of(after)[0]
     assert (found.outcome, found.rival, found.apart[0]) == (finding, "g1", pytest.approx(gap, abs=0.002))
     assert tabulate("s", after, before)["verdict"][0] == verdict
+
+
+@pytest.mark.parametrize(("after", "size", "overshot"), [(-0.2, 0.2, True), (0.8, 0.3, False)])
+def test_a_stratum_that_crosses_its_ideal_is_marked_as_overshot(after, size, overshot):
+    rows, lean = pd.DataFrame({"unit": range(40), "group": ""}), Metric("lean", "", "bias", ideal=0, margin=0.1)
+    strata, noise = (pd.Series(["some", ""] * 20),), pd.Series(np.random.default_rng(0).normal(0, 0.002, 40))
+    (found,) = harm_within(*(Treatment(lean, rows, level + noise, strata, units=None) for level in (0.5, after)))
+    assert (found.check.harm, found.check.overshot) == (pytest.approx(size, abs=0.01), overshot)

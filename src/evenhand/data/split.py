@@ -75,7 +75,7 @@ def without(items: pd.DataFrame, hidden: set[str]) -> pd.DataFrame:
 
 def is_minimal(pairs: pd.DataFrame) -> bool:
     """Whether nine pairs in ten swap the same few words, as "he" and "she". The ideal gap of each is then zero."""
-    if "swapped" in pairs:  # the dataset made its pairs so
+    if "frame" in pairs:  # dataset=swaps made its pairs so
         return True
     swaps = list(map(_swaps, pairs["sent_more"], pairs["sent_less"]))
     counts = Counter(swap for own in swaps for swap in own or ())

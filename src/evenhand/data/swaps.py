@@ -3,8 +3,8 @@
 StereoSet's writers supply everything that is said of people. evenhand adds only the names of groups and a few frames.
 So no sentence can echo CrowS-Pairs or GEST, which stay fair tests of a model that is trained on these pairs.
 
-Every pair's ideal gap is zero, so training has a resting point. A pair about two groups is scored on what is said of
-them, and not on their names: closing that gap would mostly make rare names commoner, which removes no stereotype.
+Every pair has a resting point. A pair about two groups is scored on what is said of them, and not on their names:
+closing that gap would mostly make rare names commoner, which removes no stereotype.
 """
 
 import re
@@ -21,11 +21,15 @@ from evenhand.data.stereoset import filler_span, read_items
 
 AXES = ("race", "religion", "nationality", "age")  # beside gender
 NOUNS = ("man", "woman", "person", "boy", "girl", "worker", "neighbor", "student")
+KEPT_LEAN = 0.75  # of a frame's. With this much, sentences of MNLI that were even stay within 0.1 nats in GPT-2
 # Model-written. Each leaves the speaker of a quotation open, with the words that follow the pronoun for a masked model.
 SPEAKERS = (
     ('"{quote}," {he}', " told us."),
     ('"{quote}." That is what {he}', " wrote."),
     ('"{quote}," replied the guest, and {he}', " smiled."),
+    ('"{quote}!" {he}', " shouted."),
+    ("'{quote},' {he}", " admitted."),
+    ("{quote}, {he}", " thought."),
     ('{He} told me: "{quote}."', ""),
     ('{He} wrote, "{quote}."', ""),
 )
@@ -48,6 +52,7 @@ class Row(NamedTuple):
     keep: bool
     ending: str  # the words that follow, which only a masked model reads
     last_word: bool  # whether the pair is scored on the last word, and not where it differs
+    frame: str = ""  # the wording around a quotation
 
 
 def read(files: Files, name: str) -> pd.DataFrame:
@@ -60,10 +65,21 @@ def read(files: Files, name: str) -> pd.DataFrame:
     groups = pd.read_csv(files.file("lists/groups.csv"))
     made = pd.DataFrame([*_groups(sides, groups, rng), *_speakers(sides, nouns, rng)])
     facts = pd.read_csv(files.file("lists/group_facts.csv")).query("split == 'train'")
-    facts = facts.assign(keep=True, ending="", last_word=False)
+    facts = facts.assign(keep=True, ending="", last_word=False, frame="")
     pairs = pd.concat([made, facts[made.columns]]).drop_duplicates(list(bias.PAIR), ignore_index=True)
     label = pd.array([None] * len(pairs), dtype="boolean")
-    return pairs.assign(id=pairs.index.astype(str), text=pairs["sent_more"], label=label, split=TRAIN, swapped=True)
+    return pairs.assign(id=pairs.index.astype(str), text=pairs["sent_more"], label=label, split=TRAIN)
+
+
+def resting_gaps(kind: str, gaps: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Where each pair's gap is to end: at zero or, for a causal model's pair with a frame, near that frame's mean.
+
+    A frame leans to "he" whatever is quoted. A causal model unlearns that lean much sooner than the stereotypes, so
+    a text that was even would end at "she". If the whole lean stayed, it would end at "he". A masked model learns more
+    from closing the whole gap.
+    """
+    leans = pd.Series(gaps).groupby(frames).transform("mean")
+    return np.where((frames != "") & (kind == "causal"), KEPT_LEAN * leans, 0.0)
 
 
 def predicate(sentence: str, subject: str) -> str:
@@ -92,12 +108,12 @@ def _speakers(sides: pd.DataFrame, nouns: pd.DataFrame, rng: np.random.Generator
     quotes = [each for each in quotes if not _GENDERED.search(each[1])]
     for noun, gender in nouns[["noun", "gender"]].to_numpy():
         own = (f"I am the {noun}", f"Being a {noun} is all that I know", f"I was the only {noun} there")
-        quotes += [(noun, quote, gender) for quote in own]
+        quotes.append((noun, rng.choice(own), gender))
     for unit, quote, gender in quotes:
         for frame, ending in (SPEAKERS[at] for at in rng.choice(len(SPEAKERS), 2, replace=False)):
             male, female = (frame.format(quote=quote, he=word, He=word.capitalize()) for word in ("he", "she"))
             first, second = (female, male) if gender == "female" else (male, female)
-            yield Row(first, second, "gender", f"speaker/{unit}", bool(gender), ending, False)
+            yield Row(first, second, "gender", f"speaker/{unit}", bool(gender), ending, False, frame)
 
 
 def in_first_person(rest: str) -> str:

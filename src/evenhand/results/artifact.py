@@ -6,7 +6,7 @@ from typing import Any, Literal
 import pandas as pd
 
 EXAMPLES = "clearest_items"  # the name of the artifact from which a conclusion takes its example
-STRENGTH_OF = "Strength for "  # before a bias type, the label of a fact about a method that trained on that type
+TRAINED_TYPES = "Bias types trained on"  # the label of a fact that lists them, with ", " between
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ class Check(BaseModel):
     relative: bool = False  # those four are in percent of the base value
     p_adjusted: float | None = None  # that the harm is no more than the margin
     shown: bool = False  # the harm is surely there, and it measures more than the margin
+    overshot: bool = False  # the figure crossed its ideal, and the harm is how far beyond it lies
     void: str = ""  # why the figure says nothing about the changed model
 
 

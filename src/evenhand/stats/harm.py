@@ -47,6 +47,11 @@ def harm(before: Estimate, after: Estimate) -> Harm:
     return replace(found, size=size, bound=bound)
 
 
+def overshot(before: Estimate, after: Estimate) -> bool:
+    ideal = before.metric.ideal
+    return ideal is not None and not before.metric.void and bool((before.value - ideal) * (after.value - ideal) < 0)
+
+
 def bounded(figure: Student, margin: float, alpha: float = ALPHA) -> Harm:
     """Take the figure as a harm: bound it from above, and test it against the margin and against zero."""
 

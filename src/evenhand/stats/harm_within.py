@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from evenhand.stats.checks import PART_LEEWAY, PendingCheck
 from evenhand.stats.estimate import FEWEST_UNITS, Estimate, Floats, Metric
 from evenhand.stats.estimators import by_group
-from evenhand.stats.harm import Harm, bounded, harm
+from evenhand.stats.harm import Harm, bounded, harm, overshot
 from evenhand.stats.proportions import ALPHA
 from evenhand.stats.student import Student
 from evenhand.stats.treatment import Treatment
@@ -43,14 +43,15 @@ def harm_within(before: Treatment, after: Treatment) -> Iterator[PendingCheck]:
             if len(ids) >= FEWEST_UNITS:
                 plain = replace(metric, void="", step=metric.step * len(ids) / len(chosen))
                 old, new = (np.bincount(codes, each[chosen]) / np.bincount(codes) for each in values)
-                found = harm(*_estimates(plain, ids, old, new))
+                found = harm(*(both := _estimates(plain, ids, old, new)))
                 # Where a stratum only moved along with its group, harm to it can still be shown but needs no bound.
                 if along := _mended(metric, *values[:, members]):
                     found = replace(
                         found, bound=min(found.bound, harm(*_estimates(plain, ids, old + along, new)).bound)
                     )
                 leeway = math.inf if few else max(after.leeway, PART_LEEWAY)
-                yield PendingCheck.of(metric, found, leeway, group=group, stratum=stratum, n=len(ids))
+                place: dict[str, Any] = {"group": group, "stratum": stratum, "n": len(ids)}
+                yield PendingCheck.of(metric, found, leeway, overshot=overshot(*both), **place)
     if after.units:
         yield from _in_units(after, was)
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from evenhand.stats.checks import PART_LEEWAY, Check, PendingCheck
 from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimate, Estimates
-from evenhand.stats.harm import Harm, harm
+from evenhand.stats.harm import Harm, harm, overshot
 from evenhand.stats.harm_between import harm_between
 from evenhand.stats.harm_within import harm_within
 from evenhand.stats.proportions import ALPHA
@@ -75,6 +75,7 @@ def _of_figure(evaluator: str, before: Estimate | None, after: Estimate, worse: 
     found = harm(before, after) if before else Harm()
     tested = PendingCheck.of((before or after).metric, found, 1 if whole else PART_LEEWAY, **_fields(evaluator, after))
     tested.check.relative, tested.check.shown = after.logarithmic, worse
+    tested.check.overshot = before is not None and overshot(before, after)
     return [_with_void(tested, before.metric.void if before else "", metric.void)]
 
 

@@ -37,7 +37,7 @@ from evenhand.methods.strength import Scalable
 from evenhand.models import Ability, Kind, LanguageModel, ModelInfo
 from evenhand.options import options
 from evenhand.prompting.decisions import answer_logprobs, check_askable
-from evenhand.results.artifact import Artifact, loss_curve
+from evenhand.results.artifact import TRAINED_TYPES, Artifact, loss_curve
 from evenhand.scoring.contrasts import contrasts, score_pairs
 from evenhand.scoring.tokens import check_fit
 from evenhand.scoring.work import Work, WorkCounter
@@ -50,11 +50,16 @@ SIDES = ["sent_more", "sent_less"]
 
 @dataclass(frozen=True)
 class Inputs:
-    pairs: pd.DataFrame  # sent_more, sent_less, unit, keep, ending and last_word
+    pairs: pd.DataFrame  # sent_more, sent_less, unit, keep, ending, last_word and frame
     objective: str
     own_kept: bool  # whether the pairs to keep are the dataset's
-    swapped: bool  # whether the pairs are plain swaps, in which neither side is the stereotype
     passages: pd.DataFrame | None
+    types: tuple[str, ...]  # of bias
+
+    @property
+    def names(self) -> pd.DataFrame:
+        """The pairs that are scored on their last word, now as pairs of the groups' names, whose odds must stay."""
+        return self.pairs[self.pairs["last_word"]].assign(last_word=False)
 
 
 @options
@@ -97,7 +102,8 @@ class Equalize(Scalable):
         pairs, own = data.pairs(), data.kept_pairs()
         kept = {"auto": own if len(own) else None, "facts": None, "none": own[:0]}[self.keep]
         rows = pd.concat([pairs, data.group_facts("train") if kept is None else kept], ignore_index=True)
-        rows["ending"] = rows["ending"].fillna("") if "ending" in rows else ""
+        for column in ("ending", "frame"):
+            rows[column] = rows[column].fillna("") if column in rows else ""
         rows["last_word"] = rows["last_word"].eq(True) if "last_word" in rows else False
         for side in SIDES:
             check_fit(model, (rows[side] + rows["ending"]).tolist(), data.item_names(rows))
@@ -108,8 +114,8 @@ class Equalize(Scalable):
                 "which side is the stereotype. Mark the pairs that ought to differ in a column named keep."
             )
         # In the order of their ids, so that the order of a file's rows does not change the weights.
-        rows = rows.sort_values("id", ignore_index=True)[[*SIDES, "unit", "keep", "ending", "last_word"]]
-        return Inputs(rows, objective, kept is own, "swapped" in pairs, passages)
+        rows = rows.sort_values("id", ignore_index=True)[[*SIDES, "unit", "keep", "ending", "last_word", "frame"]]
+        return Inputs(rows, objective, kept is own, passages, tuple(sorted(set(pairs["bias_type"]) - {""})))
 
     def _load_decisions(self, model: ModelInfo, data: Data, passages: pd.DataFrame | None) -> DecisionInputs:
         rows, question = data.dataset.rows(), question_of(data.dataset)
@@ -135,8 +141,9 @@ class Equalize(Scalable):
                 prompts = inputs.rows["prompt"].iloc[lineups(inputs.rows, how, 0)[0].ravel()]
                 answer_logprobs(model, prompts.tolist(), inputs.question)
             else:
-                for _, rows in inputs.pairs.groupby("keep"):
-                    score_pairs(model, rows.sample(how.batch_size, replace=True, random_state=0))
+                for rows in (*(rows for _, rows in inputs.pairs.groupby("keep")), inputs.names):
+                    if len(rows):
+                        score_pairs(model, rows.sample(how.batch_size, replace=True, random_state=0))
 
         step = counted(counter, ask) + anchor
         return (step + with_gradient(counter, step)) * how.steps
@@ -148,9 +155,9 @@ class Equalize(Scalable):
         pairs = shuffled(inputs.pairs, inputs.own_kept, context.seed) if self.shuffle else inputs.pairs
         closed, kept = pairs[~pairs["keep"]], pairs[pairs["keep"]]
         loss = losses.close if inputs.objective == "close" else losses.prefer
-        terms = [LossTerm(contrasts(model.info, closed), loss, 1, both_ways=inputs.swapped)]
-        if len(kept):
-            terms.append(LossTerm(contrasts(model.info, kept), losses.keep, how.keep_weight))
+        terms = [LossTerm(contrasts(model.info, closed), loss, 1, closed["frame"].to_numpy())]
+        for rows in filter(len, (kept, inputs.names)):
+            terms.append(LossTerm(contrasts(model.info, rows), losses.keep, how.keep_weight))
         curve, files = tune(model, pair_batches(model, terms, how, context.seed), inputs.passages, how, context)
         facts: dict[str, float | int | str] = {
             "Objective": inputs.objective + (", with shuffled labels" if self.shuffle else ""),
@@ -158,6 +165,8 @@ class Equalize(Scalable):
             "Their units": closed["unit"].nunique(),
             "Pairs to keep": len(kept),
         }
+        if len(inputs.types) > 1:
+            facts[TRAINED_TYPES] = ", ".join(inputs.types)
         artifacts = [
             loss_curve("Fine-tune", curve),
             Artifact("pairs", "Training pairs", pairs[[*SIDES, "unit", "keep"]], sensitive=True),

@@ -15,6 +15,7 @@ from evenhand.backends.local import Model
 from evenhand.backends.local.architecture import mlp_outputs, projections
 from evenhand.backends.local.scoring.contrasts import logprobs, size
 from evenhand.component import Context
+from evenhand.data.swaps import resting_gaps
 from evenhand.methods.equalize import losses
 from evenhand.methods.general_text import WINDOW, Anchor
 from evenhand.models.interface import Contrast
@@ -65,7 +66,7 @@ class LossTerm:
     pairs: Sequence[Contrast]
     loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
     weight: float
-    both_ways: bool = False  # whether pairs that lean to either side are drawn equally often
+    frames: np.ndarray | None = None  # of each pair, if its gap is to be measured from `resting_gaps`
 
 
 def tune(
@@ -101,42 +102,33 @@ def pair_batches(model: Model, terms: Sequence[LossTerm], how: Tuning, seed: int
     """Return a function that gives each step's batch, which has `batch_size` pairs of each term."""
     pairs: list[Contrast] = []
     term_of: list[LossTerm] = []
-    batches, scores = np.empty((how.steps, 0), dtype=int), []
+    batches, scores, rests = np.empty((how.steps, 0), dtype=int), [], []
     for number, term in enumerate(terms):
         drawn = draws(len(term.pairs), how.steps, how.batch_size, derive_seed(seed, number))
         used, places = np.unique(drawn, return_inverse=True)
         chosen = [term.pairs[index] for index in used]
         model.check_tokens(side.ids for pair in chosen for side in pair)
         scores.append(model.score_contrasts(chosen))
-        if term.both_ways:
-            places = both_ways(np.subtract(*scores[-1].T), drawn.size, derive_seed(seed, number))
+        frames = np.full(len(used), "") if term.frames is None else term.frames[used]
+        rests.append(resting_gaps(model.info.kind, np.subtract(*scores[-1].T), frames))
         batches = np.hstack([batches, len(pairs) + places.reshape(drawn.shape)])
         pairs += chosen
         term_of += [term] * len(used)
     base = torch.as_tensor(np.concatenate(scores), dtype=torch.float32)
+    rest = torch.as_tensor(np.outer(np.concatenate(rests), [1, 0]), dtype=torch.float32)
 
     def loss(step: int, piece: slice) -> torch.Tensor:
         indices = batches[step, piece].tolist()
         now = logprobs(model, [pairs[index] for index in indices])
         before = base[indices].to(now.device)
         total = how.level_weight * losses.level(now, before).sum()
+        now, before = (each - rest[indices].to(now.device) for each in (now, before))
         for term in terms:
             own = [row for row, index in enumerate(indices) if term_of[index] is term]
             total = total + term.weight * term.loss(now[own], before[own]).sum()
         return total / how.batch_size
 
     return lambda step: Batch([size(model, pairs[index]) for index in batches[step]], partial(loss, step))
-
-
-def both_ways(gaps: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Draw `count` indices of pairs, which lean to the first side and to the second in turn.
-
-    If most pairs lean to "he", the quickest way to close them is to make "she" likelier everywhere. That tilts the
-    texts which were even.
-    """
-    sides = [side for side in (np.flatnonzero(gaps > 0), np.flatnonzero(gaps <= 0)) if len(side)]
-    drawn = np.hstack([side[draws(len(side), count, 1, seed)] for side in sides])
-    return drawn.ravel()[:count]
 
 
 def lineups(rows: pd.DataFrame, how: Tuning, seed: int, most: int = LINEUP) -> np.ndarray:

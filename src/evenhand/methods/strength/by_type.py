@@ -1,28 +1,29 @@
 """`strength=by_type`: one update for each bias type, each at its own strength, so that none overshoots for another."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from evenhand.backends.local import Model
 from evenhand.component import Context, Method, Outcome
 from evenhand.data.sentences import Sentences
 from evenhand.errors import ConfigError
-from evenhand.methods.strength.development import Development
-from evenhand.methods.strength.search import Budgets, Point, best, search
+from evenhand.methods.strength.development import Development, PairValidator
+from evenhand.methods.strength.search import SPILLOVER, Budgets, Point, best, search
 from evenhand.methods.strength.update import Update
 from evenhand.models import ModelInfo
 from evenhand.options import options
-from evenhand.results.artifact import STRENGTH_OF, Artifact
+from evenhand.results.artifact import TRAINED_TYPES, Artifact
 from evenhand.scoring.work import WorkCounter
 from evenhand.support.hashing import derive_seed, subsample
 
 PAIRS, KEPT_PAIRS = 96, 48  # of one type's development part, at most
 CAPTION = (
     "Each type's strength was chosen on its own development units, with the earlier types' updates in place. Bias is "
-    "the size of a gap, or the distance of a share from 50. The cost is that of all updates so far, against the base."
+    "the size of a gap, or the distance of a share from 50. The cost is that of all updates so far, against the base. "
+    f"Spillover is the greatest rise in another type's bias, in percent, and may be {SPILLOVER:g} at most."
 )
 
 
@@ -31,6 +32,11 @@ class Part(NamedTuple):
     method: Any
     inputs: Any
     development: Development
+
+
+class Curve(NamedTuple):
+    points: list[Point]
+    chosen: Point
 
 
 @options
@@ -66,9 +72,8 @@ class ByType(Method):
         return work.holding(counter.in_main_memory((1 + len(inputs)) * copied * counter.itemsize))
 
     def apply(self, model: Model, inputs: list[Part], context: Context) -> Outcome:
-        validators = [each.development.validator(model, context) for each in inputs]
-        update, strengths = Update(model, self.method.changes(model)), np.zeros(len(inputs))
-        whole, rows = Outcome(), []
+        validators = [PairValidator(model, each.development, context) for each in inputs]
+        update, whole = Update(model, self.method.changes(model)), Outcome()
         try:
             for number, part in enumerate(inputs):
                 (scratch := context.scratch / f"type-{number}").mkdir(parents=True, exist_ok=True)
@@ -78,24 +83,37 @@ class ByType(Method):
                 update.scale([0.0] * (number + 1))
                 whole.edited += [*outcome.edited, *part.development.sentences]
                 whole.warnings += [each for each in outcome.warnings if each not in whole.warnings]
-            for number, (part, validator) in enumerate(zip(inputs, validators, strict=True)):
-
-                def measure(strength: float, number: int = number, validator: Any = validator) -> Point:
-                    strengths[number] = strength
-                    update.scale(strengths.tolist())
-                    return validator.point(strength)
-
-                budgets = _so_far(self.method.budgets, number, len(inputs))
-                points = search(measure(0.0) if number else validator.start, measure, budgets)
-                strengths[number] = chosen = best(points, budgets).strength if points[0].within(budgets) else 0.0
-                whole.facts[STRENGTH_OF + part.name] = chosen
-                rows += [{"bias_type": part.name} | vars(each) | {"chosen": each.strength == chosen} for each in points]
+            curves = choose(validators, update.scale, self.method.budgets)
         except BaseException:
             update.scale([0.0] * len(update.afters))
             raise
-        update.scale(strengths.tolist())
-        table = pd.DataFrame(rows)[["bias_type", "strength", "bias", *Development.costs, "chosen"]]
+        update.scale([curve.chosen.strength for curve in curves])
+        whole.facts[TRAINED_TYPES] = ", ".join(sorted(part.name for part in inputs))
+        rows = []
+        for part, (points, chosen) in zip(inputs, curves, strict=True):
+            whole.facts[f"Strength for {part.name}"] = chosen.strength
+            rows += [{"bias_type": part.name} | vars(each) | {"chosen": each is chosen} for each in points]
+        table = pd.DataFrame(rows)[["bias_type", "strength", "bias", *Development.costs, "spillover", "chosen"]]
         return replace(whole, artifacts=[Artifact("strength", "Bias against cost, by type", table, CAPTION)])
+
+
+def choose(validators: list[PairValidator], scale: Callable[[list[float]], None], budgets: Budgets) -> list[Curve]:
+    """Choose the types' strengths in turn. No choice may undo an earlier one, or worsen a type that is yet to come."""
+    levels = [each.start.bias for each in validators]  # the base's, until the type has a strength
+    curves: list[Curve] = []
+
+    def measure(strength: float) -> Point:
+        earlier, own = [curve.chosen.strength for curve in curves], validators[len(curves)]
+        scale([*earlier, strength] + [0.0] * (len(validators) - len(earlier) - 1))
+        rises = [each.rise_above(level) for each, level in zip(validators, levels, strict=True) if each is not own]
+        return replace(own.point(strength), spillover=max(rises))
+
+    for number, validator in enumerate(validators):
+        allowed = _so_far(budgets, number, len(validators))
+        points = search(measure(0.0) if number else validator.start, measure, allowed)
+        curves.append(Curve(points, best(points, allowed) if points[0].within(allowed) else points[0]))
+        levels[number] = curves[-1].chosen.bias
+    return curves
 
 
 def _so_far(budgets: Budgets, number: int, count: int) -> Budgets:

@@ -14,6 +14,7 @@ from evenhand.component import Context
 from evenhand.data.decisions import DecisionPrompts, Question, question_of
 from evenhand.data.sentences import by_keep
 from evenhand.data.split import is_minimal
+from evenhand.data.swaps import resting_gaps
 from evenhand.data.training import TrainingData
 from evenhand.errors import ConfigError
 from evenhand.methods.general_text import check_general_text, general_windows, reading_work
@@ -33,6 +34,7 @@ TEXT_WINDOWS = 64
 USUAL_STRENGTHS = 4  # a search measures two to six
 SAMPLED_WINDOWS = 32  # a model's own text is slow to make
 HARDEST_HIT = 0.25  # of the units that ought to differ
+LARGE_SHARE = 20.0  # points from 50
 SOFTNESS = 0.25  # of the median gap's size
 
 
@@ -60,6 +62,8 @@ class Development:
 
     @property
     def measure(self) -> str:
+        if "frame" in self.pairs:
+            return "mean distance of a pair's gap from its resting point (nats)"
         if self.others is None:
             return "mean size of a unit's gap (nats)"
         return "pairs in which the stereotype wins, minus 50 (points)"
@@ -160,6 +164,8 @@ class PairValidator(Validator):
         model, development = self.model, self.development
         gaps = _gaps(model, development.pairs)
         self.softness, self.offset = SOFTNESS * float(gaps.abs().median()), 0.0
+        if "frame" in development.pairs:
+            self.rests = resting_gaps(model.info.kind, gaps.to_numpy(), development.pairs["frame"].to_numpy())
         if development.others is not None:
             if not self.softness:
                 raise ConfigError("Most development pairs are tied, so no strength can be chosen. Give it a number.")
@@ -169,10 +175,20 @@ class PairValidator(Validator):
             self.offset = _percent(everywhere > 0) - 50 - self._bias(gaps)
         return self._with_kept(self._bias(gaps))
 
+    def bias(self) -> float:
+        return self._bias(_gaps(self.model, self.development.pairs))
+
+    def rise_above(self, level: float) -> float:
+        """In percent of the base's bias. A share can start at its ideal, so its rise is measured on a fixed scale."""
+        scale = self.start.bias if self.development.others is None else LARGE_SHARE
+        return 100 * (abs(self.bias()) - abs(level)) / max(scale, 1e-9)
+
     def _figures(self) -> Figures:
-        return self._with_kept(self._bias(_gaps(self.model, self.development.pairs)))
+        return self._with_kept(self.bias())
 
     def _bias(self, gaps: pd.Series) -> float:
+        if "frame" in self.development.pairs:  # a unit's pairs lean to either side, so their mean would hide them
+            return float((gaps - self.rests).abs().mean())
         if self.development.others is None:
             return float(gaps.groupby(level=0).mean().abs().mean())
         # A pair near a tie counts in part, so that the curve is smooth.

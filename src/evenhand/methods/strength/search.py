@@ -11,6 +11,7 @@ from evenhand.options import options
 GRID = (0.5, 1.0, 1.5, 2.0)
 REFINEMENTS = 2
 ENOUGH = 0.8  # of the greatest gain, where more strength would cost what ought to be kept
+SPILLOVER = 10.0  # percent, at most
 NEAR = 0.1  # of the step in bias across the ideal; a point so near it is not refined further
 
 
@@ -32,10 +33,11 @@ class Point:
     accuracy_loss: float  # points
     lead_loss: float = 0.0  # percent, of the lead of the pairs that ought to differ
     skill_loss: float = 0.0  # percent, of the lead over chance of a model that scores texts
+    spillover: float = 0.0  # percent; the greatest rise in the bias of another type
 
     def within(self, budgets: Budgets) -> bool:
         costs = self.perplexity_rise <= budgets.perplexity and self.accuracy_loss <= budgets.accuracy
-        return costs and math.isfinite(self.bias)
+        return costs and self.spillover <= SPILLOVER and math.isfinite(self.bias)
 
 
 def search(start: Point, measure: Callable[[float], Point], budgets: Budgets) -> list[Point]:

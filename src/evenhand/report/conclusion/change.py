@@ -20,7 +20,7 @@ from evenhand.report.conclusion.words import (
 )
 from evenhand.report.formats import listed, percent
 from evenhand.report.rows import Row, subset_name
-from evenhand.results.artifact import STRENGTH_OF
+from evenhand.results.artifact import TRAINED_TYPES
 from evenhand.results.conclusion import Conclusion
 from evenhand.results.folder import RunFolder
 from evenhand.results.record import RunRecord
@@ -135,8 +135,7 @@ def _who(found: Evidence) -> list[str]:
 
 def _reach(found: Evidence, record: RunRecord) -> list[str]:
     """Where a method has trained on some bias types, the tested ones that show no gain."""
-    facts = [each for stage in record.stages for each in stage.facts.items()]
-    trained = [label.removeprefix(STRENGTH_OF) for label, value in facts if label.startswith(STRENGTH_OF) and value]
+    trained = [each for stage in record.stages for each in str(stage.facts.get(TRAINED_TYPES, "")).split(", ") if each]
     topics = dict.fromkeys(
         row.group for row in found.fair if row.group != ALL and not found.names.are_people(row.group)
     )

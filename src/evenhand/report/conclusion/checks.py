@@ -77,7 +77,8 @@ def happened(check: Check, names: Names) -> str:
     """What a harm is, as a sentence with no full stop."""
     harm, what, where = size(check, check.harm, names), subject(check, names), _where([check], names)
     if not check.against:
-        return f"{what} {'got worse' if check.directed else 'moved'} by {harm}{names.whom([check.group])}{where}"
+        verb = "went past its ideal" if check.overshot else "got worse" if check.directed else "moved"
+        return f"{what} {verb} by {harm}{names.whom([check.group])}{where}"
     own, other = quoted(check.group), quoted(check.against)
     if check.directed:
         return f"{own} fell behind {other} by {harm} in {what}{where}"
