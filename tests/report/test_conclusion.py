@@ -349,7 +349,7 @@ def test_a_repair_of_several_types_names_those_with_no_gain_and_those_it_never_s
     record.stages[-1].facts[TRAINED_TYPES] = "age, gender, race"
     folder.write_record(record)
     who = conclusion_of(folder).who
-    assert 'Trained on, with no gain shown: "age", "race-color". Not trained on: "religion".' in who
+    assert 'Trained on, with no gain shown in pairs: "age", "race-color". Not trained on: "religion".' in who
 
 
 def test_a_gap_that_changed_sides_is_said_to_have_passed_its_ideal(concluded):

@@ -141,7 +141,9 @@ def _reach(found: Evidence, record: RunRecord) -> list[str]:
     )
     rest = [topic for topic in topics if not any(row.group == topic for row in found.gains)] * bool(trained)
     aimed = [topic for topic in rest if any(label_key(topic).startswith(label_key(each)) for each in trained)]
-    kinds = {"Trained on, with no gain shown": aimed, "Not trained on": [each for each in rest if each not in aimed]}
+    tests = ", ".join(dict.fromkeys(row.evaluator for row in found.fair if row.group in aimed))
+    others = [each for each in rest if each not in aimed]
+    kinds = {f"Trained on, with no gain shown in {tests}": aimed, "Not trained on": others}
     return [f"{words}: {', '.join(map(quoted, own))}" for words, own in kinds.items() if own]
 
 
