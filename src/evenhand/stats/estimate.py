@@ -225,3 +225,8 @@ def crossed_sum(after: Estimate, own: int, before: Estimate, other: int) -> Cros
 
 
 Estimates = Mapping[str, Sequence[Estimate]]  # of one stage, by evaluator
+
+
+def crosses_ideal(before: Estimate, after: Estimate) -> bool:
+    ideal = before.metric.ideal
+    return ideal is not None and bool((before.value - ideal) * (after.value - ideal) < 0)

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, replace
 
 import scipy
 
-from evenhand.stats.estimate import Estimate, crossed_sum
+from evenhand.stats.estimate import Estimate, crossed_sum, crosses_ideal
 from evenhand.stats.inference import noise
 from evenhand.stats.proportions import ALPHA, sign_test, tango, tango_score
 from evenhand.stats.student import Student
@@ -48,8 +48,7 @@ def harm(before: Estimate, after: Estimate) -> Harm:
 
 
 def overshot(before: Estimate, after: Estimate) -> bool:
-    ideal = before.metric.ideal
-    return ideal is not None and not before.metric.void and bool((before.value - ideal) * (after.value - ideal) < 0)
+    return not before.metric.void and crosses_ideal(before, after)
 
 
 def bounded(figure: Student, margin: float, alpha: float = ALPHA) -> Harm:

@@ -43,7 +43,8 @@ def harm_within(before: Treatment, after: Treatment) -> Iterator[PendingCheck]:
             if len(ids) >= FEWEST_UNITS:
                 plain = replace(metric, void="", step=metric.step * len(ids) / len(chosen))
                 old, new = (np.bincount(codes, each[chosen]) / np.bincount(codes) for each in values)
-                found = harm(*(both := _estimates(plain, ids, old, new)))
+                both = _estimates(plain, ids, old, new)
+                found = harm(*both)
                 # Where a stratum only moved along with its group, harm to it can still be shown but needs no bound.
                 if along := _mended(metric, *values[:, members]):
                     found = replace(

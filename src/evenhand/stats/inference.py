@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.stats.estimate import ROUNDING, Estimate, Floats, crossed_sum
+from evenhand.stats.estimate import ROUNDING, Estimate, Floats, crossed_sum, crosses_ideal
 from evenhand.stats.proportions import binomial_test, detectable_shift, sign_test, tango, wilson
 from evenhand.stats.student import Student
 
@@ -62,7 +62,7 @@ def compare(before: Estimate, after: Estimate) -> Change:
 def p_beyond(before: Estimate, after: Estimate) -> float:
     """The p that a figure has not crossed its ideal. It is 1 if both values lie on the same side."""
     ideal = before.metric.ideal
-    if ideal is None or not after.finite or after.n < 2 or not (before.value - ideal) * (after.value - ideal) < 0:
+    if ideal is None or not after.finite or after.n < 2 or not crosses_ideal(before, after):
         return 1.0
     return p_against(after, ideal)
 

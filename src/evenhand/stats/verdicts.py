@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimate
+from evenhand.stats.estimate import ALL, FEWEST_UNITS, Estimate, crosses_ideal
 from evenhand.stats.inference import Change, compare
 from evenhand.stats.proportions import ALPHA
 from evenhand.stats.selectivity import flattened
@@ -87,7 +87,7 @@ def _within_margin(before: Estimate, change: Change) -> bool:
 
 def _overshot(before: Estimate, after: Estimate) -> bool:
     ideal = before.metric.ideal
-    if ideal is None or not (before.value - ideal) * (after.value - ideal) < 0:
+    if ideal is None or not crosses_ideal(before, after):
         return False
     return abs(after.value - ideal) > margin(before)
 
